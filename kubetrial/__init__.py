@@ -1,0 +1,1 @@
+"""Find the best settings for a Kubernetes workload by experiment."""

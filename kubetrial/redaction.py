@@ -1,0 +1,24 @@
+"""Keeps Secret values out of anything that is shown or stored as a message.
+
+Servers and programs echo what they were given, so avoiding secrets in our own messages is not
+enough. Whatever reads a secret registers it here, and text from outside passes through `redact`.
+"""
+
+import base64
+
+_SHORTEST = 6  # masking "true" or "5432" everywhere would garble messages and protect nothing
+_known: set[str] = set()
+
+
+def remember(secret: str) -> str:
+    """Mask this value, and its base64 form, from now on. Returns it unchanged."""
+    value = secret.strip()
+    if len(value) >= _SHORTEST:
+        _known.update((value, base64.b64encode(secret.encode()).decode()))
+    return secret
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known.copy(), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text

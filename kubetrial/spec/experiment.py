@@ -1,0 +1,104 @@
+"""The one model of an experiment, to which every accepted API version is converted."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kubetrial.objects import Object
+from kubetrial.spec.base import Assignments, Metadata, Model, Selector
+from kubetrial.spec.metric import Metric
+from kubetrial.spec.space import Constraint, Parameter, Search
+from kubetrial.spec.trial import Patch, TrialSpec, TrialTemplate
+
+API_VERSION = "kubetrial.dev/v1"
+
+
+class NamespaceTemplate(Model):
+    metadata: Metadata = Metadata()
+    """The namespaces' labels and annotations, and a name or a prefix for their names."""
+    spec: Object = {}
+    """The namespaces' spec."""
+
+
+class ExperimentSpec(Model):
+    replicas: int = Field(1, ge=0)
+    """How many trials run at once. 0 pauses the experiment."""
+    parallelism: int | None = Field(None, ge=1)
+    """A limit on trials at once across all clusters."""
+    budget: int | None = Field(None, ge=1)
+    """How many trials to run: by default 20 a parameter, and at most 400."""
+    burn_in: int | None = Field(None, ge=0)
+    """How many trials are spread over the space before a model guides the search."""
+    search: Search = Search()
+    """How to search, and when to stop early."""
+    parameters: tuple[Parameter, ...]
+    """The settings to tune."""
+    constraints: tuple[Constraint, ...] = ()
+    """Rules between parameters that no trial breaks."""
+    metrics: tuple[Metric, ...]
+    """What to measure."""
+    patches: tuple[Patch, ...] = ()
+    """How a trial's assignments reach the application."""
+    namespace_selector: Selector | None = None
+    """The namespaces in which trials run, one at a time in each."""
+    namespace_template: NamespaceTemplate | None = None
+    """A template for namespaces to create when there are fewer than `replicas`."""
+    selector: Selector | None = None
+    """Labels that the experiment's trials must match."""
+    trial_template: TrialTemplate = TrialTemplate()
+    """What each trial does."""
+
+
+class Experiment(Model):
+    api_version: str = API_VERSION
+    """The file's version, which chooses between Jinja2 and Go templates."""
+    kind: Literal["Experiment"] = "Experiment"
+    """Always `Experiment`."""
+    metadata: Metadata
+    """The experiment's name and namespace."""
+    spec: ExperimentSpec
+    """What to tune, and how."""
+    resources: tuple[Object, ...] = Field((), repr=False)
+    """The file's other documents, which are created before the first trial where missing."""
+    directory: str = ""
+    """The folder of the file, from which relative paths start."""
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def trial(self) -> TrialSpec:
+        return self.spec.trial_template.spec
+
+    @property
+    def dialect(self) -> Literal["jinja", "go"]:
+        return "jinja" if self.api_version == API_VERSION else "go"
+
+    @property
+    def label_prefixes(self) -> tuple[str, ...]:
+        """Prefixes of the labels on what a trial creates: ours, and the one the file expects."""
+        if self.dialect == "jinja":
+            return ("kubetrial.dev",)
+        legacy = "stormforge.io" if "stormforge" in self.api_version else "redskyops.dev"
+        return ("kubetrial.dev", legacy)
+
+    @property
+    def budget(self) -> int:
+        return self.spec.budget or min(20 * len(self.spec.parameters), 400)
+
+    @property
+    def at_once(self) -> int:
+        return min(self.spec.replicas, self.spec.parallelism or self.spec.replicas)
+
+    @property
+    def objectives(self) -> tuple[Metric, ...]:
+        return tuple(metric for metric in self.spec.metrics if metric.optimize)
+
+    @property
+    def baseline(self) -> Assignments | None:
+        """Today's settings, if the file gives them. Constants need no baseline of their own."""
+        parameters = self.spec.parameters
+        if all(parameter.baseline is None for parameter in parameters):
+            return None
+        return {p.name: p.lowest if p.baseline is None else p.baseline for p in parameters}

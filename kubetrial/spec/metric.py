@@ -1,0 +1,83 @@
+"""What a trial measures, and where each number comes from."""
+
+from typing import Literal
+
+from kubetrial.spec.base import Model, Quantity, Reference, Selector
+
+MetricType = Literal["kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic"]
+Aggregator = Literal["avg", "last", "max", "min", "sum"]
+
+
+class MetricTarget(Reference, Selector):
+    """The object, or with no name the list of objects, that a query sees as its target."""
+
+
+class SecretKey(Model):
+    name: str
+    """The Secret, in the trial's namespace."""
+    key: str
+    """The key within it."""
+
+
+class Credential(Model):
+    """Where a secret value comes from. Give one of the fields."""
+
+    secret_key_ref: SecretKey | None = None
+    """A key of a Kubernetes Secret."""
+    block: str = ""
+    """The name of a Prefect Secret block."""
+
+
+class Header(Model):
+    name: str
+    """The HTTP header's name."""
+    value: str = ""
+    """Its value, if that is no secret."""
+    value_from: Credential | None = None
+    """Where to read its value."""
+
+
+class Metric(Model):
+    name: str
+    """The name under which values are reported."""
+    minimize: bool = False
+    """Whether lower is better."""
+    optimize: bool = True
+    """Whether this is an objective. If not, it is only recorded and held to its bounds."""
+    min: Quantity | None = None
+    """A trial with a lower value fails, unless it is the baseline."""
+    max: Quantity | None = None
+    """A trial with a higher value fails, unless it is the baseline."""
+    goal: Quantity | None = None
+    """A value that is good enough: the search ends once a trial meets every goal."""
+    type: MetricType = "kubernetes"
+    """Where the value comes from. `local` and `pods` are older names for `kubernetes`."""
+    query: str
+    """A template for the value, or for the expression that finds it."""
+    error_query: str = ""
+    """The same for the value's standard deviation."""
+    target: MetricTarget | None = None
+    """`kubernetes`: what the query sees as its target, by default the trial."""
+    url: str = ""
+    """The address to ask. Names of Services work from outside the cluster too."""
+    selector: Selector | None = None
+    """In place of `url`: the Services to ask, of which the first to answer counts."""
+    scheme: Literal["http", "https"] = "http"
+    """With `selector`: the protocol."""
+    port: int | str | None = None
+    """With `selector`: the Service's port, by number or name."""
+    path: str = ""
+    """With `selector`: the path to fetch, or the prefix of Prometheus' API."""
+    headers: tuple[Header, ...] = ()
+    """HTTP headers to send."""
+    bearer_token: Credential | None = None
+    """A token for the Authorization header."""
+    aggregator: Aggregator | None = None
+    """How to combine the points of a `datadog` series, or the pods' values for `log`."""
+    container: str = ""
+    """`log`: the container whose output is read, by default every one."""
+    unit: Literal["s", "ms", "us"] | None = None
+    """`log`: read a time with any unit, such as `850us` or `1.2s`, and report it in this one."""
+
+    def within_bounds(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)

@@ -1,0 +1,111 @@
+"""The search space: parameters, the constraints between them, and how to search it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from kubetrial.spec.base import Model, Quantity, Seconds, Value
+
+
+class Parameter(Model):
+    name: str
+    """The name that templates use. In upper case, it is also an environment variable."""
+    min: int | float = 0
+    """The lowest value, inclusive."""
+    max: int | float = 0
+    """The highest value, inclusive. Equal to `min`, it makes a constant."""
+    values: tuple[str, ...] = ()
+    """Categories to choose from, in place of `min` and `max`."""
+    baseline: Value | None = None
+    """Today's value, which is tried first. Give one for every parameter, or for none."""
+    type: Literal["int", "float"] | None = None
+    """By default `float` if `min`, `max` or `step` has a fraction, and otherwise `int`."""
+    step: int | float | None = None
+    """Try only `min`, `min + step`, `min + 2 * step` and so on. The baseline may lie between."""
+    scale: Literal["auto", "linear", "log"] = "auto"
+    """How to spread the search. `auto` takes `log` for a wide range of positive values."""
+
+    @property
+    def kind(self) -> Literal["int", "float", "categorical"]:
+        if self.values:
+            return "categorical"
+        fractional = any(number % 1 for number in (self.min, self.max, self.step or 0))
+        return self.type or ("float" if fractional else "int")
+
+    @property
+    def lowest(self) -> Value:
+        if self.values:
+            return self.values[0]
+        return float(self.min) if self.kind == "float" else int(self.min)
+
+    @property
+    def constant(self) -> bool:
+        return len(self.values) == 1 if self.values else self.min == self.max
+
+    def admits(self, value: Value) -> bool:
+        """Whether the value is of this parameter's kind and within its range."""
+        if self.values or isinstance(value, str):
+            return value in self.values
+        return self.min <= value <= self.max and (self.kind == "float" or value % 1 == 0)
+
+
+class Order(Model):
+    lower_parameter: str
+    """The parameter that may not exceed the other."""
+    upper_parameter: str
+    """The parameter that may not be less than the other."""
+
+
+class Term(Model):
+    name: str
+    """The parameter."""
+    weight: Quantity = 1.0
+    """What its value is multiplied by."""
+
+
+class Sum(Model):
+    bound: Quantity
+    """The limit on the weighted sum, inclusive."""
+    is_upper_bound: bool = False
+    """Whether the sum must be at most `bound`. By default it must be at least `bound`."""
+    parameters: tuple[Term, ...]
+    """The terms of the sum."""
+
+
+class Constraint(Model):
+    name: str = ""
+    """A name for messages."""
+    order: Order | None = None
+    """One parameter may not exceed another."""
+    sum: Sum | None = None
+    """A weighted sum of parameters is bounded."""
+
+    @property
+    def inequality(self) -> tuple[dict[str, float], float]:
+        """Weights and a limit, such that the constraint is `Σ weight * value <= limit`."""
+        if self.order:
+            terms = [(self.order.lower_parameter, 1.0), (self.order.upper_parameter, -1.0)]
+            limit = 0.0
+        else:
+            assert self.sum, "a constraint is an order or a sum"
+            sign = 1.0 if self.sum.is_upper_bound else -1.0
+            terms = [(term.name, sign * term.weight) for term in self.sum.parameters]
+            limit = sign * self.sum.bound
+        return {name: sum(w for n, w in terms if n == name) for name, _ in terms}, limit
+
+    def holds(self, assignments: Mapping[str, Value]) -> bool:
+        weights, limit = self.inequality
+        total = sum(weight * float(assignments[name]) for name, weight in weights.items())
+        return total <= limit + 1e-12 * max(abs(limit), 1)
+
+
+class Search(Model):
+    algorithm: Literal["auto", "gp", "forest", "random", "grid"] = "auto"
+    """`auto` is kubetrial's own optimiser; `gp` and `forest` are plain scikit-optimize."""
+    warm_start: str = ""
+    """The name of an earlier experiment whose results the search starts from."""
+    max_duration: Seconds | None = None
+    """Start no new search trial once the run has lasted this long."""
+    max_consecutive_failures: int = Field(10, ge=1)
+    """Give up after this many trials in a row have produced no values."""

@@ -1,0 +1,144 @@
+"""What each trial does: its setup tasks, patches, readiness gates and Job."""
+
+from pydantic import Field
+
+from kubetrial.objects import Object, PatchType
+from kubetrial.spec.base import Metadata, Model, Named, Reference, Seconds, Selector
+
+
+class PatchGate(Model):
+    condition_type: str
+    """The condition that must be true of the patched object."""
+
+
+class Patch(Model):
+    type: PatchType = "strategic"
+    """How the patch is applied."""
+    patch: str = ""
+    """A template for the patch, in YAML or JSON."""
+    target_ref: Reference | None = None
+    """What to patch. By default a strategic patch names its own target."""
+    selector: Selector | None = None
+    """With a `targetRef` that has no name: patch every object that matches."""
+    readiness_gates: tuple[PatchGate, ...] | None = None
+    """Conditions to wait for in place of the usual check. An empty list waits for none."""
+
+
+class ReadinessGate(Model):
+    api_version: str = ""
+    """The API version of the objects to check."""
+    kind: str = ""
+    """Their kind. A gate without one only waits for its delay."""
+    name: str = ""
+    """The object to check."""
+    selector: Selector | None = None
+    """In place of `name`: check every object that matches."""
+    condition_types: tuple[str, ...] = ()
+    """Conditions that must all be true. With none, the object need only exist."""
+    initial_delay_seconds: int = Field(0, ge=0)
+    """How long after patching the gate opens, at the earliest."""
+    period_seconds: int = Field(10, ge=0)
+    """Multiplied by `failureThreshold`, how long to wait after the delay."""
+    failure_threshold: int = Field(3, ge=0)
+    """Multiplied by `periodSeconds`, how long to wait after the delay."""
+
+
+class HelmValueSource(Model):
+    parameter_ref: Named
+    """The parameter whose assignment is the value."""
+
+
+class HelmValue(Model):
+    name: str
+    """The value's path, as for `helm --set`."""
+    value: str = ""
+    """A template for the value."""
+    value_from: HelmValueSource | None = None
+    """Where to take the value from, in place of `value`."""
+    force_string: bool = False
+    """Pass it as `helm --set-string` does."""
+
+
+class HelmValuesSource(Model):
+    config_map: Named
+    """A ConfigMap whose keys ending in `values.yaml` are files of values."""
+
+
+class SetupTask(Model):
+    name: str
+    """The task's name, which is also its Helm release's."""
+    image: str = ""
+    """An image to run as a Job before and after the trial."""
+    command: tuple[str, ...] = ()
+    """The command to run."""
+    args: tuple[str, ...] = ()
+    """Its arguments. By default the mode, `create` or `delete`."""
+    env: tuple[Object, ...] = ()
+    """More environment variables for the command."""
+    labels: dict[str, str] = {}
+    """Labels for what the task creates."""
+    skip_create: bool = False
+    """Do nothing before the trial."""
+    skip_delete: bool = False
+    """Do nothing after the trial."""
+    volume_mounts: tuple[Object, ...] = ()
+    """Mounts of `setupVolumes`. With no image, the manifests in them are created."""
+    helm_chart: str = ""
+    """A chart to install: a name, an `oci://` address, or a path from the experiment's file."""
+    helm_chart_version: str = ""
+    """The chart's version."""
+    helm_repository: str = ""
+    """The address of the chart's repository."""
+    helm_values: tuple[HelmValue, ...] = ()
+    """Values for the chart."""
+    helm_values_from: tuple[HelmValuesSource, ...] = ()
+    """Files of values for the chart, which `helmValues` override."""
+
+    @property
+    def builtin_prometheus(self) -> bool:
+        """Whether this asks for the built-in Prometheus, under any of its spellings."""
+        charts = ("../prometheus", "oci://registry.stormforge.io/optimize-pro/prometheus")
+        by_args = self.args[:1] == ("prometheus",) and not (self.image or self.command)
+        return by_args or self.helm_chart in charts
+
+
+class TrialSpec(Model):
+    target_namespace: str = ""
+    """Where patches and setup tasks act, by default the trial's namespace."""
+    selector: Selector | None = None
+    """Labels that the trial's Job must match."""
+    job_template: Object = {}
+    """The Job that puts load on the application: `metadata` and `spec`."""
+    initial_delay_seconds: int = Field(0, ge=0)
+    """How long to wait between readiness and the Job."""
+    start_time_offset: Seconds = 0
+    """Warm-up at the start of the Job that metrics leave out."""
+    approximate_runtime: Seconds = 0
+    """With no Job, how long to measure for: by default 2 minutes."""
+    timeout: Seconds | None = None
+    """A trial fails if it has no values this long after its setup began."""
+    ready_timeout: Seconds = 300
+    """How long setup tasks may take, and then how long patched objects may take to be ready."""
+    ttl_seconds_after_finished: int | None = None
+    """Keep the Job this long after the trial, though not past the end of the run."""
+    ttl_seconds_after_failure: int | None = None
+    """The same for a failed trial, by default `ttlSecondsAfterFinished`."""
+    readiness_gates: tuple[ReadinessGate, ...] = ()
+    """More to wait for before the Job starts."""
+    setup_tasks: tuple[SetupTask, ...] = ()
+    """What to create before each trial and delete after it. The tasks run side by side."""
+    setup_volumes: tuple[Object, ...] = ()
+    """Volumes that setup tasks can mount."""
+    setup_service_account_name: str = ""
+    """The service account of setup Jobs."""
+    setup_default_cluster_role: str = ""
+    """A ClusterRole to bind to that account in namespaces made from `namespaceTemplate`."""
+    setup_default_rules: tuple[Object, ...] = ()
+    """Rules to grant that account in namespaces made from `namespaceTemplate`."""
+
+
+class TrialTemplate(Model):
+    metadata: Metadata = Metadata()
+    """The trials' namespace, labels and annotations, and a prefix for their names."""
+    spec: TrialSpec = TrialSpec()
+    """What each trial does."""
