@@ -1,0 +1,70 @@
+"""Searches that ignore results, and so take the same time for every suggestion."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kubetrial.search.axis import Array, Axis
+from kubetrial.search.history import History
+
+_LARGEST_GRID = 200_000
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Random:
+    def __init__(self, history: History) -> None:
+        self._space = history.space
+
+    def propose(self, rng: np.random.Generator) -> Array:
+        return self._space.sample(32, rng)
+
+
+class Grid:
+    """The finest even grid that fits the budget, and after it ever finer ones."""
+
+    def __init__(self, history: History) -> None:
+        self._axes = history.space.axes
+        self._points = self._walk(history.experiment.budget - (history.baseline is not None))
+
+    def propose(self, rng: np.random.Generator) -> Iterator[Array]:
+        while (point := next(self._points, None)) is not None:
+            yield point
+
+    def _walk(self, budget: int) -> Iterator[Array]:
+        counts = self._counts(budget)
+        levels = [axis.levels for axis in self._axes]
+        while True:
+            yield from _scattered([_ticks(*pair) for pair in zip(self._axes, counts, strict=True)])
+            if counts == levels or math.prod(counts) > _LARGEST_GRID:
+                return
+            counts = [min(2 * count - 1, most) for count, most in zip(counts, levels, strict=True)]
+
+    def _counts(self, budget: int) -> list[int]:
+        """Every category and both ends of every range, then more ticks while the budget allows."""
+        counts = [axis.levels if axis.categorical else min(axis.levels, 2) for axis in self._axes]
+        while coarse := [i for i, axis in enumerate(self._axes) if counts[i] < axis.levels]:
+            coarsest = min(coarse, key=counts.__getitem__)
+            if math.prod(counts) // counts[coarsest] * (counts[coarsest] + 1) > budget:
+                break
+            counts[coarsest] += 1
+        return counts
+
+
+def _ticks(axis: Axis, count: int) -> Array:
+    if count == axis.levels:
+        return axis.at_level(np.arange(count, dtype=float))
+    first, last = axis.to_unit(np.array([axis.low, axis.high]))
+    return np.unique(axis.from_unit(np.linspace(first, last, count)))
+
+
+def _scattered(ticks: list[Array]) -> Iterator[Array]:
+    """The grid's points in long strides, so that a run cut short has still varied every axis."""
+    size = math.prod(map(len, ticks))
+    stride = next(n for n in range(int(size * _GOLDEN), size + 1) if math.gcd(n, size) == 1)
+    for step in range(min(size, _LARGEST_GRID)):
+        index, point = step * stride % size, []
+        for values in ticks:
+            index, position = divmod(index, len(values))
+            point.append(values[position])
+        yield np.array(point)

@@ -1,0 +1,85 @@
+"""One parameter as a row of evenly spaced levels, laid over a scikit-optimize dimension.
+
+A float without a `step` gets one too, about a hundred-thousandth of its range. Suggestions are then
+readable, and constraints and repeats need only be reasoned about for whole numbers of steps.
+"""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+from numpy.typing import NDArray
+from skopt.space import Real
+
+from kubetrial.spec import Parameter, Value
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_WIDE = 8
+"""The ratio of `max` to `min` from which `scale: auto` is logarithmic."""
+
+
+class Axis:
+    """Works on coordinates: a number's own value, or a category's index."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        self.parameter = parameter
+        self.categorical = parameter.kind == "categorical"
+        self.log = _is_logarithmic(parameter)
+        self.low = 0.0 if self.categorical else float(parameter.min)
+        self.high = float(len(parameter.values) - 1 if self.categorical else parameter.max)
+        self.step = self._step()
+        self.levels = math.floor((self.high - self.low) / self.step + 1e-9) + 1
+        self._decimals = max(_decimals(self.low), _decimals(self.step))
+        # Half a step of margin gives the first and last level as large a share as the others.
+        start = max(self.low - self.step / 2, self.low / 2 if self.log else -math.inf)
+        end = self.low + (self.levels - 0.5) * self.step
+        prior = "log-uniform" if self.log else "uniform"
+        self._scale = Real(start, max(end, self.high), prior, transform="normalize").transformer
+
+    def coordinate(self, value: Value) -> float:
+        return float(self.parameter.values.index(str(value)) if self.categorical else value)
+
+    def value(self, coordinate: float) -> Value:
+        if self.categorical:
+            return self.parameter.values[round(coordinate)]
+        return round(coordinate) if self.parameter.kind == "int" else float(coordinate)
+
+    def at_level(self, levels: Array) -> Array:
+        return np.clip(np.round(self.low + levels * self.step, self._decimals), self.low, self.high)
+
+    def nearest_level(self, coordinates: Array) -> Array:
+        return np.clip(np.rint((coordinates - self.low) / self.step), 0, self.levels - 1)
+
+    def to_unit(self, coordinates: Array) -> Array:
+        return np.asarray(self._scale.transform(coordinates))
+
+    def from_unit(self, unit: Array) -> Array:
+        coordinates = self._scale.inverse_transform(np.clip(unit, 0, 1))
+        return self.at_level(self.nearest_level(coordinates))
+
+    def features(self, coordinates: Array) -> Array:
+        """Columns in which the ends of a range, like any two categories, are about 1 apart."""
+        if not self.categorical:
+            return self.to_unit(coordinates)[:, None]
+        return np.asarray(np.eye(self.levels)[coordinates.astype(int)] / math.sqrt(2))
+
+    def _step(self) -> float:
+        if self.parameter.step and not self.categorical:
+            return float(self.parameter.step)
+        if self.parameter.kind != "float":
+            return 1.0
+        span = self.high - self.low
+        finest = max(min(span, 10 * self.low), span / 1e6) if self.log else span
+        return float(f"1e{math.floor(math.log10(finest)) - 5}")
+
+
+def _is_logarithmic(parameter: Parameter) -> bool:
+    if parameter.values or parameter.min <= 0 or parameter.scale == "linear":
+        return False
+    return parameter.scale == "log" or parameter.max >= _WIDE * parameter.min
+
+
+def _decimals(number: float) -> int:
+    return max(-int(Decimal(repr(number)).normalize().as_tuple().exponent), 0)

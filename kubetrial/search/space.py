@@ -1,0 +1,85 @@
+"""An experiment's parameters and constraints, as arrays that the algorithms can work on.
+
+A point is a row of coordinates, one for each parameter that is not a constant. Every point that
+this module makes satisfies the constraints, so no algorithm has to think about them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from kubetrial.search.axis import Array, Axis
+from kubetrial.search.lattice import Lattice
+from kubetrial.spec import Assignments, Experiment, Value
+
+
+class Space:
+    def __init__(self, experiment: Experiment) -> None:
+        self._parameters = experiment.spec.parameters
+        self._constraints = experiment.spec.constraints
+        self.axes = [Axis(parameter) for parameter in self._parameters if not parameter.constant]
+        self._lattice = self._build_lattice()
+
+    def point(self, assignments: Mapping[str, Value]) -> Array:
+        return np.array([axis.coordinate(assignments[axis.parameter.name]) for axis in self.axes])
+
+    def assignments(self, point: Array) -> Assignments:
+        pairs = zip(self.axes, point.tolist(), strict=True)
+        chosen = {axis.parameter.name: axis.value(coordinate) for axis, coordinate in pairs}
+        return {p.name: chosen[p.name] if p.name in chosen else p.lowest for p in self._parameters}
+
+    def allows(self, point: Array) -> bool:
+        """The last word on the constraints, free of the lattice's tolerance."""
+        assignments = self.assignments(point)
+        return all(constraint.holds(assignments) for constraint in self._constraints)
+
+    def to_unit(self, points: Array) -> Array:
+        """Positions in the unit cube, on each parameter's own scale."""
+        return self._by_axis(Axis.to_unit, points)
+
+    def from_unit(self, unit: Array, rng: np.random.Generator) -> Array:
+        """Allowed points near to positions in the unit cube. A position may yield none."""
+        points = self._by_axis(Axis.from_unit, unit)
+        if not self._constraints:
+            return points
+        levels = self._by_axis(Axis.nearest_level, points)
+        broken = ~self._lattice.contains(levels)
+        levels[broken] = self._lattice.repair(levels[broken], rng, scatter=False)
+        return self._by_axis(Axis.at_level, levels[self._lattice.contains(levels)])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Up to `count` random points: first those that needed no repair, which are unbiased."""
+        points = self._by_axis(Axis.from_unit, rng.random((count, len(self.axes))))
+        if not self._constraints:
+            return points
+        levels = self._by_axis(Axis.nearest_level, points)
+        sound = self._lattice.contains(levels)
+        repaired = self._lattice.repair(levels[~sound], rng, scatter=True)
+        repaired = repaired[self._lattice.contains(repaired)]
+        return np.vstack([points[sound], self._by_axis(Axis.at_level, repaired)])
+
+    def every_point(self) -> Iterator[Array]:
+        for block in self._lattice.blocks():
+            if len(block):
+                yield from self._by_axis(Axis.at_level, block)
+
+    def features(self, points: Array) -> list[Array]:
+        """What a model sees of the points: a block of columns for each axis."""
+        return [axis.features(column) for axis, column in zip(self.axes, points.T, strict=True)]
+
+    def _by_axis(self, convert: Callable[[Axis, Array], Array], rows: Array) -> Array:
+        result = np.empty(rows.shape)
+        for column, axis in enumerate(self.axes):
+            result[:, column] = convert(axis, rows[:, column])
+        return result
+
+    def _build_lattice(self) -> Lattice:
+        """Restate the constraints in steps above each parameter's lowest value."""
+        lowest = {parameter.name: parameter.lowest for parameter in self._parameters}
+        weights = np.zeros((len(self._constraints), len(self.axes)))
+        limits = np.zeros(len(self._constraints))
+        for row, constraint in enumerate(self._constraints):
+            terms, limit = constraint.inequality
+            weights[row] = [terms.get(axis.parameter.name, 0) * axis.step for axis in self.axes]
+            limits[row] = limit - sum(w * float(lowest[name]) for name, w in terms.items())
+        return Lattice(np.array([axis.levels - 1.0 for axis in self.axes]), weights, limits)

@@ -1,0 +1,44 @@
+"""The reasons, other than budget and time, for which a search ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kubetrial.errors import KubetrialError
+from kubetrial.search.observations import Observation, direction, is_acceptable
+from kubetrial.spec import Experiment
+
+
+class SearchExhausted(KubetrialError):
+    """Every configuration has been tried or is running."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    message: str
+    failed: bool
+    """Whether the search gave up, as opposed to reaching its goals."""
+
+
+def stop_reason(experiment: Experiment, observations: Sequence[Observation]) -> Ending | None:
+    """Why no further trial should start, given the results so far in the order they came."""
+    for observation in observations:
+        if reached := _goals_reached(experiment, observation):
+            return Ending(f"A trial reached every goal: {reached}.", failed=False)
+    limit = experiment.spec.search.max_consecutive_failures
+    if len(observations) >= limit and all(o.values is None for o in observations[-limit:]):
+        trials = "trial" if limit == 1 else f"{limit} trials"
+        return Ending(
+            f"The last {trials} failed. Fix the cause, narrow the parameters' ranges, "
+            "or raise search.maxConsecutiveFailures.",
+            failed=True,
+        )
+    return None
+
+
+def _goals_reached(experiment: Experiment, observation: Observation) -> str:
+    """The trial's values in words if there are goals and it meets them all, else nothing."""
+    goals = [(metric, metric.goal) for metric in experiment.spec.metrics if metric.goal is not None]
+    met = all(direction(metric) * (observation.value(metric) - goal) <= 0 for metric, goal in goals)
+    if not (met and is_acceptable(experiment, observation)):
+        return ""
+    return ", ".join(f"{metric.name} is {observation.value(metric):g}" for metric, _ in goals)
