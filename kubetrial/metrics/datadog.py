@@ -1,0 +1,80 @@
+"""`datadog` metrics: one series over the trial's window, from the v1 timeseries query API."""
+
+import math
+import re
+from functools import partial
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from kubetrial.metrics.addresses import parse_url
+from kubetrial.metrics.credentials import from_environment, keys_from_environment
+from kubetrial.metrics.inquiry import Inquiry, Reading
+from kubetrial.metrics.numbers import AGGREGATORS, to_number
+from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, excerpt
+from kubetrial.metrics.remote import Remote
+from kubetrial.spec import Metric
+
+_KEYS = {
+    "DD-API-KEY": ("DATADOG_API_KEY", "DD_API_KEY"),
+    "DD-APPLICATION-KEY": ("DATADOG_APP_KEY", "DD_APP_KEY"),
+}
+_PASSING_TROUBLE = re.compile("timeout|timed out|internal error|rate limit", re.IGNORECASE)
+
+
+class _Series(BaseModel, defer_build=True):
+    pointlist: list[tuple[float, float | None]] = []
+
+
+class _Answer(BaseModel, defer_build=True):
+    status: str
+    error: str | None = None
+    series: list[_Series] | None = None
+
+
+def check(metric: Metric) -> None:
+    keys_from_environment(metric, _KEYS)
+
+
+def read(inquiry: Inquiry) -> Reading:
+    remote = Remote.at(inquiry, "Datadog", _url(inquiry), _KEYS)
+    inquiry.await_ingestion()
+    return inquiry.read(partial(_evaluate, remote))
+
+
+def _url(inquiry: Inquiry) -> httpx.URL:
+    if inquiry.metric.url:
+        return parse_url(inquiry.render(inquiry.metric.url))
+    site = from_environment("DD_SITE").removeprefix("app.") or "datadoghq.com"
+    return parse_url(f"https://api.{site}")
+
+
+def _evaluate(remote: Remote, query: str) -> float:
+    series = _series(remote, query)
+    if len(series) > 1:
+        raise NoValue(
+            f"'{excerpt(query)}' gives {len(series)} series", "Narrow its scope, or remove `by`"
+        )
+    points = [point for one in series for point in one.pointlist]
+    values = [to_number(value) for _, value in points if value is not None]
+    if not values:
+        raise NoValue(
+            f"Datadog has no data for '{excerpt(query)}' in the trial's window",
+            "Check its name and tags, and that the trial outlasts its reporting interval",
+        )
+    return AGGREGATORS[remote.inquiry.metric.aggregator or "avg"](values)
+
+
+def _series(remote: Remote, query: str) -> list[_Series]:
+    window = remote.inquiry.window
+    span = {"from": math.floor(window.start.timestamp()), "to": math.ceil(window.end.timestamp())}
+    try:
+        answer = _Answer.model_validate(remote.get("/api/v1/query", query=query, **span))
+    except ValidationError:
+        raise Misconfigured(f"{remote} did not answer as Datadog does", "Check `url`") from None
+    if answer.status == "ok":
+        return answer.series or []
+    error = excerpt(answer.error or answer.status)
+    if _PASSING_TROUBLE.search(error) and "pars" not in error:  # parse errors quote the query
+        raise Outage(f"{remote} failed: {error}", "Check its health and rate limits")
+    raise Misconfigured(f"Datadog rejected the query: {error}", "Correct it")

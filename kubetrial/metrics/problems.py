@@ -1,0 +1,36 @@
+"""Why a source gave no number, sorted by what might help.
+
+Sources say only what they saw and what the user could do about it. The collection decides whether
+to try again, adds the metric's name, and turns each problem into one of the package-wide errors.
+"""
+
+from kubetrial.redaction import redact
+
+_LONGEST_EXCERPT = 200
+
+
+class Problem(Exception):
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. {fix}.")
+        self.cause = cause
+        self.fix = fix
+
+
+class NoValue(Problem):
+    """This trial produced nothing usable."""
+
+
+class Misconfigured(Problem):
+    """No trial could succeed until the user changes something."""
+
+
+class Outage(Problem):
+    """The monitoring system is away, and may have the value when it comes back."""
+
+
+def excerpt(text: str | bytes) -> str:
+    """Outside text on one short line. It is masked first, as half a secret would not be."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    line = "".join(filter(str.isprintable, " ".join(redact(text).split())[: _LONGEST_EXCERPT + 1]))
+    return line if len(line) <= _LONGEST_EXCERPT else f"{line[:_LONGEST_EXCERPT]}…"

@@ -1,0 +1,99 @@
+"""Chooses the moment at which to evaluate a query, and insists on one number.
+
+A range such as `rate(x[60s])` describes the window best when it ends where the window does. A
+latest value, or anything pushed, is final only after one more scrape.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from kubetrial.metrics.inquiry import Inquiry, Reading
+from kubetrial.metrics.numbers import to_number
+from kubetrial.metrics.problems import NoValue, excerpt
+from kubetrial.metrics.prometheus import promql
+from kubetrial.metrics.prometheus.promql import Selection
+from kubetrial.metrics.prometheus.pushes import pushes, require_fresh
+from kubetrial.metrics.prometheus.scrapes import await_scrapes, latest
+from kubetrial.metrics.prometheus.server import Series, Server, connect
+
+_EVERY_TARGET = Selection("up")
+
+
+def read(inquiry: Inquiry) -> Reading:
+    return inquiry.read(partial(_evaluate, inquiry, connect(inquiry)))
+
+
+def _evaluate(inquiry: Inquiry, server: Server, query: str) -> float:
+    end = inquiry.window.end.timestamp()
+    at_end = server.instant(query, end)  # first, so that a malformed query is refused at once
+    selections = promql.selections(query)
+    if selections is None:
+        moment = await_scrapes(inquiry, server, [_EVERY_TARGET])
+        return _number(query, server.instant(query, moment), [])
+    if not selections:
+        return _number(query, at_end, [])
+
+    ranges_suffice = _is_number(at_end) and all(selection.reach for selection in selections)
+    if ranges_suffice and not (_absent(server, selections, end) or pushes(server, selections, end)):
+        return at_end[0].value
+
+    moment = await_scrapes(inquiry, server, selections)
+    result = server.instant(query, moment)
+    if pushed := pushes(server, selections, moment):
+        for push in pushed:
+            require_fresh(inquiry, server, push, moment)
+    elif ranges_suffice or (_is_number(at_end) and not _is_number(result)):
+        moment, result = end, at_end  # series that ended with the Job are gone a scrape later
+        for push in pushes(server, selections, end):
+            require_fresh(inquiry, server, push, end)
+    _require_recent(inquiry, server, selections, moment)
+    return _number(query, result, [] if _is_number(result) else _absent(server, selections, moment))
+
+
+def _is_number(result: Sequence[Series]) -> bool:
+    return len(result) == 1 and math.isfinite(result[0].value)
+
+
+def _absent(server: Server, selections: Sequence[Selection], at: float) -> list[Selection]:
+    def test(s: Selection) -> str:
+        return f"absent_over_time({s.over(s.reach)})" if s.reach else f"absent({s})"
+
+    return [selection for selection in selections if server.instant(test(selection), at)]
+
+
+def _require_recent(
+    inquiry: Inquiry, server: Server, selections: Sequence[Selection], at: float
+) -> None:
+    """Prometheus repeats a series' last value for five minutes, which can span several trials."""
+    for selection in (selection for selection in selections if not selection.reach):
+        times = [series.value for series in latest(server, selection, at)]
+        if times and max(times) < inquiry.window.start.timestamp():
+            raise NoValue(
+                f"the last sample of {excerpt(str(selection))} is from before this trial",
+                "Check that its target is up and still scraped",
+            )
+
+
+def _number(query: str, result: Sequence[Series], absent: Sequence[Selection]) -> float:
+    shown = f"'{excerpt(query)}'"
+    if len(result) > 1:
+        some = excerpt(", ".join(str(Selection.of("", series.labels)) for series in result[:3]))
+        raise NoValue(
+            f"{shown} gives {len(result)} series, such as {some}",
+            "Select one by its labels, or combine them with sum or avg",
+        )
+    if absent:
+        raise NoValue(
+            f"Prometheus has no data for {excerpt(', '.join(map(str, absent)))}",
+            "Check the name and labels, and that the Job pushes it or its target is scraped",
+        )
+    if not result:
+        raise NoValue(
+            f"{shown} gives no data", "Check its filters, and that each range spans two scrapes"
+        )
+    if math.isnan(result[0].value):
+        raise NoValue(
+            f"{shown} gives NaN", "Look for 0/0, or a scalar() of more or fewer series than one"
+        )
+    return to_number(result[0].value)
