@@ -1,0 +1,35 @@
+"""Reads and checks files, offline, and reports all that is wrong at once, each with its line.
+
+A reader for another kind of document takes the same steps as the one for experiments:
+`read_documents` gives trees and a `Problems`, `spec.syntax.conform` fits a tree to a model's shape,
+and `build` makes the model. `files` then lists the kind.
+"""
+
+from kubetrial.reader.assignments import parse_assignments
+from kubetrial.reader.files import (
+    Reading,
+    Validation,
+    load_experiment,
+    read_experiment,
+    validate_file,
+)
+from kubetrial.reader.models import build
+from kubetrial.reader.problems import Finding, Problems
+from kubetrial.reader.schema import json_schema
+from kubetrial.reader.sources import Documents, Source, read_documents
+
+__all__ = [
+    "Documents",
+    "Finding",
+    "Problems",
+    "Reading",
+    "Source",
+    "Validation",
+    "build",
+    "json_schema",
+    "load_experiment",
+    "parse_assignments",
+    "read_documents",
+    "read_experiment",
+    "validate_file",
+]

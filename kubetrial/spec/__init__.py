@@ -1,12 +1,13 @@
 """Frozen models of an experiment file. They hold data only; `kubetrial.reader` checks it."""
 
 from kubetrial.spec.base import Assignments, Metadata, Reference, Selector, Value
-from kubetrial.spec.experiment import Experiment, ExperimentSpec
+from kubetrial.spec.experiment import API_VERSION, Experiment, ExperimentSpec
 from kubetrial.spec.metric import Credential, Metric, MetricTarget
 from kubetrial.spec.space import Constraint, Parameter
 from kubetrial.spec.trial import Patch, ReadinessGate, SetupTask, TrialSpec
 
 __all__ = [
+    "API_VERSION",
     "Assignments",
     "Constraint",
     "Credential",

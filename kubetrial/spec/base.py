@@ -1,6 +1,7 @@
 """What every model of a user's file shares: its conventions, and Kubernetes' common types."""
 
 import re
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -32,6 +33,13 @@ class Model(BaseModel):
     def to_object(self) -> Object:
         """The model as it would be written in a file."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class ApiType:
+    """Marks a field that is held as plain data with the Kubernetes type that it has."""
+
+    name: str
 
 
 def parse_duration(value: Any) -> float:

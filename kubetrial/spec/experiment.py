@@ -1,11 +1,11 @@
 """The one model of an experiment, to which every accepted API version is converted."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from kubetrial.objects import Object
-from kubetrial.spec.base import Assignments, Metadata, Model, Selector
+from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Selector
 from kubetrial.spec.metric import Metric
 from kubetrial.spec.space import Constraint, Parameter, Search
 from kubetrial.spec.trial import Patch, TrialSpec, TrialTemplate
@@ -16,7 +16,7 @@ API_VERSION = "kubetrial.dev/v1"
 class NamespaceTemplate(Model):
     metadata: Metadata = Metadata()
     """The namespaces' labels and annotations, and a name or a prefix for their names."""
-    spec: Object = {}
+    spec: Annotated[Object, ApiType("NamespaceSpec")] = {}
     """The namespaces' spec."""
 
 

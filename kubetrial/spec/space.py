@@ -43,6 +43,10 @@ class Parameter(Model):
     def constant(self) -> bool:
         return len(self.values) == 1 if self.values else self.min == self.max
 
+    def cast(self, value: Value) -> Value:
+        """An admitted value as the Python type of this parameter's kind."""
+        return str(value) if self.values else float(value) if self.kind == "float" else int(value)
+
     def admits(self, value: Value) -> bool:
         """Whether the value is of this parameter's kind and within its range."""
         if self.values or isinstance(value, str):

@@ -1,9 +1,11 @@
 """What each trial does: its setup tasks, patches, readiness gates and Job."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from kubetrial.objects import Object, PatchType
-from kubetrial.spec.base import Metadata, Model, Named, Reference, Seconds, Selector
+from kubetrial.spec.base import ApiType, Metadata, Model, Named, Reference, Seconds, Selector
 
 
 class PatchGate(Model):
@@ -73,7 +75,7 @@ class SetupTask(Model):
     """The command to run."""
     args: tuple[str, ...] = ()
     """Its arguments. By default the mode, `create` or `delete`."""
-    env: tuple[Object, ...] = ()
+    env: tuple[Annotated[Object, ApiType("EnvVar")], ...] = ()
     """More environment variables for the command."""
     labels: dict[str, str] = {}
     """Labels for what the task creates."""
@@ -81,7 +83,7 @@ class SetupTask(Model):
     """Do nothing before the trial."""
     skip_delete: bool = False
     """Do nothing after the trial."""
-    volume_mounts: tuple[Object, ...] = ()
+    volume_mounts: tuple[Annotated[Object, ApiType("VolumeMount")], ...] = ()
     """Mounts of `setupVolumes`. With no image, the manifests in them are created."""
     helm_chart: str = ""
     """A chart to install: a name, an `oci://` address, or a path from the experiment's file."""
@@ -107,7 +109,7 @@ class TrialSpec(Model):
     """Where patches and setup tasks act, by default the trial's namespace."""
     selector: Selector | None = None
     """Labels that the trial's Job must match."""
-    job_template: Object = {}
+    job_template: Annotated[Object, ApiType("JobTemplateSpec")] = {}
     """The Job that puts load on the application: `metadata` and `spec`."""
     initial_delay_seconds: int = Field(0, ge=0)
     """How long to wait between readiness and the Job."""
@@ -127,13 +129,13 @@ class TrialSpec(Model):
     """More to wait for before the Job starts."""
     setup_tasks: tuple[SetupTask, ...] = ()
     """What to create before each trial and delete after it. The tasks run side by side."""
-    setup_volumes: tuple[Object, ...] = ()
+    setup_volumes: tuple[Annotated[Object, ApiType("Volume")], ...] = ()
     """Volumes that setup tasks can mount."""
     setup_service_account_name: str = ""
     """The service account of setup Jobs."""
     setup_default_cluster_role: str = ""
     """A ClusterRole to bind to that account in namespaces made from `namespaceTemplate`."""
-    setup_default_rules: tuple[Object, ...] = ()
+    setup_default_rules: tuple[Annotated[Object, ApiType("PolicyRule")], ...] = ()
     """Rules to grant that account in namespaces made from `namespaceTemplate`."""
 
 

@@ -1,0 +1,36 @@
+"""Renders an experiment's Go or Jinja2 templates into trials and queries. Nothing here does I/O."""
+
+from kubetrial.templates.data import spell
+from kubetrial.templates.errors import MissingData, TemplateError
+from kubetrial.templates.model import (
+    HelmSetting,
+    PodSpan,
+    QueryContext,
+    RenderedPatch,
+    RenderedSetup,
+    RenderedTrial,
+    Role,
+    Window,
+)
+from kubetrial.templates.queries import exact_value, is_exact, render_query
+from kubetrial.templates.trial import render_trial, trial_name, variable_name
+
+__all__ = [
+    "HelmSetting",
+    "MissingData",
+    "PodSpan",
+    "QueryContext",
+    "RenderedPatch",
+    "RenderedSetup",
+    "RenderedTrial",
+    "Role",
+    "TemplateError",
+    "Window",
+    "exact_value",
+    "is_exact",
+    "render_query",
+    "render_trial",
+    "spell",
+    "trial_name",
+    "variable_name",
+]

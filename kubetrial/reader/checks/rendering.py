@@ -1,0 +1,165 @@
+"""Templates: names are checked in every branch, and then each is rendered for made-up trials."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from kubetrial.objects import dig, labels_of
+from kubetrial.reader.checks.metrics import query_fault, url_fault
+from kubetrial.reader.checks.trials import TRIAL
+from kubetrial.reader.resources import check_pod
+from kubetrial.spec import Assignments, Experiment, Metric, Patch
+from kubetrial.spec.syntax import Node, Note, Path
+from kubetrial.templates import TemplateError
+from kubetrial.templates.errors import EvaluationError, LimitExceeded
+from kubetrial.templates.job import JobPatchError
+from kubetrial.templates.rehearsal import Rehearsal, unknown_names
+
+_JOB = (*TRIAL, "jobTemplate")
+_MOST_CATEGORIES = 8
+
+
+class _Remark(NamedTuple):
+    message: str
+    line: int = 0
+    fatal: bool = True
+
+
+class _Site(NamedTuple):
+    """A template, and how to try it."""
+
+    path: Path
+    text: str
+    query: bool
+    attempt: Callable[[Rehearsal], Iterator[_Remark]]
+
+
+def check_templates(
+    experiment: Experiment, root: Node, lines: tuple[str, ...], *, render: bool
+) -> Iterator[Note]:
+    """With `render`, which needs sound parameters, the templates are also tried."""
+    rehearsals = [Rehearsal(experiment, s) for s in _samples(experiment)] if render else []
+    sound = True
+    for site in _sites(experiment):
+        locate = partial(_locate, root.get(*site.path), lines)
+        try:
+            notes = [
+                Note(locate(error.line, name), str(error), fatal=True)
+                for name, error in unknown_names(experiment, site.text, query=site.query)
+            ] or [Note(locate(r.line), r.message, r.fatal) for r in _tried(site, rehearsals)]
+        except TemplateError as error:
+            notes = [Note(locate(error.line), str(error), fatal=True)]
+            if isinstance(error, LimitExceeded):  # many such templates would add up
+                yield from notes
+                return
+        sound = sound and not any(note.fatal for note in notes)
+        yield from notes
+    if rehearsals and sound:
+        yield from _check_job(experiment, rehearsals[0], root)
+
+
+def _samples(experiment: Experiment) -> list[Assignments]:
+    """The baseline and the corners of the space, so that most branches are taken."""
+    parameters = experiment.spec.parameters
+    widest = min(max(len(parameter.values) for parameter in parameters), _MOST_CATEGORIES)
+    samples = [
+        {p.name: (options := p.values or (p.max, p.min))[turn % len(options)] for p in parameters}
+        for turn in range(max(widest, 2))
+    ]
+    allowed = [s for s in samples if all(c.holds(s) for c in experiment.spec.constraints)]
+    chosen = [*filter(None, [experiment.baseline]), *allowed] or samples[:1]
+    return [{p.name: p.cast(sample[p.name]) for p in parameters} for sample in chosen]
+
+
+def _tried(site: _Site, rehearsals: list[Rehearsal]) -> list[_Remark]:
+    remarks: list[_Remark] = []
+    for index, rehearsal in enumerate(rehearsals):
+        try:
+            remarks += site.attempt(rehearsal)
+        except EvaluationError as error:
+            if index == 0:
+                raise
+            remarks.append(_Remark(f"with {rehearsal}, {error}", error.line, fatal=False))
+        if any(remark.fatal for remark in remarks):
+            break
+    return remarks
+
+
+def _sites(experiment: Experiment) -> Iterator[_Site]:
+    for index, patch in enumerate(experiment.spec.patches):
+        yield _Site(("spec", "patches", index, "patch"), patch.patch, False, partial(_patch, patch))
+    for index, task in enumerate(experiment.trial.setup_tasks):
+        for number, value in enumerate(task.helm_values):
+            if value.value_from is None:
+                path = (*TRIAL, "setupTasks", index, "helmValues", number, "value")
+                yield _Site(path, value.value, False, partial(_helm_value, value.value))
+    for index, metric in enumerate(experiment.spec.metrics):
+        texts = {"query": metric.query, "errorQuery": metric.error_query, "url": metric.url}
+        for field, text in texts.items():
+            if text.strip():
+                fault = url_fault if field == "url" else partial(query_fault, metric)
+                attempt = partial(_query, metric, text, fault)
+                yield _Site(("spec", "metrics", index, field), text, True, attempt)
+
+
+def _patch(patch: Patch, rehearsal: Rehearsal) -> Iterator[_Remark]:
+    rendered, notes = rehearsal.patch(patch)
+    yield from (_Remark(note.message, note.node.line, note.fatal) for note in notes)
+    if rendered.for_job and rendered.conditions:
+        yield _Remark(
+            "`readinessGates` have no effect on the trial's Job; remove them", fatal=False
+        )
+    if rendered.target.kind == "Job" and rendered.target.name and not rendered.for_job:
+        problem = (
+            f"`{rendered.target.name}` is not the trial's Job, so it must exist in the cluster"
+        )
+        yield _Remark(f"{problem}; to patch the trial's, leave the name out", fatal=False)
+
+
+def _helm_value(text: str, rehearsal: Rehearsal) -> Iterator[_Remark]:
+    if "\0" in rehearsal.helm_value(text):
+        yield _Remark("the value holds a NUL character, which Helm cannot be given; remove it")
+
+
+def _query(
+    metric: Metric, text: str, fault: Callable[[str], str | None], rehearsal: Rehearsal
+) -> Iterator[_Remark]:
+    rendered = rehearsal.query(metric, text)
+    if rendered is not None and (message := fault(rendered)):
+        yield _Remark(message)
+
+
+def _locate(node: Node, lines: tuple[str, ...], line: int, word: str = "") -> Node:
+    """The place in the file of a line of a template. Only `|` blocks keep their lines."""
+    if not (line and node.span):
+        return node
+    if (
+        len(node.span) >= node.text.count("\n")
+        and "|" in lines[node.span[0] - 2]
+        and node.span[0] > node.line
+    ):
+        return replace(node, line=min(node.span[0] + line - 1, node.span[-1]))
+    mentions = (number for number in node.span if word and word in lines[number - 1])
+    return replace(node, line=next(mentions, node.line))
+
+
+def _check_job(experiment: Experiment, rehearsal: Rehearsal, root: Node) -> Iterator[Note]:
+    try:
+        trial = rehearsal.trial()
+    except JobPatchError as error:
+        patches = [rehearsal.patch(patch)[0] for patch in experiment.spec.patches]
+        yield Note(root.get("spec", "patches", patches.index(error.patch)), str(error), fatal=True)
+        return
+    for path, message, fatal in check_pod(trial.job, ("spec", "template", "spec")):
+        yield Note(root.get(*_JOB, *path), message, fatal)
+    selector = experiment.trial.selector
+    if selector and not selector.matches(labels_of(trial.job)):
+        message = "`selector` does not match the trial's Job; correct it, or the Job's labels"
+        yield Note(root.get(*TRIAL, "selector"), message, fatal=True)
+    for node in root.get(*_JOB).walk():
+        if "{{" in node.text and (".Values" in node.text or "values." in node.text):
+            yield Note(node, "`jobTemplate` is not a template; use $(NAME), or a patch of kind Job")
+        name = dig(node.fields, "name")
+        if node.path[-2:-1] == ("env",) and name and name.value in trial.environment:
+            yield Note(node, f"`{name.value}` is replaced by the parameter of that name; remove it")

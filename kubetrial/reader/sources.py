@@ -1,0 +1,120 @@
+"""From a path, standard input, text or Python data to documents, however they were saved."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kubetrial.errors import InputError
+from kubetrial.reader.problems import Problems
+from kubetrial.spec.syntax import Node, TreeError, parse, tree_of
+
+MAX_BYTES = 8 * 2**20
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+_MARKS = (  # UTF-32's marks start as UTF-16's do
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Documents:
+    nodes: tuple[Node, ...]
+    """The documents, with lists of objects unpacked."""
+    directory: Path
+    lines: tuple[str, ...]
+    problems: Problems
+
+
+def read_documents(source: Source, *, strict: bool = False) -> Documents:
+    """Raises `InputError` if the source cannot be parsed at all."""
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise InputError(f"cannot read a {type(source).__name__}; give a path, YAML text or a dict")
+    name, directory = _identify(source)
+    problems = Problems(name, strict=strict)
+    try:
+        if isinstance(source, Mapping):
+            return Documents((*_unpacked(tree_of(source)),), directory, (), problems)
+        text = _normalised(str(source) if name == "<text>" else _decoded(_bytes(source)))
+        roots, notes = parse(text)
+    except TreeError as error:
+        raise InputError(f"{name}:{error.line or 1}: {error}") from None
+    problems.extend(notes)
+    nodes = tuple(node for root in roots for node in _unpacked(root))
+    return Documents(nodes, directory, tuple(text.split("\n")), problems)
+
+
+def _identify(source: Source) -> tuple[str, Path]:
+    if isinstance(source, Mapping):
+        return "<dict>", Path.cwd()
+    name = os.fspath(source)
+    if name == "-":
+        return "<stdin>", Path.cwd()
+    start = name.lstrip("\ufeff \t")[:1]
+    if isinstance(source, str) and ("\n" in name or "\r" in name or start in ("", "{", "[")):
+        return "<text>", Path.cwd()
+    return name, Path(name).expanduser().absolute().parent
+
+
+def _bytes(source: str | os.PathLike[str]) -> bytes:
+    name = os.fspath(source)
+    if name == "-":
+        stream = getattr(sys.stdin, "buffer", None)
+        return stream.read(MAX_BYTES + 1) if stream else sys.stdin.read(MAX_BYTES + 1).encode()
+    try:
+        with Path(name).expanduser().open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except IsADirectoryError:
+        raise InputError(f"{name}: this is a folder; name a file in it") from None
+    except (OSError, ValueError) as error:
+        reason = (getattr(error, "strerror", None) or str(error)).lower()
+        raise InputError(f"{name[:300]}: {reason}; check the path") from None
+
+
+def _decoded(data: bytes) -> str:
+    _check_size(len(data))
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and data[:2].count(0) == 1:  # UTF-16 without a mark, starting in ASCII
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TreeError(
+            f"this is not {encoding.upper()} text; save the file as UTF-8", line
+        ) from None
+
+
+def _normalised(text: str) -> str:
+    _check_size(len(text))
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # Files joined with `cat` have a byte order mark at the start of each.
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise TreeError(f"larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+
+
+def _unpacked(root: Node) -> Iterator[Node]:
+    kind = root.get("kind").text
+    if isinstance(root.value, list):
+        items = root.items
+    elif kind.endswith("List") and "items" in root.fields and not root.get("items").text.strip("~"):
+        items = root.get("items").items or [root.get("items")]
+    else:
+        yield root
+        return
+    for item in (item for item in items if item.value not in (None, [])):
+        if item.fields and kind.removesuffix("List"):  # the server leaves these off a list's items
+            item.fields.setdefault("kind", item.child("kind", kind.removesuffix("List")))
+            item.fields.setdefault("apiVersion", root.get("apiVersion"))
+        yield from _unpacked(item)

@@ -1,0 +1,35 @@
+"""From text as people write it to data that fits a model or a Kubernetes type.
+
+Files and rendered patches take the same road: `parse` gives a tree that remembers lines and
+spellings, and `conform` fits the tree to a `Shape`, putting right what is unambiguous.
+"""
+
+from kubetrial.spec.syntax.conform import conform
+from kubetrial.spec.syntax.node import Node, Note, Path, TreeError, dotted, suggestion, tree_of
+from kubetrial.spec.syntax.parse import parse
+from kubetrial.spec.syntax.shapes import (
+    Shape,
+    api_shape,
+    current_version,
+    kind_shape,
+    known_kinds,
+    model_shape,
+)
+
+__all__ = [
+    "Node",
+    "Note",
+    "Path",
+    "Shape",
+    "TreeError",
+    "api_shape",
+    "conform",
+    "current_version",
+    "dotted",
+    "kind_shape",
+    "known_kinds",
+    "model_shape",
+    "parse",
+    "suggestion",
+    "tree_of",
+]

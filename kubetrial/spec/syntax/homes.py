@@ -1,0 +1,79 @@
+"""Finds where a field belongs when it was written a level or two off.
+
+A field moves only up or down its own branch, to the one nearest mapping that has a field of that
+name and form. Where two are equally near, or the place is taken, the writer has to choose.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubetrial.spec.syntax.node import Node, Path
+from kubetrial.spec.syntax.shapes import Shape
+
+_REACH = 3
+# Mappings that exist only to hold others, and so may be added on the way down.
+_OUR_WRAPPERS = ("metadata", "spec")
+_API_WRAPPERS = (*_OUR_WRAPPERS, "resources", "template")
+
+
+class Level(NamedTuple):
+    node: Node
+    shape: Shape
+
+
+class Home(NamedTuple):
+    up: int
+    """How many mappings to climb."""
+    down: Path
+    """The way down from there, ending in the field's proper name."""
+
+    @property
+    def distance(self) -> int:
+        return self.up + sum(isinstance(step, str) for step in self.down) - 1
+
+
+def find_homes(key: str, value: Node, levels: Sequence[Level]) -> list[Home]:
+    """The nearest places for a field that the last of `levels` does not have."""
+    if name := _field_like(key, levels[-1].shape):
+        return [Home(0, (name,))]
+    homes = [Home(0, path) for path in _below(key, value, levels[-1], _REACH)]
+    for up, level in enumerate(reversed(levels[-_REACH - 1 : -1]), start=1):
+        if name := _field_for(key, value, level.shape):
+            homes.append(Home(up, (name,)))
+    nearest = min((home.distance for home in homes), default=0)
+    return [home for home in homes if home.distance == nearest]
+
+
+def _below(key: str, value: Node, level: Level, reach: int) -> Iterator[Path]:
+    for steps, child in _children(level) if reach else ():
+        if name := _field_for(key, value, child.shape):
+            yield (*steps, name)
+        else:
+            yield from ((*steps, *path) for path in _below(key, value, child, reach - 1))
+
+
+def _children(level: Level) -> Iterator[tuple[Path, Level]]:
+    wrappers = _OUR_WRAPPERS if level.shape.model else _API_WRAPPERS
+    for name, shape in level.shape.fields.items():
+        node = level.node.get(name)
+        addable = name in wrappers and node.value is None
+        if shape.form == "record" and (addable or isinstance(node.value, dict)):
+            yield (name,), Level(node, shape)
+        elif shape.item.form == "record":
+            for index, item in enumerate(node.items[:2]):  # two are enough to be ambiguous
+                if item.fields:
+                    yield (name, index), Level(item, shape.item)
+
+
+def _field_for(key: str, value: Node, shape: Shape) -> str | None:
+    name = _field_like(key, shape)
+    forms = {dict: ("map", "record"), list: ("list",)}.get(type(value.value))
+    if name is None or (form := shape.fields[name].form) == "any":
+        return None
+    fits = form in forms if forms else form not in ("list", "map", "record")
+    return name if fits else None
+
+
+def _field_like(key: str, shape: Shape) -> str | None:
+    folded = key.strip().lower().replace("_", "").replace("-", "")
+    return next((name for name in shape.fields if name.lower() == folded), None)

@@ -1,0 +1,58 @@
+"""Parses a template once, in the dialect of its file, and renders it within the limits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubetrial.templates import limits
+from kubetrial.templates.scope import Scope
+
+
+class Use(NamedTuple):
+    """A place where a template reads its context, whether or not a rendering gets there."""
+
+    path: tuple[str, ...]
+    """Such as `("Values", "cpu")`, starting with a Go name. Empty for the whole context."""
+    line: int
+
+
+@dataclass(frozen=True)
+class Template:
+    """Immutable, and so safe to render from several threads."""
+
+    uses: tuple[Use, ...]
+    repeatable: bool
+    """Whether it calls nothing that depends on time, chance or the cluster."""
+    execute: Callable[[Scope], str]
+
+    def render(self, scope: Scope) -> str:
+        with limits.metered():
+            return self.execute(scope)
+
+
+@lru_cache(maxsize=1024)
+def compile_template(dialect: str, text: str) -> Template:
+    if "{{" not in text and (dialect == "go" or not ("{%" in text or "{#" in text)):
+        return Template((), True, lambda scope: text)
+    if len(text) > limits.MAX_SOURCE:
+        raise limits.exceeded(f"{limits.MAX_SOURCE:,} characters")
+    if text.count("{{") + text.count("{%") > limits.MAX_ACTIONS:
+        raise limits.exceeded(f"{limits.MAX_ACTIONS:,} actions")
+    compile_text = _compiler(dialect)
+    try:
+        with limits.metered():
+            return compile_text(text)
+    except (RecursionError, SyntaxError, MemoryError):  # the last two from Python's own compiler
+        raise limits.exceeded("nesting that can be parsed") from None
+
+
+def _compiler(dialect: str) -> Callable[[str], Template]:
+    """Imported on first use, so that commands that render nothing do not wait for the libraries."""
+    if dialect == "go":
+        from kubetrial.templates.go import compile_go
+
+        return compile_go
+    from kubetrial.templates.jinja import compile_jinja
+
+    return compile_jinja

@@ -1,0 +1,80 @@
+"""The names that a template can use, and the values behind them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kubetrial.objects import Object, labels_of
+from kubetrial.spec import Assignments, Experiment
+from kubetrial.templates.data import Exact, Real, Time, spell, view
+from kubetrial.templates.model import PodSpan, QueryContext
+from kubetrial.templates.resources import Usage, promql_range
+from kubetrial.templates.selectors import TextSelector
+
+PATCH_NAMES = ("Values", "Trial")
+QUERY_NAMES = (
+    *PATCH_NAMES,
+    *("StartTime", "CompletionTime", "Range", "Name", "Namespace", "Target", "Pods"),
+)
+
+
+class Scope(Exact):
+    """A template's whole context, under its Go names."""
+
+    usage: Usage | None = None
+
+
+def values_scope(assignments: Assignments) -> Scope:
+    values = {n: Real(v) if isinstance(v, float) else v for n, v in assignments.items()}
+    return Scope(Values=Exact(values))
+
+
+def patch_scope(trial: Object, assignments: Assignments) -> Scope:
+    return Scope(values_scope(assignments), Trial=view(trial))
+
+
+def query_scope(
+    experiment: Experiment,
+    context: QueryContext,
+    select: Callable[[TextSelector], Sequence[PodSpan]] | None = None,
+) -> Scope:
+    def matching(selector: TextSelector) -> Sequence[PodSpan]:
+        return [span for span in context.pods() if selector.matches(labels_of(span.pod))]
+
+    trial, window = context.trial, context.window
+    times = {"startTime": Time.of(window.start), "completionTime": Time.of(window.end)}
+    described = trial_object(experiment, trial.name, trial.namespace, trial.assignments)
+    scope = patch_scope(described | {"status": times}, trial.assignments)
+    target = scope["Trial"] if context.target is None else view(context.target)
+    scope.update(StartTime=times["startTime"], CompletionTime=times["completionTime"])
+    scope.update(Range=promql_range(window), Name=trial.name, Namespace=trial.namespace)
+    scope.update(Target=target, Pods=target)
+    scope.usage = Usage(trial.target_namespace, window, select or matching)
+    return scope
+
+
+def trial_labels(experiment: Experiment) -> dict[str, str]:
+    ours = {f"{prefix}/experiment": experiment.name for prefix in experiment.label_prefixes}
+    return experiment.spec.trial_template.metadata.labels | ours
+
+
+def trial_object(
+    experiment: Experiment, name: str, namespace: str, assignments: Assignments
+) -> Object:
+    """The trial as the old controller's Trial resource would have shown it."""
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "labels": trial_labels(experiment),
+        "annotations": experiment.spec.trial_template.metadata.annotations,
+    }
+    spec: dict[str, Any] = experiment.trial.to_object() | {
+        "experimentRef": {"name": experiment.name, "namespace": experiment.metadata.namespace},
+        "targetNamespace": experiment.trial.target_namespace or namespace,
+        "assignments": [{"name": n, "value": spell(v)} for n, v in assignments.items()],
+    }
+    return {
+        "apiVersion": experiment.api_version,
+        "kind": "Trial",
+        "metadata": metadata,
+        "spec": spec,
+    }
