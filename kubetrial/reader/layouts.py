@@ -7,7 +7,7 @@ version decides only the dialect of the templates and the prefix of the labels.
 from functools import cache
 from typing import Any, Literal
 
-from kubetrial.reader.old_metrics import upgrade_metric
+from kubetrial.reader.old_metrics import number_namesakes, upgrade_metric
 from kubetrial.reader.problems import Problems
 from kubetrial.reader.resources import BOOKKEEPING, drop_bookkeeping
 from kubetrial.spec import (
@@ -87,10 +87,14 @@ def upgrade(root: Node, problems: Problems) -> None:
     drop_bookkeeping(trial.get("jobTemplate"))
     for patch in spec.get("patches").items:
         _unpin(patch.get("targetRef"), problems)
-    for metric in spec.fields.setdefault("metrics", spec.child("metrics", [])).items:
+    own_version = root.get("apiVersion").value == API_VERSION
+    metrics = spec.fields.setdefault("metrics", spec.child("metrics", [])).items
+    for metric in metrics:
         upgrade_metric(metric, problems)
+    if not own_version:
+        number_namesakes(metrics, problems)
     for parameter in spec.fields.setdefault("parameters", spec.child("parameters", [])).items:
-        _settle_kind(parameter, root.get("apiVersion").value == API_VERSION, problems)
+        _settle_kind(parameter, own_version, problems)
 
 
 def _job_templates(root: Node) -> list[Node]:

@@ -1,5 +1,6 @@
 """Builds a model from a tree, and turns pydantic's complaints into errors with lines."""
 
+from difflib import get_close_matches
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -36,9 +37,9 @@ def _report(details: ErrorDetails, root: Node, problems: Problems) -> tuple[Path
     """Returns what to cut: the invalid value, or the mapping that lacks one."""
     path, node = _deepest(root, details["loc"])
     if details["type"] == "missing":
-        field = details["loc"][-1]
-        # A field that was cut, or a stray one that is probably this one misspelt, has its error.
-        if not any(faulty.path[: len(node.path)] == node.path for faulty in problems.faulty):
+        field = str(details["loc"][-1])
+        refused = [str(f.path[-1]) for f in problems.faulty if f.path and f.path[:-1] == node.path]
+        if not get_close_matches(field, refused):  # else it was cut or misspelt, and has its error
             problems.error(node, f"{node.label} has no `{field}`; add it")
     elif details["type"] == "value_error":
         problems.error(node, f"{node.label}: {details['ctx']['error']}; correct it")

@@ -1,5 +1,6 @@
 """Brings a metric from any layout to the model's, and reports fields that do not apply."""
 
+from collections import Counter
 from typing import get_args
 from urllib.parse import parse_qsl, urlencode
 
@@ -35,6 +36,19 @@ def upgrade_metric(metric: Node, problems: Problems) -> None:
         metric.fields["scheme"].value = metric.get("scheme").value.lower()
     if not any(node.path == (*metric.path, "type") for node in problems.faulty):
         _drop_unused(metric, kind, problems)
+
+
+def number_namesakes(metrics: list[Node], problems: Problems) -> None:
+    """The old controller let metrics share a name, but results are stored by name."""
+    written = {metric.get("name").value for metric in metrics}
+    seen: Counter[str] = Counter()
+    for name in (metric.get("name") for metric in metrics):
+        seen[name.value] += 1
+        numbered = f"{name.value}_{seen[name.value]}"
+        if name.value and seen[name.value] > 1 and numbered not in written:
+            problem = f"two metrics are called `{name.value}`, so this one becomes `{numbered}`"
+            problems.warn(name, f"{problem}; rename it")
+            name.value = numbered
 
 
 def _selects_pods(metric: Node) -> bool:

@@ -91,7 +91,7 @@ class Time(Viewed, datetime):
         return str(text_func_map()["dateInZone"](layout, self, "UTC"))
 
     def _sub(self, other: datetime) -> "Fields":
-        seconds = (self - other).total_seconds()
+        seconds = round(self.timestamp() - other.timestamp(), 6)
         units = {"hours": seconds / 3600, "minutes": seconds / 60, "seconds": seconds}
         return Fields(units, milliseconds=int(seconds * 1000))
 

@@ -10,7 +10,7 @@ from gotpl.funcs.sprig import text_func_map
 
 from kubetrial.objects import parse_time
 from kubetrial.templates import limits
-from kubetrial.templates.data import Absent, Fields, Quantity, Real, fold
+from kubetrial.templates.data import Absent, Fields, Quantity, Real, Time, fold
 from kubetrial.templates.errors import TemplateError
 from kubetrial.templates.resources import resource_requests
 from kubetrial.templates.scope import Scope
@@ -44,7 +44,7 @@ _CHANGING = (
 )
 _TAKE_ABSENT = {"all", "any", "coalesce", "d", "default", "dig", "empty", "hasKey", "index"}
 _WHOLE = {"add", "add1", "div", "max", "min", "mul", "sub"}
-_MUTATING = {"merge", "mergeOverwrite", "set", "unset"}
+_MUTATING = {"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite", "set", "unset"}
 
 
 def is_repeatable(name: str) -> bool:
@@ -100,7 +100,7 @@ def guarded(name: str, function: Function) -> Function:
             if result.error:
                 raise result.error
             result = result.value
-        return limits.weighed(result)
+        return Time.of(result) if isinstance(result, datetime) else limits.weighed(result)
 
     return call
 
@@ -137,7 +137,6 @@ def functions() -> Mapping[str, Function]:
     table = {name: f for name, f in text_func_map().items() if name not in WITHHELD}
     table |= {name: _whole_numbers_only(name, table[name]) for name in _WHOLE}
     table |= {name: _on_a_copy(table[name]) for name in _MUTATING}
-    table |= {name: _on_a_copy(table[name]) for name in ("mustMerge", "mustMergeOverwrite")}
     table |= {name: _unit(size) for name, size in UNITS.items()}
     table |= {name: _pod_helper(name) for name in POD_HELPERS}
     table |= {

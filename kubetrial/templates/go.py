@@ -17,7 +17,7 @@ from gotpl.runtime.sync_vm import _builtin_functions
 from kubetrial.spec import API_VERSION
 from kubetrial.spec.syntax import suggestion
 from kubetrial.templates import limits
-from kubetrial.templates.data import Absent, Exact, Fields, Real
+from kubetrial.templates.data import Absent, Exact, Real, Time
 from kubetrial.templates.engine import Template, Use
 from kubetrial.templates.errors import EvaluationError, TemplateError
 from kubetrial.templates.functions import WITHHELD, Function, functions, guarded, is_repeatable
@@ -29,6 +29,7 @@ _BUDGET = gotpl.ExecutionBudget(
     max_template_depth=limits.MAX_RECURSION,
     max_function_calls=limits.MAX_STEPS,
 )
+_SEMVER_METHODS = ("Compare", "Major", "Metadata", "Minor", "Original", "Patch", "Prerelease")
 _Path = tuple[str, ...] | None
 
 
@@ -42,7 +43,9 @@ def compile_go(text: str) -> Template:
             functions=used | {"_step": _step, "_show": _show},
             missing_key="error",
             sandbox=gotpl.SandboxPolicy(
-                allow_functions=[*used, "_step", "_show"], allow_custom_lookup=True
+                allow_functions=[*used, "_step", "_show"],
+                allow_custom_lookup=True,
+                allow_methods=_SEMVER_METHODS,
             ),
             budget=_BUDGET,
         )
@@ -75,8 +78,8 @@ def _functions() -> Mapping[str, Function]:
     def percent(value: Any, share: Any) -> str:
         return str(shared["percent"](value, share))
 
-    own = {name: guarded(name, builtins[name]) for name in growing}
-    return {**shared, **own, "index": index, "percent": percent}
+    own: dict[str, Function] = {"index": index, "percent": percent}
+    return {**shared, **own, **{name: guarded(name, builtins[name]) for name in growing}}
 
 
 def _step() -> str:
@@ -89,8 +92,7 @@ def _show(*value: Any) -> Any:
         value[0].fail()
     if not value or value[0] is None:
         raise TemplateError("an action has no value to print; check it, or use `default`")
-    as_text = isinstance(value[0], Real) or hasattr(value[0], "members")
-    return str(value[0]) if as_text and not isinstance(value[0], Fields) else value[0]
+    return str(value[0]) if isinstance(value[0], Real | Time) else value[0]
 
 
 def _instrumented(text: str, survey: "_Survey") -> str:

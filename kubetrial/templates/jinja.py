@@ -53,7 +53,8 @@ def compile_jinja(text: str) -> Template:
     try:
         tree = environment.parse(text)
         _refuse_other_templates(tree)
-        called = {node.name for node in tree.find_all((nodes.Name, nodes.Filter))}  # type: ignore[attr-defined]
+        called = {node.name for node in tree.find_all(nodes.Name)}
+        called |= {node.name for node in tree.find_all(nodes.Filter)}
         tree = _Instrument().visit(tree).set_environment(environment)
         uses = tuple(_uses(tree, meta.find_undeclared_variables(tree)))
         template = environment.from_string(tree)
@@ -90,7 +91,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**", "%", "+"})
 
     @staticmethod
-    def concat(parts: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(parts: Iterable[str]) -> str:
         kept, size = [], 0
         for part in parts:
             limits.allow(size := size + len(part))
@@ -117,7 +118,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return self.getattr(obj, argument)
         return super().getitem(obj, argument)
 
-    def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:
         owner = getattr(function, "__self__", None)
         method = function.__name__ if isinstance(owner, str) else ""
         limits.foresee(method, (owner, *arguments))
@@ -218,6 +219,7 @@ def _refuse_other_templates(tree: nodes.Template) -> None:
 
 
 def _uses(node: nodes.Node, free: set[str]) -> Iterator[Use]:
+    children: list[nodes.Node]
     match node:
         case nodes.Call(node=nodes.Name(name="range")):
             children = list(node.args)

@@ -19,12 +19,12 @@ from kubetrial.templates.errors import LimitExceeded
 
 MAX_SOURCE = 100_000
 MAX_ACTIONS = 1_000
-MAX_SIZE = 1_000_000
+MAX_SIZE = 250_000
 MAX_STEPS = 20_000
 MAX_RECURSION = 50
 MAX_SECONDS = 0.5
 MAX_BITS = 1_024
-_ITEM = 50  # what an item of a list or mapping weighs, in characters
+_ITEM = 25  # what an item of a list or mapping weighs, in characters
 
 T = TypeVar("T")
 
@@ -126,6 +126,15 @@ def _searched(arguments: tuple[Any, ...], number: int, sizes: list[int]) -> floa
     return 100 * _interleaved(arguments, number, sizes)
 
 
+def _precise(arguments: tuple[Any, ...], number: int, sizes: list[int]) -> float:
+    """The numbers after the subject are counts of digits or spaces."""
+    return 1000 * max((abs(a) for a in arguments[1:] if isinstance(a, int)), default=0)
+
+
+def _compared(arguments: tuple[Any, ...], number: int, sizes: list[int]) -> float:
+    return max([0, *sizes]) ** 2
+
+
 def _formatted(arguments: tuple[Any, ...], number: int, sizes: list[int]) -> float:
     layout = next(iter(_texts(arguments)), "")
     verbs = "".join(re.findall(r"%(?:\([^)]*\))?[^a-zA-Z%]*", layout))
@@ -138,12 +147,15 @@ _ESTIMATES: dict[str, _Estimate] = {
     name: estimate
     for estimate, names in (
         (_sequence, "batch center randAlpha randAlphaNum randAscii randBytes randNumeric until"),
-        (_sequence, "ljust rjust tojson zfill"),
+        (_sequence, "ljust rjust zfill"),
+        (_precise, "round tojson"),
+        (_compared, "uniq"),
         (_stepped, "untilStep"),
         (_counted, "seq"),
         (_repeated, "repeat"),
         (_indented, "indent nindent"),
-        (_interleaved, "join replace wordwrap wrapWith"),
+        (_interleaved, "join lstrip replace rstrip strip trim trimAll trimall without"),
+        (_interleaved, "wordwrap wrapWith"),
         (_searched, "regexFind regexFindAll regexMatch regexSplit"),
         (_searched, "regexReplaceAll regexReplaceAllLiteral"),
         (_formatted, "format printf"),

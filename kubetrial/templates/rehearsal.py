@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from pydantic.alias_generators import to_snake
 
@@ -68,10 +69,10 @@ class Rehearsal:
         return ", ".join(f"{name}={value}" for name, value in self._assignments.items())
 
     def patch(self, patch: Patch) -> tuple[RenderedPatch, list[Note]]:
-        return render_patch(self._experiment, patch, self._scope())
+        return render_patch(self._experiment, patch, self._scope)
 
     def helm_value(self, text: str) -> str:
-        return compile_template(self._experiment.dialect, text).render(self._scope())
+        return compile_template(self._experiment.dialect, text).render(self._scope)
 
     def trial(self) -> RenderedTrial:
         return render_trial(
@@ -81,12 +82,9 @@ class Rehearsal:
     def query(self, metric: Metric, text: str) -> str | None:
         """None if the result hangs on parts of the metric's target that cannot be made up."""
         template = compile_template(self._experiment.dialect, text)
-        trial = RenderedTrial(
-            *(self._name, self._namespace, self._namespace, self._assignments),
-            *({}, {}, (), (), {}, None),
-        )
         window = Window(_START, _START + timedelta(minutes=2))
-        context = QueryContext(trial, window, metric.target and {"items": [_POD]}, list)
+        target = {"items": [_POD]} if metric.target else None
+        context = QueryContext(self._bare_trial, window, target, list)
         scope = query_scope(self._experiment, context, lambda _: [PodSpan(_POD, 1)])
         try:
             return template.render(scope)
@@ -95,6 +93,23 @@ class Rehearsal:
                 return None
             raise
 
+    @cached_property
     def _scope(self) -> Scope:
         trial = trial_object(self._experiment, self._name, self._namespace, self._assignments)
         return patch_scope(trial, self._assignments)
+
+    @cached_property
+    def _bare_trial(self) -> RenderedTrial:
+        """A trial with nothing rendered, so that queries can be tried while patches are broken."""
+        return RenderedTrial(
+            name=self._name,
+            namespace=self._namespace,
+            target_namespace=self._namespace,
+            assignments=self._assignments,
+            environment={},
+            labels={},
+            setup=(),
+            patches=(),
+            job={},
+            idle_seconds=None,
+        )

@@ -1,11 +1,13 @@
 """Templates: names are checked in every branch, and then each is rendered for made-up trials."""
 
-from collections.abc import Callable, Iterator
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from kubetrial.objects import dig, labels_of
+from kubetrial.objects import labels_of
 from kubetrial.reader.checks.metrics import query_fault, url_fault
 from kubetrial.reader.checks.trials import TRIAL
 from kubetrial.reader.resources import check_pod
@@ -14,10 +16,12 @@ from kubetrial.spec.syntax import Node, Note, Path
 from kubetrial.templates import TemplateError
 from kubetrial.templates.errors import EvaluationError, LimitExceeded
 from kubetrial.templates.job import JobPatchError
+from kubetrial.templates.limits import exceeded
 from kubetrial.templates.rehearsal import Rehearsal, unknown_names
 
 _JOB = (*TRIAL, "jobTemplate")
 _MOST_CATEGORIES = 8
+MAX_SECONDS_A_FILE = 3
 
 
 class _Remark(NamedTuple):
@@ -32,7 +36,7 @@ class _Site(NamedTuple):
     path: Path
     text: str
     query: bool
-    attempt: Callable[[Rehearsal], Iterator[_Remark]]
+    attempt: Callable[[Rehearsal], Iterable[_Remark]]
 
 
 def check_templates(
@@ -41,9 +45,12 @@ def check_templates(
     """With `render`, which needs sound parameters, the templates are also tried."""
     rehearsals = [Rehearsal(experiment, s) for s in _samples(experiment)] if render else []
     sound = True
+    deadline = time.thread_time() + MAX_SECONDS_A_FILE
     for site in _sites(experiment):
         locate = partial(_locate, root.get(*site.path), lines)
         try:
+            if time.thread_time() > deadline:
+                raise exceeded(f"{MAX_SECONDS_A_FILE} s for all of a file's templates")
             notes = [
                 Note(locate(error.line, name), str(error), fatal=True)
                 for name, error in unknown_names(experiment, site.text, query=site.query)
@@ -117,9 +124,9 @@ def _patch(patch: Patch, rehearsal: Rehearsal) -> Iterator[_Remark]:
         yield _Remark(f"{problem}; to patch the trial's, leave the name out", fatal=False)
 
 
-def _helm_value(text: str, rehearsal: Rehearsal) -> Iterator[_Remark]:
-    if "\0" in rehearsal.helm_value(text):
-        yield _Remark("the value holds a NUL character, which Helm cannot be given; remove it")
+def _helm_value(text: str, rehearsal: Rehearsal) -> Iterable[_Remark]:
+    rehearsal.helm_value(text)
+    return ()
 
 
 def _query(
@@ -134,12 +141,9 @@ def _locate(node: Node, lines: tuple[str, ...], line: int, word: str = "") -> No
     """The place in the file of a line of a template. Only `|` blocks keep their lines."""
     if not (line and node.span):
         return node
-    if (
-        len(node.span) >= node.text.count("\n")
-        and "|" in lines[node.span[0] - 2]
-        and node.span[0] > node.line
-    ):
-        return replace(node, line=min(node.span[0] + line - 1, node.span[-1]))
+    first, last = node.span[0], node.span[-1]
+    if first > node.line and re.search(r"\|[-+\d]*\s*(#.*)?$", lines[first - 2]):
+        return replace(node, line=min(first + line - 1, last))
     mentions = (number for number in node.span if word and word in lines[number - 1])
     return replace(node, line=next(mentions, node.line))
 
@@ -157,9 +161,13 @@ def _check_job(experiment: Experiment, rehearsal: Rehearsal, root: Node) -> Iter
     if selector and not selector.matches(labels_of(trial.job)):
         message = "`selector` does not match the trial's Job; correct it, or the Job's labels"
         yield Note(root.get(*TRIAL, "selector"), message, fatal=True)
-    for node in root.get(*_JOB).walk():
+    yield from _check_job_text(root.get(*_JOB), trial.environment)
+
+
+def _check_job_text(job: Node, environment: dict[str, str]) -> Iterator[Note]:
+    for node in job.walk():
         if "{{" in node.text and (".Values" in node.text or "values." in node.text):
             yield Note(node, "`jobTemplate` is not a template; use $(NAME), or a patch of kind Job")
-        name = dig(node.fields, "name")
-        if node.path[-2:-1] == ("env",) and name and name.value in trial.environment:
-            yield Note(node, f"`{name.value}` is replaced by the parameter of that name; remove it")
+        name = node.get("name").text
+        if node.path[-2:-1] == ("env",) and name in environment:
+            yield Note(node, f"`{name}` is replaced by the parameter of that name; remove it")

@@ -64,7 +64,7 @@ def _check_range(parameter: Parameter, path: Path) -> Iterator[Finding]:
         yield Finding((*path, "type"), f"`{name}` is an int with fractions; use `type: float`")
     elif max(abs(low), abs(high)) > _LARGEST:
         yield Finding(path, f"`{name}` has a bound beyond 64 bits; use a larger unit")
-    elif step is not None and (step <= 0 or step > high - low + 1e-9 * step > 1e-9 * step):
+    elif step is not None and (step <= 0 or 0 < (high - low) / step < 1 - 1e-9):
         yield Finding((*path, "step"), "`step` must be above 0 and at most `max - min`; correct it")
     elif parameter.scale == "log" and low <= 0:
         yield Finding(
@@ -89,7 +89,7 @@ def check_space(experiment: Experiment) -> Iterator[Finding]:
     complete = all(p.baseline is not None or p.constant for p in parameters.values())
     if all(parameter.constant for parameter in parameters.values()):
         yield warning(_PARAMETERS, "every parameter is a constant, so there is nothing to search")
-    sound = {}
+    sound: dict[Path, Constraint] = {}
     for index, constraint in enumerate(experiment.spec.constraints):
         path = ("spec", "constraints", index)
         yield from (faults := list(_check_constraint(constraint, parameters, path)))

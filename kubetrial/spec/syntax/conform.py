@@ -49,7 +49,7 @@ class _Fitter:
         self.notes.append(Note(node, message, fatal))
 
     def _refuse(self, node: Node, shape: Shape, *, quote: bool = False) -> bool:
-        found = {dict: ", not a mapping", list: ", not a list"}.get(type(node.value), "")
+        found = "" if node.is_scalar else f", not a {node.form}"
         if quote and node.is_scalar:
             found = f", not {node.text[:60]!r}"
         fix = "correct it" if node.is_scalar else "check the dashes and indentation"
@@ -150,7 +150,8 @@ class _Fitter:
         else:
             fix = f"move it to {places}" if homes else suggestion(key, shape.fields, "remove it")
         if shape.model or homes:
-            self._note(stray, f"`{key}` is not a field here; {fix}", fatal=bool(shape.model))
+            problem = "is not a field here" + ("" if shape.model else ", and is left out")
+            self._note(stray, f"`{key}` {problem}; {fix}", fatal=bool(shape.model))
             del node.fields[key]
         else:
             problem = (

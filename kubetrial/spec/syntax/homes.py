@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kubetrial.spec.syntax.node import Node, Path
 from kubetrial.spec.syntax.shapes import Shape
 
-_REACH = 3
+_REACH = 4
+_WRITTEN_AS = {"list": "list", "map": "mapping", "record": "mapping"}
 # Mappings that exist only to hold others, and so may be added on the way down.
 _OUR_WRAPPERS = ("metadata", "spec")
 _API_WRAPPERS = (*_OUR_WRAPPERS, "resources", "template")
@@ -67,11 +68,9 @@ def _children(level: Level) -> Iterator[tuple[Path, Level]]:
 
 def _field_for(key: str, value: Node, shape: Shape) -> str | None:
     name = _field_like(key, shape)
-    forms = {dict: ("map", "record"), list: ("list",)}.get(type(value.value))
     if name is None or (form := shape.fields[name].form) == "any":
         return None
-    fits = form in forms if forms else form not in ("list", "map", "record")
-    return name if fits else None
+    return name if _WRITTEN_AS.get(form, "scalar") == value.form else None
 
 
 def _field_like(key: str, shape: Shape) -> str | None:

@@ -8,7 +8,7 @@ import difflib
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -55,6 +55,10 @@ class Node:
         return not isinstance(self.value, dict | list)
 
     @property
+    def form(self) -> str:
+        return "scalar" if self.is_scalar else "list" if isinstance(self.value, list) else "mapping"
+
+    @property
     def label(self) -> str:
         """What a message calls this value."""
         key = next((step for step in reversed(self.path) if isinstance(step, str)), None)
@@ -97,7 +101,7 @@ class Node:
             value = {key: node.copy((*path, key), allowance) for key, node in value.items()}
         elif isinstance(value, list):
             value = [node.copy((*path, i), allowance) for i, node in enumerate(value)]
-        return replace(self, value=value, path=path)
+        return Node(value, self.line, path, self.text, self.span)
 
 
 class Note(NamedTuple):

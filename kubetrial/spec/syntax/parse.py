@@ -140,11 +140,13 @@ def _scalar(event: Any, path: Path) -> Node:
 
 
 def _repeated(first: Node, second: Node) -> Note:
+    """kubectl lets the last one win, and real files rely on that, but not to lose a document."""
     problem = f"{second.label} is already given on line {first.line}"
     if first.plain() == second.plain():
         return Note(second, f"{problem}, with the same value; remove one")
-    missing = "`-` that starts a new item" if len(second.path) > 1 else "`---` between documents"
-    return Note(second, f"{problem}; remove one, or add the {missing}", fatal=True)
+    if len(second.path) == 1:
+        return Note(second, f"{problem}; remove one, or put `---` between documents", fatal=True)
+    return Note(second, f"{problem}, which is overridden; remove one, or start a new item with `-`")
 
 
 def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> TreeError:
