@@ -92,10 +92,7 @@ def validate_file(path: Source, *, strict: bool = False) -> Validation:
 def _as_documents(source: Source | Experiment) -> tuple[Source, str]:
     """Takes apart the stored form of an experiment, which holds its file's folder and documents."""
     if isinstance(source, Experiment):
-        bounded = [{"max": p.max} if not p.values else {} for p in source.spec.parameters]
         source = source.to_object()
-        for parameter, bounds in zip(source["spec"]["parameters"], bounded, strict=True):
-            parameter |= bounds  # the default is left out, but a file must give a range
     if not isinstance(source, Mapping) or source.get("kind", "Experiment") != "Experiment":
         return source, ""
     experiment = {"apiVersion": API_VERSION, "kind": "Experiment", **source}

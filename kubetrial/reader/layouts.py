@@ -157,8 +157,7 @@ def _settle_kind(parameter: Node, own_version: bool, problems: Problems) -> None
     pointed = [node for node in numbers if "." in node.text]
     if not pointed or "type" in parameter.fields or any((n.value or 0) % 1 for n in numbers):
         return
-    if own_version:
-        parameter.fields["type"] = parameter.child("type", "float")
-    else:
-        problem = f"{pointed[0].text} is taken as a whole number, as this apiVersion always did"
-        problems.warn(pointed[0], f"{problem}; add `type: float` or `type: int`")
+    kind = "float" if own_version else "int"  # the older versions had whole numbers only
+    parameter.fields["type"] = parameter.child("type", kind)
+    problem = f"{pointed[0].text} leaves the parameter's type in doubt, and it is taken as {kind}"
+    problems.warn(pointed[0], f"{problem}; add `type: float` or `type: int`")

@@ -1,9 +1,9 @@
 """The search space: parameters, the constraints between them, and how to search it."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from kubetrial.spec.base import Model, Quantity, Seconds, Value
 
@@ -25,6 +25,12 @@ class Parameter(Model):
     """Try only `min`, `min + step`, `min + 2 * step` and so on. The baseline may lie between."""
     scale: Literal["auto", "linear", "log"] = "auto"
     """How to spread the search. `auto` takes `log` for a wide range of positive values."""
+
+    @model_serializer(mode="wrap")
+    def _with_range(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A bound of 0 is written out, although it is the default: a file must give its ranges."""
+        bounds = {} if self.values else {"name": self.name, "min": self.min, "max": self.max}
+        return bounds | dict(serialize(self))
 
     @property
     def kind(self) -> Literal["int", "float", "categorical"]:

@@ -37,8 +37,6 @@ def compile_template(dialect: str, text: str) -> Template:
         return Template((), True, lambda scope: text)
     if len(text) > limits.MAX_SOURCE:
         raise limits.exceeded(f"{limits.MAX_SOURCE:,} characters")
-    if text.count("{{") + text.count("{%") > limits.MAX_ACTIONS:
-        raise limits.exceeded(f"{limits.MAX_ACTIONS:,} actions")
     compile_text = _compiler(dialect)
     try:
         with limits.metered():

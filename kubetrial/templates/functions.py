@@ -1,6 +1,6 @@
 """The functions of both dialects: Sprig's, less those that reach out, and our helpers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import cache, wraps
 from typing import Any
@@ -9,6 +9,7 @@ from gotpl import FunctionResult
 from gotpl.funcs.sprig import text_func_map
 
 from kubetrial.objects import parse_time
+from kubetrial.spec.syntax import suggestion
 from kubetrial.templates import limits
 from kubetrial.templates.data import Absent, Fields, Quantity, Real, Time, fold
 from kubetrial.templates.errors import TemplateError
@@ -50,6 +51,11 @@ _MUTATING = {"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite", "set"
 def is_repeatable(name: str) -> bool:
     """Whether a function's result depends on its arguments alone."""
     return name not in POD_HELPERS.values() and not fold(name).startswith(_CHANGING)
+
+
+def no_such(what: str, name: str, known: Iterable[str]) -> str:
+    fix = WITHHELD.get(name) or suggestion(name, known, "see the list of functions")
+    return f"there is no {what} `{name}`; {fix}"
 
 
 def percent(value: Any, share: Any) -> int:

@@ -10,17 +10,23 @@ from functools import cache
 from typing import Any
 
 import gotpl
-from gotpl.parse import nodes
-from gotpl.parse.parser import parse_template
+from gotpl.parse.parser import ParserLimits, parse_template
 from gotpl.runtime.sync_vm import _builtin_functions
 
 from kubetrial.spec import API_VERSION
 from kubetrial.spec.syntax import suggestion
 from kubetrial.templates import limits
 from kubetrial.templates.data import Absent, Exact, Real, Time
-from kubetrial.templates.engine import Template, Use
+from kubetrial.templates.engine import Template
 from kubetrial.templates.errors import EvaluationError, TemplateError
-from kubetrial.templates.functions import WITHHELD, Function, functions, guarded, is_repeatable
+from kubetrial.templates.functions import (
+    Function,
+    functions,
+    guarded,
+    is_repeatable,
+    no_such,
+)
+from kubetrial.templates.go_survey import Survey
 from kubetrial.templates.scope import Scope
 
 _BUDGET = gotpl.ExecutionBudget(
@@ -29,28 +35,37 @@ _BUDGET = gotpl.ExecutionBudget(
     max_template_depth=limits.MAX_RECURSION,
     max_function_calls=limits.MAX_STEPS,
 )
-_SEMVER_METHODS = ("Compare", "Major", "Metadata", "Minor", "Original", "Patch", "Prerelease")
-_Path = tuple[str, ...] | None
+_PARSER_LIMITS = ParserLimits(max_tokens=limits.MAX_TOKENS, max_nesting=limits.MAX_RECURSION)
+_BUDGETED = {
+    "function-call": "steps",
+    "iteration": "steps",
+    "output character": "characters of output",
+    "template-depth": "nested calls",
+}
 
 
 def compile_go(text: str) -> Template:
+    _refuse_jinja(text)
     table = _functions()
     try:
-        survey = _Survey(text)
+        survey = Survey(text, parse_template(text, functions=table, limits=_PARSER_LIMITS))
         used = {name: table[name] for name in survey.called & table.keys()}
+        used |= {"_step": _step, "_show": _show}
+        sandbox = gotpl.SandboxPolicy(
+            allow_functions=used,
+            allow_custom_lookup=True,
+            allow_attributes=("Major", "Minor", "Patch"),  # these are a `semver`'s
+            allow_methods=("Compare", "Metadata", "Original", "Prerelease"),
+        )
         template = gotpl.Template(
-            _instrumented(text, survey),
-            functions=used | {"_step": _step, "_show": _show},
+            survey.instrumented(),
+            functions=used,
             missing_key="error",
-            sandbox=gotpl.SandboxPolicy(
-                allow_functions=[*used, "_step", "_show"],
-                allow_custom_lookup=True,
-                allow_methods=_SEMVER_METHODS,
-            ),
+            sandbox=sandbox,
             budget=_BUDGET,
         )
     except gotpl.TemplateSyntaxError as error:
-        raise TemplateError(_syntax_message(str(error).split(": ", 1)[1]), error.line) from None
+        raise _syntax_error(str(error).split(": ", 1)[1], error.line) from None
 
     def execute(scope: Scope) -> str:
         try:
@@ -95,21 +110,23 @@ def _show(*value: Any) -> Any:
     return str(value[0]) if isinstance(value[0], Real | Time) else value[0]
 
 
-def _instrumented(text: str, survey: "_Survey") -> str:
-    """The text with our hooks: `_show` on all that is printed, `_step` in all that repeats."""
-    source = text.encode()
-    for position, addition in sorted(survey.hooks, reverse=True):
-        source = source[:position] + addition.encode() + source[position:]
-    return source.decode()
+def _refuse_jinja(text: str) -> None:
+    if found := re.search(r"\{\{-?\s*values[.\[]", text):
+        raise TemplateError(
+            "this is Jinja2, but the file's apiVersion means Go templates; "
+            f"write `.Values.name`, or use apiVersion {API_VERSION}",
+            text.count("\n", 0, found.start()) + 1,
+        )
 
 
-def _syntax_message(problem: str) -> str:
-    unknown = re.fullmatch(r"function .(\w+). not defined", problem)
-    if unknown is None:
-        return f"not a valid Go template: {problem}; correct it"
-    name = unknown[1]
-    fix = WITHHELD.get(name) or suggestion(name, _functions(), "see the list of functions")
-    return f"there is no function `{name}`; {fix}"
+def _syntax_error(problem: str, line: int) -> TemplateError:
+    if problem == "template token limit exceeded":
+        return limits.exceeded(f"{limits.MAX_TOKENS:,} tokens")
+    if problem == "template nesting limit exceeded":
+        return limits.exceeded(f"{limits.MAX_RECURSION} levels of nesting")
+    if unknown := re.fullmatch(r"function .(\w+). not defined", problem):
+        return TemplateError(no_such("function", unknown[1], _functions()), line)
+    return TemplateError(f"not a valid Go template: {problem}; correct it", line)
 
 
 def _explained(error: Exception) -> TemplateError:
@@ -125,86 +142,3 @@ def _explained(error: Exception) -> TemplateError:
     return EvaluationError(
         f"the template fails: {getattr(error, 'message', error)}; correct it", line
     )
-
-
-_BUDGETED = {
-    "function-call": "steps",
-    "iteration": "steps",
-    "output character": "characters of output",
-    "template-depth": "nested calls",
-}
-
-
-class _Survey:
-    """Walks a template's syntax, following `with` and variables, to see what it reads and calls."""
-
-    def __init__(self, text: str) -> None:
-        self.uses: list[Use] = []
-        self.called: set[str] = set()
-        self.hooks: list[tuple[int, str]] = []
-        self._source = text.encode()
-        if re.search(r"\{\{-?\s*values[.\[]|\{%-?\s*(if|for|set)\s.*%\}", text):
-            raise TemplateError(
-                "this is Jinja2, but the file's apiVersion means Go templates; "
-                f"write `.Values.name`, or use apiVersion {API_VERSION}"
-            )
-        parsed = parse_template(text, functions=_functions())
-        self._list(parsed.root, (), {"$": ()})
-        for definition in parsed.definitions:
-            self._repeated(definition.body)
-            self._list(definition.body, None, {})
-
-    def _repeated(self, body: nodes.ListNode) -> None:
-        first = next((n for n in body.nodes if not isinstance(n, nodes.TextNode)), None)
-        if first is not None:
-            start = self._source.rindex(b"{{", 0, first.start + 2)
-            trim = "- " if self._source[start + 2 : start + 4].rstrip() == b"-" else ""
-            self.hooks.append((start, f"{{{{{trim}_step}}}}"))
-
-    def _list(self, body: nodes.ListNode | None, dot: _Path, outer: dict[str, _Path]) -> None:
-        variables = dict(outer)
-        for node in body.nodes if body else ():
-            if (pipeline := getattr(node, "pipeline", None)) is None:
-                continue
-            path = self._pipeline(pipeline, dot, variables)
-            if isinstance(node, nodes.RangeNode):
-                path = None
-                self._repeated(node.body)
-            variables |= {variable.name: path for variable in pipeline.declarations}
-            if isinstance(node, nodes.ActionNode) and not pipeline.declarations:
-                self.hooks.append((pipeline.commands[-1].end, " | _show "))
-            if isinstance(node, nodes.IfNode | nodes.WithNode | nodes.RangeNode):
-                self._list(node.body, dot if isinstance(node, nodes.IfNode) else path, variables)
-                self._list(node.else_body, dot, variables)
-
-    def _pipeline(self, pipeline: nodes.PipeNode, dot: _Path, variables: dict[str, _Path]) -> _Path:
-        path: _Path = None
-        for command in pipeline.commands:
-            paths = [self._term(term, dot, variables) for term in command.arguments]
-            path = paths[0] if len(paths) == 1 else None
-            match command.arguments:
-                case (nodes.IdentifierNode("index" | "get"), _, nodes.StringNode() as key, *_):
-                    self._use(paths[1], (key.value,), key.start)
-        return path
-
-    def _term(self, term: nodes.TermNode, dot: _Path, variables: dict[str, _Path]) -> _Path:
-        match term:
-            case nodes.IdentifierNode():
-                self.called.add(term.name)
-            case nodes.DotNode():
-                return self._use(dot, (), term.start)
-            case nodes.FieldNode():
-                rooted = dot is None and term.fields[0] == "Values"  # as in a named template
-                return self._use(() if rooted else dot, term.fields, term.start)
-            case nodes.VariableNode():
-                return self._use(variables.get(term.name), term.fields, term.start)
-            case nodes.ParenthesizedNode():
-                inner = self._pipeline(term.pipeline, dot, variables)
-                return self._use(inner, term.fields, term.start)
-        return None
-
-    def _use(self, base: _Path, fields: tuple[str, ...], position: int) -> _Path:
-        if base is None:
-            return None
-        self.uses.append(Use((*base, *fields), self._source.count(b"\n", 0, position) + 1))
-        return (*base, *fields)

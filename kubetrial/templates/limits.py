@@ -18,7 +18,7 @@ from kubetrial.templates.data import Fields
 from kubetrial.templates.errors import LimitExceeded
 
 MAX_SOURCE = 100_000
-MAX_ACTIONS = 1_000
+MAX_TOKENS = 5_000
 MAX_SIZE = 250_000
 MAX_STEPS = 20_000
 MAX_RECURSION = 50

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kubetrial.objects import dig
 from kubetrial.reader.checks.names import check_selector, check_unique
-from kubetrial.reader.problems import Finding
+from kubetrial.reader.problems import Finding, warning
 from kubetrial.spec import Credential, Experiment, Metric
 from kubetrial.spec.syntax import Path, suggestion
 
@@ -44,7 +44,7 @@ def _check_target(metric: Metric, path: Path) -> Iterator[Finding]:
     if not target.kind:
         yield Finding(path, "the target has no `kind`; add one, such as PodList")
     if target.name and (target.match_labels or target.match_expressions):
-        yield Finding(path, "the target has both a name and labels to match; keep one")
+        yield warning(path, "labels to match have no effect beside a name; keep one")
 
 
 def _check_address(metric: Metric, path: Path) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from kubetrial.reader.checks.metrics import query_fault, url_fault
 from kubetrial.reader.checks.trials import TRIAL
 from kubetrial.reader.resources import check_pod
 from kubetrial.spec import Assignments, Experiment, Metric, Patch
-from kubetrial.spec.syntax import Node, Note, Path
+from kubetrial.spec.syntax import Node, Note, Path, suggestion
 from kubetrial.templates import TemplateError
 from kubetrial.templates.errors import EvaluationError, LimitExceeded
 from kubetrial.templates.job import JobPatchError
@@ -44,7 +44,8 @@ def check_templates(
 ) -> Iterator[Note]:
     """With `render`, which needs sound parameters, the templates are also tried."""
     rehearsals = [Rehearsal(experiment, s) for s in _samples(experiment)] if render else []
-    sound = True
+    yield from (dangling := list(_check_parameter_refs(experiment, root)))
+    sound = not dangling
     deadline = time.thread_time() + MAX_SECONDS_A_FILE
     for site in _sites(experiment):
         locate = partial(_locate, root.get(*site.path), lines)
@@ -64,6 +65,16 @@ def check_templates(
         yield from notes
     if rehearsals and sound:
         yield from _check_job(experiment, rehearsals[0], root)
+
+
+def _check_parameter_refs(experiment: Experiment, root: Node) -> Iterator[Note]:
+    parameters = [parameter.name for parameter in experiment.spec.parameters]
+    for task in root.get(*TRIAL, "setupTasks").items:
+        for value in task.get("helmValues").items:
+            name = value.get("valueFrom", "parameterRef", "name")
+            if name.value is not None and name.value not in parameters:
+                fix = suggestion(name.value, parameters, "add it")
+                yield Note(name, f"there is no parameter `{name.value}`; {fix}", fatal=True)
 
 
 def _samples(experiment: Experiment) -> list[Assignments]:

@@ -28,6 +28,9 @@ def check_parameters(experiment: Experiment) -> Iterator[Finding]:
             yield Finding((*path, "name"), f"{problem}; use ASCII without spaces or `=`")
         faults = list((_check_categories if parameter.values else _check_range)(parameter, path))
         yield from faults
+        unbounded = not (faults or parameter.values or "min" in parameter.model_fields_set)
+        if unbounded and experiment.dialect == "jinja":  # older files leave a 0 out
+            yield warning(path, f"`{name}` has no `min`, so it is taken as 0; add it")
         if not any(fault.fatal for fault in faults):
             yield from _check_baseline(parameter, (*path, "baseline"))
 

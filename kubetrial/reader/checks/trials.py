@@ -113,7 +113,7 @@ def _check_gate(gate: ReadinessGate, path: Path) -> Iterator[Finding]:
     if not gate.kind and (gate.name or gate.selector or gate.condition_types):
         yield Finding(path, "the gate has no `kind`, so it would check nothing; add it")
     elif gate.name and gate.selector:
-        yield Finding(path, "the gate has both `name` and `selector`; keep one")
+        yield warning((*path, "selector"), "`selector` has no effect beside a name; keep one")
 
 
 def check_setup(experiment: Experiment) -> Iterator[Finding]:
@@ -129,7 +129,7 @@ def check_setup(experiment: Experiment) -> Iterator[Finding]:
         yield from check_labels(task.labels, (*path, "labels"))
         yield from check_mounts(task.volume_mounts, volumes, path, "setupVolumes")
         yield from _check_form(task, experiment, path)
-        yield from _check_helm_values(task, experiment, path)
+        yield from _check_helm_values(task, path)
         if task.builtin_prometheus and any(t.builtin_prometheus for t in trial.setup_tasks[:index]):
             yield Finding(path, "the built-in Prometheus is asked for twice; remove this task")
 
@@ -166,17 +166,8 @@ def _unused(task: SetupTask, fields: tuple[str, ...], where: str, path: Path) ->
             yield warning((*path, field), f"`{field}` has no effect {where}; remove it")
 
 
-def _check_helm_values(task: SetupTask, experiment: Experiment, path: Path) -> Iterator[Finding]:
-    parameters = [parameter.name for parameter in experiment.spec.parameters]
+def _check_helm_values(task: SetupTask, path: Path) -> Iterator[Finding]:
     for index, value in enumerate(task.helm_values):
-        here = (*path, "helmValues", index)
-        if value.value_from is None:
-            continue
-        if (name := value.value_from.parameter_ref.name) not in parameters:
-            fix = suggestion(name, parameters, "add it")
-            yield Finding(
-                (*here, "valueFrom", "parameterRef", "name"),
-                f"there is no parameter `{name}`; {fix}",
-            )
-        if value.value:
-            yield warning((*here, "value"), "`value` has no effect beside `valueFrom`; keep one")
+        if value.value and value.value_from:
+            here = (*path, "helmValues", index, "value")
+            yield warning(here, "`value` has no effect beside `valueFrom`; keep one")

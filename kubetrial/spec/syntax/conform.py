@@ -14,6 +14,7 @@ from kubetrial.spec.syntax.scalars import WANTED, convert
 from kubetrial.spec.syntax.shapes import Shape, api_shape
 
 _MOST_NOTES = 200
+_SPINE = ("containers", "spec", "template")  # with one of these misspelt, all below it is lost
 _SHORT_REFERENCES = ("ConfigMapEnvSource", "LocalObjectReference", "Named", "SecretEnvSource")
 
 
@@ -152,6 +153,9 @@ class _Fitter:
         if shape.model or homes:
             problem = "is not a field here" + ("" if shape.model else ", and is left out")
             self._note(stray, f"`{key}` {problem}; {fix}", fatal=bool(shape.model))
+            del node.fields[key]
+        elif any(f"`{name}`" in fix and name not in node.fields for name in _SPINE):
+            self._note(stray, f"`{key}` is not a field here; {fix}", fatal=True)
             del node.fields[key]
         else:
             problem = (

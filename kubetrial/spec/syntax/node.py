@@ -17,6 +17,9 @@ from kubetrial.spec.base import Model
 
 MAX_DEPTH = 64
 MAX_NODES = 100_000
+MAX_REPEATED = 20_000
+MAX_CHARACTERS = 16 * 2**20
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
 
 Path = tuple[str | int, ...]
 
@@ -95,7 +98,7 @@ class Node:
             yield from node.walk()
 
     def copy(self, path: Path, allowance: "Allowance") -> "Node":
-        allowance.spend(path, self.line, len(self.text))
+        allowance.repeat(path, self.line, len(self.text))
         value = self.value
         if isinstance(value, dict):
             value = {key: node.copy((*path, key), allowance) for key, node in value.items()}
@@ -113,25 +116,29 @@ class Note(NamedTuple):
 
 
 class Allowance:
-    """Holds a growing tree to the limits. What aliases repeat counts as if written out."""
-
-    MAX_CHARACTERS = 16 * 2**20
+    """Holds a growing tree to the limits."""
 
     def __init__(self) -> None:
         self._nodes = 0
+        self._repeated = 0
         self._characters = 0
 
-    def spend(self, path: Path, line: int, characters: int = 0) -> None:
+    def spend(self, path: Path, line: int) -> None:
         self._nodes += 1
-        self._characters += characters
         if len(path) > MAX_DEPTH:
-            raise TreeError(f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it", line)
-        if self._nodes > MAX_NODES or self._characters > self.MAX_CHARACTERS:
-            raise TreeError(
-                f"past the limit of {MAX_NODES:,} values or {self.MAX_CHARACTERS >> 20} MiB of "
-                "text, with aliases expanded; leave out what the experiment does not need",
-                line,
-            )
+            raise TreeError(TOO_DEEP, line)
+        if self._nodes > MAX_NODES:
+            fix = "leave out what the experiment does not need"
+            raise TreeError(f"past the limit of {MAX_NODES:,} values; {fix}", line)
+
+    def repeat(self, path: Path, line: int, characters: int) -> None:
+        """Account for a value that an alias repeats."""
+        self.spend(path, line)
+        self._repeated += 1
+        self._characters += characters
+        if self._repeated > MAX_REPEATED or self._characters > MAX_CHARACTERS:
+            limit = f"{MAX_REPEATED:,} values or {MAX_CHARACTERS >> 20} MiB of text"
+            raise TreeError(f"aliases expand past the limit of {limit}; use fewer", line)
 
 
 def tree_of(data: Any) -> Node:
@@ -140,7 +147,7 @@ def tree_of(data: Any) -> Node:
 
 
 def _tree_of(data: Any, path: Path, allowance: Allowance) -> Node:
-    allowance.spend(path, 0, len(data) if isinstance(data, str) else 0)
+    allowance.spend(path, 0)
     if isinstance(data, Model):
         data = data.to_object()
     if isinstance(data, Mapping):

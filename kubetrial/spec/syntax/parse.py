@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from kubetrial.spec.syntax.node import Allowance, Node, Note, Path, TreeError
+from kubetrial.spec.syntax.node import TOO_DEEP, Allowance, Node, Note, Path, TreeError
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CORE_TAG = "tag:yaml.org,2002:"
@@ -26,9 +26,16 @@ _WORDS = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,21}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,19}|0x[\da-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})", re.A)
 _FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?", re.A)
-_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}", re.I)
+_SURROGATES = re.compile(r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})", re.I)
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _QUOTE_IT = "a value that starts with {{ is not text to YAML; put the whole template in quotes"
+_SLIPS = {
+    r"^\s*```": "remove the Markdown fences",
+    r"^\s*/[/*]": "start comments with #",
+    r"^ *\t": "indent with spaces, not tabs",
+    r"(^\s*|:)\xa0": "replace the no-break spaces with plain ones",
+    r"(:|^\s*-)\s+\{\{": _QUOTE_IT,
+}
 
 
 def parse(text: str) -> tuple[list[Node], list[Note]]:
@@ -37,7 +44,7 @@ def parse(text: str) -> tuple[list[Node], list[Note]]:
         line = text.count("\n", 0, found.start()) + 1
         raise TreeError(f"U+{ord(found[0]):04X} is a control character; remove it", line)
     if text.lstrip()[:1] in ("{", "["):  # JSON writes a character beyond U+FFFF as two escapes
-        text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
+        text = _SURROGATES.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
     builder = _Builder(text)
     try:
         return builder.documents(), builder.notes
@@ -154,17 +161,17 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> TreeError:
     unfinished = "end of stream" in problem or "simple key" in context or "indicator" in problem
     mark = error.context_mark if unfinished and error.context_mark else error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
-    line = lines[index]
-    if re.match(r" *\t", line):
-        fix = "indent with spaces, not tabs"
-    elif re.match(r"\s*\xa0", line) or ":\xa0" in line:
-        fix = "replace the no-break spaces with plain ones"
-    elif re.search(r"(:|^\s*-)\s+\{\{", line):
-        fix = _QUOTE_IT
-    elif "escape" in problem:
+    if "nesting depth" in problem:
+        return TreeError(TOO_DEEP, index + 1)
+    fix = _likely_fix(lines[index]) or _likely_fix(lines[max(index - 1, 0)])
+    if "escape" in problem:
         fix = "put text with backslashes in single quotes"
-    else:
+    elif not fix:
         fix = "check the indentation, quotes and brackets here"
         if error.context_mark and error.context_mark.line < index:
             fix += f" and from line {error.context_mark.line + 1}"
     return TreeError(f"not valid YAML: {f'{problem} {context}'.strip()}; {fix}", index + 1)
+
+
+def _likely_fix(line: str) -> str:
+    return next((fix for sign, fix in _SLIPS.items() if re.search(sign, line[:500])), "")
