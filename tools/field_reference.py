@@ -1,6 +1,5 @@
 """Rewrites the tables of docs/experiment-file.md from the models. A test holds the page to it."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,7 +54,7 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if field.default in (None, "", (), {}) or isinstance(field.default, Model):
         return ""
-    return f"`{json.dumps(field.default).strip(chr(34))}`"
+    return f"`{str(field.default).lower()}`"
 
 
 def _meaning(field: FieldInfo) -> str:

@@ -7,7 +7,8 @@ from kubetrial.errors import InputError
 from kubetrial.redaction import redact
 from kubetrial.spec.syntax import Node, Note, Path, dotted
 
-_MOST_SHOWN = 100
+_MOST_ERRORS = 100
+_ENOUGH = f"stopped after {_MOST_ERRORS} errors; correct these first"
 
 
 class Finding(NamedTuple):
@@ -29,7 +30,10 @@ class _Problem(NamedTuple):
 
 
 class Problems:
-    """Errors and warnings for one source. If `strict`, warnings count as errors."""
+    """Errors and warnings for one source. If `strict`, warnings count as errors.
+
+    The hundredth error raises `InputError` at once.
+    """
 
     def __init__(self, source: str, *, strict: bool = False) -> None:
         self.source = source
@@ -55,14 +59,15 @@ class Problems:
         self._found[_Problem(node.line, text, note.fatal or self._strict)] = None
         if note.fatal:
             self.faulty.append(node)
+        if len(self.faulty) >= _MOST_ERRORS:
+            raise InputError("\n".join([*self._texts(fatal=True), f"{self.source}: {_ENOUGH}"]))
 
     def conclude(self) -> tuple[str, ...]:
         """The warnings. Raises `InputError` if there are errors."""
-        problems = sorted(self._found, key=lambda problem: problem.line)
-        if errors := [problem.text for problem in problems if problem.fatal]:
-            if len(errors) > _MOST_SHOWN:
-                errors[_MOST_SHOWN:] = [
-                    f"{self.source}: and {len(errors) - _MOST_SHOWN} more errors"
-                ]
+        if errors := self._texts(fatal=True):
             raise InputError("\n".join(errors))
-        return tuple(problem.text for problem in problems)
+        return self._texts(fatal=False)
+
+    def _texts(self, *, fatal: bool) -> tuple[str, ...]:
+        problems = sorted(self._found, key=lambda problem: problem.line)
+        return tuple(problem.text for problem in problems if problem.fatal == fatal)

@@ -45,6 +45,7 @@ _CHANGING = (
 )
 _TAKE_ABSENT = {"all", "any", "coalesce", "d", "default", "dig", "empty", "hasKey", "index"}
 _WHOLE = {"add", "add1", "div", "max", "min", "mul", "sub"}
+_PRINTING = {"cat", "quote", "squote", "toString"}
 _MUTATING = {"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite", "set", "unset"}
 
 
@@ -121,6 +122,14 @@ def _whole_numbers_only(name: str, function: Function) -> Function:
     return call
 
 
+def _with_floats_in_full(function: Function) -> Function:
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return function(*(str(a) if isinstance(a, Real) else a for a in arguments))
+
+    return call
+
+
 def _on_a_copy(function: Function) -> Function:
     """Objects are not weighed, so a template must not be able to grow them."""
 
@@ -142,6 +151,7 @@ def functions() -> Mapping[str, Function]:
     """Every function, under its Go name."""
     table = {name: f for name, f in text_func_map().items() if name not in WITHHELD}
     table |= {name: _whole_numbers_only(name, table[name]) for name in _WHOLE}
+    table |= {name: _with_floats_in_full(table[name]) for name in _PRINTING}
     table |= {name: _on_a_copy(table[name]) for name in _MUTATING}
     table |= {name: _unit(size) for name, size in UNITS.items()}
     table |= {name: _pod_helper(name) for name in POD_HELPERS}

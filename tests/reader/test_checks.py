@@ -4,7 +4,16 @@ import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.reader import parse_assignments, read_experiment
-from tests.reader.support import JINJA, SHOP, document, only_error, only_warning, read, with_spec
+from tests.reader.support import (
+    JINJA,
+    SHOP,
+    document,
+    errors,
+    only_error,
+    only_warning,
+    read,
+    with_spec,
+)
 
 AB = "parameters: [{name: a, min: 1, max: 5}, {name: b, min: 3, max: 9}]\n"
 POD = "trial: {jobTemplate: {spec: {template: {spec: {%s}}}}}"
@@ -14,6 +23,8 @@ PATCH = "patches: [{targetRef: {kind: Deployment, name: w}, %s}]"
 
 ERRORS = {
     "parameters: []": "has no `parameters`",
+    "parameters: {a: {min: 1, max: 2}}": "`parameters` must be a list",
+    "trial: {jobTemplate: {metadata: {labels: {a: b c}}}}": "not a valid label",
     "parameters: [{name: a}]": "has no range",
     "parameters: [{name: a, min: 3}]": "has no `max`",
     "parameters: [{name: a, min: true, max: 3}]": "must be a number",
@@ -85,6 +96,7 @@ ERRORS = {
     TASK % "helmChart: c, helmValues: [{name: v, value: '{{ .Values.cpus }}'}]": "`cpu`?",
 }
 WARNINGS = {
+    "parameters: [{name: a, min: 0.0, max: 1.0}]": "taken as int; add `type: float`",
     "parameters: [{name: a, min: 1, max: 1}]": "nothing to search",
     "parallelism: 4": "`replicas` allows 1 at once",
     "replicas: 2": "only one namespace",
@@ -127,6 +139,17 @@ def test_warning(spec, expected):
 @pytest.mark.parametrize("spec", ACCEPTED)
 def test_accepted(spec):
     assert read_experiment(with_spec(spec)).warnings == ()
+
+
+def test_a_missing_min_is_expected_of_older_files_only():
+    parameters = [{"name": "a", "max": 2}]
+    assert read_experiment(document(parameters=parameters)).warnings == ()
+    assert "taken as 0" in only_warning(document(JINJA, parameters=parameters))
+
+
+def test_a_flood_of_errors_is_cut_short():
+    found = errors(document(metrics=[{"name": f"m{n}"} for n in range(500)]))
+    assert found[100:] == ["<dict>: stopped after 100 errors; correct these first"]
 
 
 @pytest.mark.parametrize(

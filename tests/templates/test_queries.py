@@ -30,6 +30,7 @@ TARGET = {
         ('index .Values "gc.mode"', "values['gc.mode']", "on"),
         ("gt .Values.cpu 1", "values.cpu > 1", "true"),
         ("mulf .Values.cpu 0.5", "values.cpu * 0.5", "250"),
+        ("quote .Values.ratio", "values.ratio | quote", '"0.00001"'),
         (".Trial.Name", "trial.name", "shop-007"),
         (".Trial.ObjectMeta.Namespace", "trial.metadata.namespace", "lab"),
         ("print .Name .Namespace", "name ~ namespace", "shop-007lab"),

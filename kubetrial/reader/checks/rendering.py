@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from kubetrial.objects import labels_of
+from kubetrial.objects import dig, labels_of
 from kubetrial.reader.checks.metrics import query_fault, url_fault
+from kubetrial.reader.checks.names import check_labels
 from kubetrial.reader.checks.trials import TRIAL
 from kubetrial.reader.resources import check_pod
 from kubetrial.spec import Assignments, Experiment, Metric, Patch
@@ -20,6 +22,7 @@ from kubetrial.templates.limits import exceeded
 from kubetrial.templates.rehearsal import Rehearsal, unknown_names
 
 _JOB = (*TRIAL, "jobTemplate")
+_POD = ("spec", "template")
 _MOST_CATEGORIES = 8
 MAX_SECONDS_A_FILE = 3
 
@@ -166,7 +169,12 @@ def _check_job(experiment: Experiment, rehearsal: Rehearsal, root: Node) -> Iter
         patches = [rehearsal.patch(patch)[0] for patch in experiment.spec.patches]
         yield Note(root.get("spec", "patches", patches.index(error.patch)), str(error), fatal=True)
         return
-    for path, message, fatal in check_pod(trial.job, ("spec", "template", "spec")):
+    template = experiment.trial.job_template
+    for path, message, fatal in chain(
+        check_labels(labels_of(template), ("metadata", "labels")),
+        check_labels(labels_of(dig(template, *_POD)), (*_POD, "metadata", "labels")),
+        check_pod(trial.job, (*_POD, "spec")),
+    ):
         yield Note(root.get(*_JOB, *path), message, fatal)
     selector = experiment.trial.selector
     if selector and not selector.matches(labels_of(trial.job)):

@@ -13,7 +13,7 @@ from kubetrial.spec.syntax.node import Node, Note, Path, dotted, suggestion
 from kubetrial.spec.syntax.scalars import WANTED, convert
 from kubetrial.spec.syntax.shapes import Shape, api_shape
 
-_MOST_NOTES = 200
+_MOST_STRAYS = 200
 _SPINE = ("containers", "spec", "template")  # with one of these misspelt, all below it is lost
 _SHORT_REFERENCES = ("ConfigMapEnvSource", "LocalObjectReference", "Named", "SecretEnvSource")
 
@@ -30,6 +30,7 @@ class _Fitter:
     def __init__(self, patch: bool) -> None:
         self.notes: list[Note] = []
         self._patch = patch
+        self._strays = 0
 
     def fit(self, node: Node, shape: Shape, levels: list[Level]) -> bool:
         """Whether the node is to be kept."""
@@ -87,11 +88,9 @@ class _Fitter:
 
     def _list(self, node: Node, shape: Shape, levels: list[Level]) -> bool:
         if not isinstance(node.value, list):
-            of_records = shape.item.form == "record"
             if node.value == {}:
                 return False
-            # Text could be one item or several run together, as in `args: -n 5`.
-            if node.is_scalar == of_records or re.search(r"[\s,]", node.text):
+            if not _is_one_item(node, shape.item):
                 return self._refuse(node, shape)
             self._note(node, f"{node.label} is taken as a list of one item; start it with `-`")
             node.value = [Node(node.value, node.line, (*node.path, 0), node.text)]
@@ -137,7 +136,8 @@ class _Fitter:
     def _stray(self, key: str, levels: list[Level]) -> None:
         node, shape = levels[-1]
         stray = node.fields[key]
-        if len(self.notes) >= _MOST_NOTES:  # searching is slow, and nobody would read the result
+        self._strays += 1
+        if self._strays > _MOST_STRAYS:  # searching is slow, and nobody would read the result
             self._note(stray, f"`{key}` is not a field here; remove it", fatal=True)
             del node.fields[key]
             return
@@ -189,6 +189,13 @@ class _Fitter:
             for text in texts:
                 if text.is_scalar and text.value is not None:
                     self._scalar(text, api_shape("string"), ours=False)
+
+
+def _is_one_item(node: Node, item: Shape) -> bool:
+    """Text may be several items run together, and a mapping may be items keyed by their names."""
+    if item.form == "record":
+        return bool(node.fields.keys() & item.fields.keys())
+    return node.is_scalar and not re.search(r"[\s,]", node.text)
 
 
 def _destination(home: Home, levels: list[Level]) -> Path:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from kubetrial.spec.base import Model
 
 MAX_DEPTH = 64
-MAX_NODES = 100_000
+MAX_NODES = 50_000
 MAX_REPEATED = 20_000
 MAX_CHARACTERS = 16 * 2**20
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
