@@ -1,1 +1,24 @@
 """Find the best settings for a Kubernetes workload by experiment."""
+
+from typing import TYPE_CHECKING
+
+from kubetrial.errors import InputError, KubetrialError
+
+if TYPE_CHECKING:
+    from kubetrial.reader import load_experiment
+    from kubetrial.spec import Experiment
+
+__all__ = ["Experiment", "InputError", "KubetrialError", "load_experiment"]
+
+
+def __getattr__(name: str) -> object:
+    """Load on first use: every command, and the server's process, imports this package."""
+    if name == "Experiment":
+        from kubetrial.spec import Experiment
+
+        return Experiment
+    if name == "load_experiment":
+        from kubetrial.reader import load_experiment
+
+        return load_experiment
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,9 @@ Every message here is written for the user and shown without a traceback. The sp
 from, and the second is retried and never shown to the search.
 """
 
+NO_ROOM = "ClusterFull"
+"""The reason of the one infrastructure fault that other settings may well avoid."""
+
 
 class KubetrialError(Exception):
     """The work failed. The command line exits with 1."""

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from kubetrial.errors import Stopped
+from kubetrial.errors import Stopped, TrialFailure
 
 
 class Stop:
@@ -29,6 +29,26 @@ class Stop:
     def sleep(self, seconds: float) -> None:
         self._event.wait(max(seconds, 0))
         self.check()
+
+
+class TrialClock(Stop):
+    """The run's switch as one trial sees it: waits also end when the trial's time is up."""
+
+    def __init__(self, run: Stop, seconds: float) -> None:
+        self._event = run._event
+        self._run = run
+        self._seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    def check(self) -> None:
+        self._run.check()
+        if time.monotonic() >= self._end:
+            raise TrialFailure(
+                "TrialTimeout", f"no result within the timeout of {self._seconds:g} s"
+            )
+
+    def sleep(self, seconds: float) -> None:
+        super().sleep(min(seconds, self._end - time.monotonic()))
 
 
 def backoff(stop: Stop, seconds: float, first: float = 0.2, longest: float = 5.0) -> Iterator[int]:

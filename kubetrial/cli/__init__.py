@@ -1,0 +1,59 @@
+"""The command line. Each command imports what it needs when it runs, so that all start quickly."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from kubetrial.cli import files, managing, results, running, serving
+from kubetrial.cli.output import say
+from kubetrial.errors import InputError, KubetrialError
+from kubetrial.redaction import redact
+
+app = App(
+    name="kubetrial",
+    help="Find the best settings for a Kubernetes workload by experiment.",
+    version=lambda: version("kubetrial"),
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+_GROUPS = {
+    "Run experiments": (running.demo, running.run, results.trials),
+    "Check files": (files.validate, files.render, files.schema, files.rbac),
+    "Manage": (
+        running.plan,
+        running.apply,
+        managing.status,
+        managing.pause,
+        running.resume,
+        managing.free,
+        managing.destroy,
+        managing.sweep,
+        serving.serve,
+    ),
+}
+for _title, _commands in _GROUPS.items():
+    for _order, _command in enumerate(_commands):
+        app.command(_command, group=_title, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 1 the work failed, 2 bad input, 130 interrupted."""
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    logging.getLogger("kubetrial").addHandler(logging.NullHandler())
+    try:
+        app(arguments, exit_on_error=False)
+    except CycloptsError:
+        return 2
+    except KubetrialError as error:
+        say(f"error: {redact(str(error))}", "red")
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

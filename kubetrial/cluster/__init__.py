@@ -1,0 +1,1 @@
+"""Everything that talks to Kubernetes. Import the modules themselves: the client loads slowly."""

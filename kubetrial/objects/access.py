@@ -23,6 +23,9 @@ class Ref(NamedTuple):
     def named(self, name: str) -> Self:
         return self._replace(name=name)
 
+    def to_object(self) -> dict[str, str]:
+        return dict(zip(("apiVersion", "kind", "namespace", "name"), self, strict=True))
+
     def __str__(self) -> str:
         return f"{self.kind} {'/'.join(part for part in (self.namespace, self.name) if part)}"
 

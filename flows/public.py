@@ -1,0 +1,133 @@
+"""The kind of flow that users call.
+
+Calling one needs no Prefect server to be set up, raises our own errors rather than Prefect's, and
+works from sync and async code. Prefect stores a flow's parameters, so a subclass first turns what
+it was given into references. A served or scheduled run enters the flow's body directly.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, Self
+
+from prefect import Flow
+from prefect.client.schemas import State
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.states import Cancelled, Failed
+from prefect.utilities.callables import get_call_parameters
+
+from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.redaction import redact
+from kubetrial.server import embedded_server
+from kubetrial.waiting import Stop
+
+_outcomes: ContextVar[list[Any]] = ContextVar("outcomes")
+
+
+@contextmanager
+def prefect_api(stop: Stop) -> Iterator[None]:
+    """Use the configured API, or for this block only, the embedded server."""
+    if (server := embedded_server()) is None:
+        yield
+        return
+    server.wait(stop)
+    with temporary_settings({PREFECT_API_URL: f"{server.url}/api"}):
+        yield
+
+
+def result_of(state: State[Any]) -> Any:
+    """What a task returned, or the error that it reported."""
+    return state.result(_sync=True)  # type: ignore[call-overload]
+
+
+def conclude(work: Callable[[], Any], failure: Callable[[Any], str | None] = lambda _: None) -> Any:
+    """Run a flow's body, and hand its outcome both to Prefect and straight to our caller.
+
+    The caller thus has it even if Prefect's server is gone by then. `failure` gives the message
+    for a result that should show as failed in Prefect, and yet be returned.
+    """
+    try:
+        outcome = work()
+    except KubetrialError as error:
+        outcome = error
+    _outcomes.get([]).append(outcome)
+    if isinstance(outcome, Stopped):
+        return Cancelled(message=str(outcome))
+    message = str(outcome) if isinstance(outcome, KubetrialError) else failure(outcome)
+    return outcome if message is None else Failed(message=redact(message))
+
+
+class PublicFlow(Flow[..., Any]):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the flow. Called from within an `async def`, this returns an awaitable."""
+        caller = inspect.currentframe()
+        if caller and caller.f_back and caller.f_back.f_code.co_flags & inspect.CO_COROUTINE:
+            return self.aio(*args, **kwargs)
+        return self._call(Stop(), *args, **kwargs)
+
+    async def aio(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the flow in a thread. Cancelling this stops the flow, and waits for its clean-up."""
+        stop = Stop()
+        running = asyncio.ensure_future(asyncio.to_thread(self._call, stop, *args, **kwargs))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            stop.set("the run was cancelled")
+            with suppress(KubetrialError):
+                await running
+            raise
+
+    def with_options(self, **options: Any) -> Self:
+        """Prefect's own method would return a plain flow."""
+        changed = super().with_options(**options)
+        changed.__class__ = type(self)
+        assert isinstance(changed, type(self))
+        return changed
+
+    @contextmanager
+    def _prepared(self, parameters: dict[str, Any], stop: Stop) -> Iterator[dict[str, Any]]:
+        """The parameters as Prefect may store them."""
+        yield parameters
+
+    def _call(
+        self,
+        stop: Stop,
+        *args: Any,
+        return_state: bool = False,
+        wait_for: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        with self._prepared(get_call_parameters(self.fn, args, kwargs), stop) as parameters:
+            return self._launch(parameters, stop, return_state=return_state, wait_for=wait_for)
+
+    def _launch(
+        self,
+        parameters: dict[str, Any],
+        stop: Stop,
+        *,
+        return_state: bool = False,
+        wait_for: Any = None,
+    ) -> Any:
+        outcomes: list[Any] = []
+        token = _outcomes.set(outcomes)
+        try:
+            with prefect_api(stop):
+                state: Any = super().__call__(**parameters, return_state=True, wait_for=wait_for)
+        except KubetrialError:
+            raise
+        except Exception as error:
+            if return_state or not outcomes:
+                raise KubetrialError(
+                    f"Prefect could not run the flow: {error}; check PREFECT_API_URL"
+                ) from error
+        finally:
+            _outcomes.reset(token)
+        if return_state:
+            return state
+        if not outcomes:
+            return result_of(state)
+        if isinstance(outcomes[-1], KubetrialError):
+            raise outcomes[-1]
+        return outcomes[-1]

@@ -1,0 +1,98 @@
+"""Commands that read a file and change nothing."""
+
+import sys
+from json import dumps, loads
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from kubetrial.cli.options import Context, File, Json, Namespace, Strict
+from kubetrial.cli.output import plain, print_json, warn
+from kubetrial.errors import InputError
+
+if TYPE_CHECKING:
+    from kubetrial.objects import Object
+    from kubetrial.spec import Experiment
+
+
+def read(file: str, strict: bool) -> "Experiment":
+    from pathlib import Path
+
+    from kubetrial.reader import read_experiment
+
+    reading = read_experiment(file if file == "-" else Path(file), strict=strict)
+    for warning in reading.warnings:
+        warn(warning)
+    return reading.experiment
+
+
+def validate(file: File, /, *more: File, strict: Strict = False) -> None:
+    """Check files, with no cluster."""
+    from kubetrial.reader import validate_file
+
+    errors = []
+    for path in (file, *more):
+        try:
+            validation = validate_file(path, strict=strict)
+        except InputError as error:
+            errors.append(str(error))
+        else:
+            for warning in validation.warnings:
+                warn(warning)
+            print(plain(f"{path}: valid: {validation.summary}"))
+    if errors:
+        raise InputError("\n".join(errors))
+
+
+def render(
+    file: File,
+    /,
+    *,
+    settings: Annotated[
+        list[str] | None,
+        Parameter(name="--set", help="NAME=VALUE. Others take their baseline, else their lowest."),
+    ] = None,
+    namespace: Namespace = None,
+    json: Json = False,
+    strict: Strict = False,
+) -> None:
+    """Show one trial's patches and Job, with no cluster."""
+    from kubetrial.control.rendering import rendered
+    from kubetrial.reader import parse_assignments
+
+    experiment = read(file, strict)
+    trial = rendered(experiment, parse_assignments(experiment, settings or ()), namespace)
+    (print_json if json else _print_yaml)(trial)
+
+
+def schema() -> None:
+    """Print the JSON Schema of experiment files, for editors."""
+    from kubetrial.reader import json_schema
+
+    print_json(json_schema())
+
+
+def rbac(
+    file: File,
+    /,
+    *,
+    namespace: Namespace = None,
+    context: Context = None,
+    service_account: Annotated[
+        str | None, Parameter(help="Bind them to this NAME or NAMESPACE:NAME (default kubetrial).")
+    ] = None,
+    user: Annotated[str | None, Parameter(help="Bind them to this user instead.")] = None,
+) -> None:
+    """Print the roles that an experiment needs, and their bindings."""
+    from kubetrial.control import verbs
+    from kubetrial.control.request import Request
+
+    request = Request(read(file, strict=False), namespace=namespace, context=context)
+    _print_yaml(*verbs.roles(request, service_account=service_account, user=user))
+
+
+def _print_yaml(*documents: "Object") -> None:
+    import yaml  # which quotes `on` and `off`, as Kubernetes needs
+
+    copies = (loads(dumps(document)) for document in documents)  # or it writes anchors
+    yaml.safe_dump_all(copies, sys.stdout, sort_keys=False)

@@ -1,0 +1,44 @@
+"""Arguments that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+File = Annotated[
+    str, Parameter(allow_leading_hyphen=True, help="The file, or - for standard input.")
+]
+Name = Annotated[str, Parameter(help="The name in its file.")]
+Strict = Annotated[bool, Parameter(help="Treat what could be repaired in the file as an error.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Namespace = Annotated[
+    str | None, Parameter(name=("--namespace", "-n"), help="The namespace, as for kubectl.")
+]
+Context = Annotated[str | None, Parameter(help="The kubeconfig context, as for kubectl.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    namespace: Namespace = None
+    context: Context = None
+    local: Annotated[bool, Parameter(help="On this machine, as processes, with no cluster.")] = (
+        False
+    )
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class How:
+    budget: Annotated[int | None, Parameter(help="How many trials, in place of the file's.")] = None
+    seed: Annotated[int | None, Parameter(help="The search's seed (default 0).")] = None
+    confirm: Annotated[
+        int, Parameter(help="Runs of the winner and of the baseline after the search (default 3).")
+    ] = 3
+    new: Annotated[bool, Parameter(help="Start afresh, keeping the earlier results.")] = False
+    allow_cluster_roles: Annotated[
+        bool, Parameter(help="Agree to creating ClusterRoles and ClusterRoleBindings.")
+    ] = False
+
+
+ANYWHERE, AS_USUAL = Where(), How()

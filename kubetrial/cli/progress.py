@@ -1,0 +1,88 @@
+"""A run's progress on standard error: a line for each result and, on a terminal, a live footer."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from textwrap import indent
+
+from rich.live import Live
+from rich.text import Text
+
+from kubetrial.cli.output import console, plain, say, warn
+from kubetrial.control import events
+from kubetrial.report import describe, summarize
+from kubetrial.store import TrialRecord
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: dict[int, TrialRecord] = {}
+        self._waiting: dict[int, str] = {}
+        self._standing: events.Progressed | None = None
+        self._as_of = 0.0
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not sys.stderr.isatty():
+            yield
+            return
+        with Live(
+            console=console(), get_renderable=self._footer, transient=True, refresh_per_second=2
+        ):
+            yield
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Planned(plan):
+                say(f"Running on {plan.where}" + "".join(f"\n  {a}" for a in plan.actions))
+                for warning in plan.warnings:
+                    warn(warning)
+            case events.Warned(message):
+                warn(message)
+            case events.PhaseChanged("Pausing" | "Paused" | "Restoring" as phase, message):
+                say(f"{phase}{message and ': '}{message}")
+            case events.TrialChanged(trial):
+                self._trial_changed(trial)
+            case events.TrialWaiting(number, what):
+                self._waiting[number] = what
+            case events.Progressed():
+                self._standing, self._as_of = event, time.monotonic()
+                if event.done and not sys.stderr.isatty():
+                    say(f"  {self._headline()}")
+
+    def _trial_changed(self, trial: TrialRecord) -> None:
+        with self._lock:
+            before = self._running.pop(trial.number, None)
+            self._waiting.pop(trial.number, None)
+            if trial.finished_at is None and trial.phase != "Interrupted":
+                self._running[trial.number] = trial
+        if before and before.phase != trial.phase and (trial.decided or trial.reason):
+            say(summarize(trial), "yellow" if trial.reason else None)
+            if trial.logs:
+                say(indent("\n".join(trial.logs.splitlines()[-5:]), "  | "), "dim")
+
+    def _headline(self) -> str:
+        if (standing := self._standing) is None:
+            return "starting"
+        parts = [f"{standing.done} of {standing.total} done", f"{len(self._running)} running"]
+        if standing.best:
+            parts.append(
+                f"best so far trial {standing.best.number} ({describe(standing.best.measured)})"
+            )
+        if standing.seconds_left:
+            left = max(round(standing.seconds_left - (time.monotonic() - self._as_of)), 0)
+            parts.append(f"about {f'{left} s' if left < 120 else f'{left // 60} min'} left")
+        return ", ".join(parts)
+
+    def _footer(self) -> Text:
+        with self._lock:
+            lines = [
+                f"  trial {number} in {trial.namespace}: {self._waiting.get(number, trial.phase)}"
+                for number, trial in sorted(self._running.items())
+            ]
+        return Text(
+            plain("\n".join((self._headline(), *lines))), "cyan", no_wrap=True, overflow="ellipsis"
+        )

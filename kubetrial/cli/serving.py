@@ -1,0 +1,21 @@
+"""Serving the flows to Prefect's UI and schedules."""
+
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from kubetrial.cli.output import say
+
+
+def serve(
+    *,
+    port: Annotated[
+        int | None,
+        Parameter(help="For the embedded server.", validator=validators.Number(gt=0, lt=65536)),
+    ] = None,
+    local: Annotated[bool, Parameter(help="Let runs execute commands on this machine.")] = False,
+) -> None:
+    """Serve the flows, so that they can be started from Prefect's UI and on schedules."""
+    from kubetrial.deployments import serve
+
+    serve(port=port, allow_local=local, announce=say)

@@ -1,0 +1,172 @@
+"""Helm 3 and 4, through the `helm` program.
+
+Charts are installed as real releases, so hooks and lookups work, and labelled as ours. Helm is not
+asked to wait: we watch the pods ourselves, and so learn of a crash in seconds.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from kubetrial.cluster.kubeconfig import Kubeconfig
+from kubetrial.cluster.marks import OWNER
+from kubetrial.errors import InputError, KubetrialError
+from kubetrial.objects import Object
+from kubetrial.site import tail
+from kubetrial.spec import SetupTask
+from kubetrial.templates import HelmSetting
+from kubetrial.waiting import Stop, backoff
+
+_ARCHIVES = {name: f"https://charts.helm.sh/{name}" for name in ("stable", "incubator")}
+_STATES = ("--deployed", "--failed", "--pending", "--superseded", "--uninstalled", "--uninstalling")
+_PATIENCE = 300
+
+
+class HelmError(KubetrialError):
+    """Helm reported an error."""
+
+
+@dataclass(frozen=True)
+class Release:
+    resources: list[Object]
+    hooks: list[Object]
+
+
+@dataclass(frozen=True)
+class Values:
+    files: Sequence[str]
+    """The text of each file of values."""
+    settings: Sequence[HelmSetting]
+
+
+def chart_source(task: SetupTask) -> list[str]:
+    """The arguments that name a chart that is not a local path."""
+    chart, repository = task.helm_chart, task.helm_repository
+    prefix, _, rest = chart.partition("/")
+    if repository.startswith("oci://"):
+        chart, repository = f"{repository.rstrip('/')}/{chart}", ""
+    elif prefix in _ARCHIVES or (repository and rest and "://" not in chart):
+        chart, repository = rest, repository or _ARCHIVES[prefix]
+    options = {"--repo": repository, "--version": task.helm_chart_version}
+    return [*(f"{flag}={value}" for flag, value in options.items() if value), "--", chart]
+
+
+@dataclass(frozen=True)
+class Helm:
+    kubeconfig: Kubeconfig
+    stop: Stop
+
+    def fetch(self, task: SetupTask, directory: str, cache: Path) -> Path:
+        """A chart on disk, downloaded once for all trials."""
+        local = Path(directory, task.helm_chart).expanduser()
+        if not task.helm_repository and (local.is_file() or (local / "Chart.yaml").is_file()):
+            return local
+        if task.helm_chart.startswith((".", "/", "~")):
+            raise InputError(f"setup task {task.name}: there is no chart at {local}")
+        folder = Path(tempfile.mkdtemp(dir=cache))
+        try:
+            self._run("pull", f"--destination={folder}", *chart_source(task))
+        except HelmError as error:
+            raise InputError(
+                f"setup task {task.name}: cannot fetch chart {task.helm_chart}: {error}"
+            ) from error
+        return next(folder.glob("*.tgz"))
+
+    def exists(self, name: str, namespace: str, owner: str | None = None) -> bool:
+        """Whether there is such a release in any state, and if `owner` is given, one of theirs."""
+        selector = [f"--selector={OWNER}={owner}"] if owner else []
+        listed = self._run("list", "-n", namespace, "--short", "--max=0", *_STATES, *selector)
+        return name in listed.split()
+
+    def template(self, name: str, namespace: str, chart: Path, values: Values) -> list[Object]:
+        arguments = ("template", "-n", namespace, "--include-crds", "--dry-run=server")
+        return documents(self._run_with(values, *arguments, "--", name, str(chart)))
+
+    def install(
+        self, name: str, namespace: str, chart: Path, values: Values, owner: str, *, upgrade: bool
+    ) -> Release:
+        command = ["install"]
+        if upgrade:
+            command = ["upgrade", "--reset-values"]
+            if not self._run("version", "--short").startswith("v3"):
+                command.append("--force-conflicts")  # over fields that our own patches changed
+        options = ("-n", namespace, f"--labels={OWNER}={owner}", "--output=json")
+        return _release(self._run_with(values, *command, *options, "--", name, str(chart)))
+
+    def status(self, name: str, namespace: str) -> Release:
+        return _release(self._run("status", "-n", namespace, "--output=json", "--", name))
+
+    def uninstall(self, name: str, namespace: str) -> None:
+        arguments = ("uninstall", "-n", namespace, "--ignore-not-found")
+        try:
+            self._run(*arguments, "--timeout=60s", "--", name)
+        except HelmError:
+            self._run(*arguments, "--no-hooks", "--", name)  # a broken hook must not keep it alive
+
+    def _run_with(self, values: Values, command: str, *arguments: str) -> str:
+        with tempfile.TemporaryDirectory(prefix="kubetrial-") as folder:
+            options = []
+            for index, text in enumerate(values.files):
+                Path(folder, f"{index}.yaml").write_text(text)
+                options.append(f"--values={folder}/{index}.yaml")
+            return self._run(command, *options, *map(_option, values.settings), *arguments)
+
+    def _run(self, *arguments: str) -> str:
+        if not (program := shutil.which("helm")):
+            raise InputError("this experiment installs a chart, so put `helm` (3.13+) on PATH")
+        environment = dict(os.environ)
+        if not self.kubeconfig.in_cluster:
+            paths = (Path(p).expanduser() for p in self.kubeconfig.paths.split(os.pathsep) if p)
+            environment["KUBECONFIG"] = os.pathsep.join(map(str, paths))
+            environment["HELM_KUBECONTEXT"] = self.kubeconfig.context
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            process = subprocess.Popen(
+                [program, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                env=environment,
+                start_new_session=True,  # Ctrl-C is ours to handle
+            )
+            try:
+                for _ in backoff(self.stop, _PATIENCE, first=0.02, longest=0.05):
+                    if process.poll() is not None:
+                        break
+            finally:
+                process.kill()
+                process.wait()
+            output.seek(0)
+            errors.seek(0)
+            if process.returncode:
+                said = tail(errors.read()).strip().removeprefix("Error: ")
+                raise HelmError(said or f"helm {arguments[0]} did not end in {_PATIENCE} s")
+            return output.read()
+
+
+def documents(text: str) -> list[Object]:
+    """The objects in a stream of manifests, with lists opened."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.allow_duplicate_keys = True
+    found = [item for item in yaml.load_all(text) if isinstance(item, dict) and "kind" in item]
+    return [obj for item in found for obj in (item["items"] if item["kind"] == "List" else [item])]
+
+
+def _option(setting: HelmSetting) -> str:
+    """A comma in a value is text, except in Helm's own `{a,b}` lists or when already escaped."""
+    value = setting.value
+    if not (value.startswith("{") and value.endswith("}")):
+        value = value.replace("\\,", ",").replace(",", "\\,")
+    return f"{'--set-string' if setting.force_string else '--set'}={setting.name}={value}"
+
+
+def _release(output: str) -> Release:
+    release = json.loads(output[output.index("{") :])
+    hooks = [obj for hook in release.get("hooks") or () for obj in documents(hook["manifest"])]
+    return Release(documents(release.get("manifest", "")), hooks)

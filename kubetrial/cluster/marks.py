@@ -1,0 +1,31 @@
+"""The labels and annotations by which we know our own work."""
+
+from kubetrial.objects import Object, annotations_of, dig, labels_of
+
+OWNER = "kubetrial.dev/owner"
+"""A label on everything that we create. Nothing without it is ever deleted."""
+
+ATTEMPT = "kubetrial.dev/attempt"
+"""An annotation on Jobs and pod templates. It forces fresh pods, and tells them from old ones."""
+
+UNDO = "kubetrial.dev/undo"
+"""An annotation on patched objects, with their owner and original fields."""
+
+
+def is_owned(obj: Object, owner: str) -> bool:
+    return labels_of(obj).get(OWNER) == owner
+
+
+def attempt_of(obj: Object) -> str | None:
+    return annotations_of(obj).get(ATTEMPT)
+
+
+def template_attempt(obj: Object) -> str | None:
+    """The attempt on the pod template of a workload, a ReplicaSet or a ControllerRevision."""
+    return attempt_of(dig(obj.get("data", obj), "spec", "template", default={}))
+
+
+def with_metadata(obj: Object, field: str, values: dict[str, str]) -> Object:
+    """A copy with more `labels` or `annotations`."""
+    metadata = obj.get("metadata") or {}
+    return obj | {"metadata": metadata | {field: (metadata.get(field) or {}) | values}}

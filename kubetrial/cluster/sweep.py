@@ -1,0 +1,69 @@
+"""Cleaning up after runs that died, from their Leases alone. Live runs are left in peace."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from kubetrial.cluster.api import Api
+from kubetrial.cluster.helm import Helm
+from kubetrial.cluster.kubeconfig import Kubeconfig
+from kubetrial.cluster.lease import RENEW_EVERY, Lease, NamespaceBusy, lease_in
+from kubetrial.cluster.undo import Undo
+from kubetrial.cluster.view import View
+from kubetrial.cluster.watch import Watches
+from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.site import Action, side_by_side, undo_action
+from kubetrial.waiting import Stop
+
+
+def sweep(
+    kubeconfig: Kubeconfig, namespace: str | None, warn: Callable[[str], None]
+) -> list[Action]:
+    """Undo what dead runs left in one namespace, or in all. Returns what was undone."""
+    api = Api.connect(kubeconfig).but(patience=10)
+    query = {"fieldSelector": f"metadata.name={lease_in('').name}"}
+    leases = [
+        item for page in api.pages(lease_in(namespace or ""), query) for item in page["items"]
+    ]
+    watches = Watches(api)
+    try:
+        swept = side_by_side(
+            lambda lease: _sweep_one(api, watches, lease["metadata"]["namespace"], warn), leases
+        )
+    finally:
+        watches.close()
+    return list(dict.fromkeys(action for actions in swept for action in actions))
+
+
+def _sweep_one(
+    api: Api, watches: Watches, namespace: str, warn: Callable[[str], None]
+) -> list[Action]:
+    lease = Lease(api, namespace, uuid.uuid4().hex, 1, "a sweep")
+    try:
+        lease.take(warn)
+    except NamespaceBusy:
+        return []
+
+    def guard(_: str) -> None:
+        lease.confirm(api)
+        if lease.lost:
+            raise Stopped(f"another run has taken namespace {namespace} from this sweep")
+
+    over, left = Stop(), list(lease.inherited)
+    threading.Thread(target=_keep, args=(lease, api, over), daemon=True).start()
+    undo = Undo(View(api.but(guard=guard), watches), Helm(api.transport.kubeconfig, Stop()), warn)
+    try:
+        undo.replay(lease.inherited, left.remove)
+    finally:
+        over.set()
+        lease.renew(api, left)
+        lease.release(api, clean=not left)
+    return [undo_action(entry) for entry in lease.inherited]
+
+
+def _keep(lease: Lease, api: Api, over: Stop) -> None:
+    while not over.is_set():
+        with suppress(KubetrialError):
+            over.sleep(RENEW_EVERY)
+            lease.renew(api)

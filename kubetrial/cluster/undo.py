@@ -1,0 +1,215 @@
+"""Replaying journal entries: the one path by which teardown, restore, resume and sweep clean up.
+
+Every step looks before it acts, so an entry can be replayed twice, or for a change that was never
+made. One that fails does not hold up the others.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from kubetrial.cluster import pods, workloads
+from kubetrial.cluster.api import UnknownKind
+from kubetrial.cluster.helm import Helm
+from kubetrial.cluster.jobs import JobRun
+from kubetrial.cluster.maker import placed
+from kubetrial.cluster.marks import UNDO, is_owned, template_attempt
+from kubetrial.cluster.patcher import Patcher
+from kubetrial.cluster.rollout import Rollout
+from kubetrial.cluster.setup_inputs import FAILURE_REASON
+from kubetrial.cluster.view import View
+from kubetrial.cluster.watch import Waiting
+from kubetrial.errors import Fault, KubetrialError, Stopped
+from kubetrial.objects import Object, Ref, annotations_of, dig, parse_time
+from kubetrial.site import side_by_side
+from kubetrial.store import Entry
+from kubetrial.waiting import backoff
+
+_CLAIM = "PersistentVolumeClaim"
+_PATIENCE = 120
+_TEARDOWN_PATIENCE = 300
+
+
+@dataclass(frozen=True)
+class Undo:
+    view: View
+    helm: Helm
+    warn: Callable[[str], None]
+
+    def replay(
+        self, entries: list[Entry], done: Callable[[Entry], None], failure: str = ""
+    ) -> None:
+        """Undo the entries, patches first, and raise at the end if any could not be undone."""
+        problems: dict[str, str] = {}
+
+        def attempt(step: Callable[[Entry], None], entry: Entry, last: bool) -> None:
+            try:
+                with suppress(UnknownKind):  # its objects went with its definition
+                    step(entry)
+            except Stopped:
+                raise
+            except KubetrialError as error:
+                problems[entry.key] = f"{entry.ref}: {error}"
+            else:
+                if last:
+                    done(entry)
+
+        def stage(step: Callable[[Entry], None], chosen: list[Entry], last: bool = True) -> None:
+            pending = [entry for entry in chosen if entry.key not in problems]
+            side_by_side(lambda entry: attempt(step, entry, last), pending)
+
+        groups: dict[str, list[Entry]] = {}
+        for entry in entries:
+            groups.setdefault(_group(entry), []).append(entry)
+        stage(self._revert, groups.get("patch", []), last=False)
+        stage(self._delete, groups.get("load", []))
+        stage(lambda entry: self._tear_down(entry, failure), groups.get("setup", []))
+        stage(self._delete, groups.get("document", []))
+        stage(self._settle, groups.get("patch", []))
+        stage(self._delete, groups.get("namespace", []))
+        if problems:
+            raise KubetrialError("could not clean up " + "; ".join(problems.values()))
+
+    def remove(self, obj: Object) -> None:
+        """Delete an object and wait until it, and all that it owns, has gone."""
+        api, ref = self.view.api, Ref.of(obj)
+        if ref.kind == "Job":
+            api.delete(obj)
+            return self._stop_pods(obj)
+        has_pods = ref.kind in (*workloads.KINDS, "ReplicaSet", "CronJob")
+        api.delete(obj, propagationPolicy="Foreground" if has_pods else "Background")
+        self._await_gone(obj)
+        if ref.kind == "StatefulSet":
+            side_by_side(self.remove, self._claims([obj], ref.namespace, pods.created(obj)))
+        return None
+
+    def _stop_pods(self, job: Object) -> None:
+        """End a Job's pods without their grace period: a sidecar or a load would spoil the next."""
+        deleted = set()
+
+        def remaining() -> Waiting | None:
+            left = self.view.pods_of(job)
+            for pod in left:
+                if pod["metadata"]["uid"] not in deleted:
+                    deleted.add(pod["metadata"]["uid"])
+                    self.view.api.delete(pod, gracePeriodSeconds=1)
+            return Waiting(f"the pods of {Ref.of(job)} to go") if left else None
+
+        self.view.wait(remaining, _PATIENCE, "TeardownFailed")
+
+    def _revert(self, entry: Entry) -> None:
+        Patcher(self.view.api, entry.owner, self.warn).revert(entry)
+
+    def _settle(self, entry: Entry) -> None:
+        """See the original pods back, and clear the trials out of the workload's history."""
+        obj = self.view.api.get(entry.ref) if workloads.is_workload(entry.ref) else None
+        if obj is None or pods.is_leaving(obj) or UNDO in annotations_of(obj):
+            return
+        generation = obj["metadata"]["generation"]
+        rollout = Rollout(self.view, entry.ref, generation, template_attempt(obj))
+
+        def remaining() -> Waiting | None:
+            rollout.raise_if_crashing(excuse=False)
+            return rollout.remaining()
+
+        try:
+            self.view.wait(remaining, _PATIENCE, "NotReady")
+        except Fault as fault:
+            self.warn(f"{entry.ref} has its own settings back, but is not ready: {fault.message}")
+        rollout.prune_history()
+
+    def _delete(self, entry: Entry) -> None:
+        obj = self.view.api.get(entry.ref)
+        if obj and is_owned(obj, entry.owner):
+            self.remove(obj)
+
+    def _tear_down(self, entry: Entry, failure: str) -> None:
+        if entry.kind == "release":
+            self._uninstall(entry)
+        elif entry.kind == "teardown":
+            self._run_teardown_job(entry, failure)
+        else:
+            self._delete(entry)
+
+    def _run_teardown_job(self, entry: Entry, failure: str) -> None:
+        job = self.view.api.get(entry.ref)
+        if job is None or not is_owned(job, entry.owner):
+            return
+        if job["spec"].get("suspend"):
+            template = {"metadata": {"annotations": {FAILURE_REASON: failure}}}
+            self.view.api.merge(entry.ref, {"spec": {"suspend": False, "template": template}})
+        names = [c["name"] for c in job["spec"]["template"]["spec"]["containers"]]
+        try:
+            run = JobRun(self.view, job, _PATIENCE, names)
+            self.view.wait(run.remaining, _TEARDOWN_PATIENCE, "SetupJobFailed")
+        except Fault as fault:
+            self.remove(job)
+            said = f"; its last output:\n{fault.logs}" if fault.logs else ""
+            raise KubetrialError(f"{fault.message}{said}") from fault
+        self.remove(job)
+
+    def _uninstall(self, entry: Entry) -> None:
+        api, name, namespace = self.view.api, entry.ref.name, entry.ref.namespace
+        if not self.helm.exists(name, namespace, entry.owner):
+            return
+        release, since = self.helm.status(name, namespace), parse_time(entry.data["since"])
+        resources = [placed(api, obj, namespace) for obj in release.resources]
+        # Helm leaves its hooks and its StatefulSets' claims. They go first, while the release is
+        # still there to name them, and once more afterwards in case any came back.
+        hooks = [placed(api, obj, namespace) for obj in release.hooks]
+        for claim in self._claims(resources, namespace, since):
+            api.delete(claim)
+        theirs = [obj for obj in (api.get(Ref.of(r)) for r in resources if _has_pods(r)) if obj]
+        api.guard(namespace)
+        self.helm.uninstall(name, namespace)
+        leftovers = [api.get(Ref.of(hook)) for hook in hooks]
+        leftovers += self._claims(resources, namespace, since)
+        side_by_side(self.remove, [obj for obj in leftovers if obj and pods.created(obj) >= since])
+
+        def remaining() -> Waiting | None:
+            left = any(self.view.pods_of(obj) for obj in theirs)
+            return Waiting(f"the pods of release {name} to go") if left else None
+
+        self.view.wait(remaining, _PATIENCE, "TeardownFailed")
+
+    def _claims(self, resources: list[Object], namespace: str, since: datetime) -> list[Object]:
+        """The volume claims that came with these objects, as opposed to those they found there."""
+        names = [re.escape(o["metadata"]["name"]) for o in resources if o["kind"] == _CLAIM]
+        names += [
+            re.escape(f"{template['metadata']['name']}-{obj['metadata']['name']}") + r"-\d+"
+            for obj in resources
+            if obj["kind"] == "StatefulSet"
+            for template in dig(obj, "spec", "volumeClaimTemplates", default=())
+        ]
+        return [
+            claim
+            for claim in (self.view.api.find(Ref("v1", _CLAIM, namespace)) if names else ())
+            if re.fullmatch("|".join(names), claim["metadata"]["name"])
+            and pods.created(claim) >= since
+        ]
+
+    def _await_gone(self, obj: Object) -> None:
+        """By polling: watching would take the right to list every kind that we might create."""
+        ref = Ref.of(obj)
+        for _ in backoff(self.view.api.stop, _PATIENCE, first=0.05, longest=0.5):
+            if dig(self.view.api.get(ref), "metadata", "uid") != obj["metadata"]["uid"]:
+                return
+        raise KubetrialError(
+            f"{ref} is still being deleted after {_PATIENCE} s; see its finalizers"
+        )
+
+
+def _has_pods(obj: Object) -> bool:
+    return obj["kind"] in (*workloads.KINDS, "Job")
+
+
+def _group(entry: Entry) -> str:
+    if entry.kind == "patch":
+        return "patch"
+    if entry.ref.kind == "Namespace":
+        return "namespace"
+    if entry.trial is None:
+        return "document"
+    return "load" if (entry.kind, entry.ref.kind) == ("object", "Job") else "setup"

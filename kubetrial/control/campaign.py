@@ -1,0 +1,129 @@
+"""Which trial comes next, and when to stop. It is rebuilt from the stored trials at any time."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from kubetrial import search
+from kubetrial.control.events import Progressed
+from kubetrial.report import observation_of
+from kubetrial.search import Ending, Observation, Recommendation, SearchExhausted
+from kubetrial.spec import Assignments
+from kubetrial.store import ExperimentRecord, Role, TrialRecord
+
+
+class Campaign:
+    def __init__(
+        self,
+        record: ExperimentRecord,
+        trials: Sequence[TrialRecord],
+        earlier: Sequence[Observation],
+    ) -> None:
+        self._experiment, self._settings = record.definition, record.settings
+        self._trials = {trial.number: trial for trial in trials}
+        self._fresh: list[Observation] = []
+        self._confirmation: search.Confirmation | None = None
+        self._optimizer = search.Optimizer(self._experiment, self._settings.seed)
+        if earlier:
+            self._optimizer.warm_start(earlier)
+        for trial in trials:
+            if trial.counts:
+                self._tell(trial)
+            elif not trial.decided:
+                self._optimizer.running(trial.assignments)
+        # Failures in a row are counted from this run's start, or it could never be resumed.
+        reached = search.stop_reason(self._experiment, self._observed(self._searched()))
+        self.ending = reached if reached and not reached.failed else None
+        """Why the search has ended before its budget, if it has."""
+
+    def next(self, elapsed: float) -> TrialRecord | None:
+        """A new trial, or None if there is none to start until a running one has ended."""
+        limit = self._experiment.spec.search.max_duration
+        if self._searching() and limit is not None and elapsed >= limit:
+            self.ending = Ending(f"the search used up its maxDuration of {limit:g} s", failed=False)
+        if self._searching():
+            try:
+                return self._suggest()
+            except SearchExhausted:
+                self.ending = Ending("every allowed configuration has been tried", failed=False)
+        running = self._unsettled()
+        if (self.ending and self.ending.failed) or any(t.role != "confirm" for t in running):
+            return None
+        confirmed = self._observed(self._confirming())
+        again = self._confirmer().next(confirmed, [trial.assignments for trial in running])
+        return None if again is None else self._add("confirm", again)
+
+    def settle(self, trial: TrialRecord) -> None:
+        """Learn a trial's verdict."""
+        known = self._trials[trial.number].decided
+        self._trials[trial.number] = trial
+        if known or trial.role == "confirm":
+            return
+        if not trial.counts:
+            self._optimizer.forget(trial.assignments)
+            return
+        self._tell(trial)
+        self._fresh.append(observation_of(trial))
+        self.ending = self.ending or search.stop_reason(self._experiment, self._fresh)
+
+    def recommendation(self) -> Recommendation | None:
+        return self._confirmer().recommendation(self._observed(self._confirming()))
+
+    def progress(self, at_once: int) -> Progressed:
+        counted = [trial for trial in self._trials.values() if trial.counts]
+        live = [trial for trial in self._trials.values() if trial.fault != "infrastructure"]
+        searched = sum(trial.role != "confirm" for trial in live)
+        to_search = self._experiment.budget - searched if self._searching() else 0
+        repeats = self._settings.confirm * (2 if self._experiment.baseline else 1)
+        confirming = 0 if to_search else len(self._confirming())
+        total = len(live) + to_search + max(repeats - confirming, 0)
+        spans = [
+            (t.finished_at - t.started_at).total_seconds()
+            for t in counted
+            if t.finished_at and t.started_at
+        ]
+        left = fmean(spans[-20:]) * -((len(counted) - total) // max(at_once, 1)) if spans else None
+        best = search.best_observed(self._experiment, self._observed(counted))
+        return Progressed(len(counted), total, None if best is None else counted[best], left)
+
+    def _suggest(self) -> TrialRecord:
+        assignments = self._optimizer.ask()
+        tried = (t.assignments for t in self._trials.values() if t.fault != "infrastructure")
+        is_baseline = assignments == self._experiment.baseline and assignments not in tried
+        return self._add("baseline" if is_baseline else "search", assignments)
+
+    def _searching(self) -> bool:
+        spent = sum(
+            t.role != "confirm" and t.fault != "infrastructure" for t in self._trials.values()
+        )
+        return self.ending is None and spent < self._experiment.budget
+
+    def _unsettled(self) -> list[TrialRecord]:
+        return [trial for trial in self._trials.values() if not trial.decided]
+
+    def _searched(self) -> list[TrialRecord]:
+        """Every trial up to the last of the search, an earlier budget's confirmation included."""
+        last = max((n for n, trial in self._trials.items() if trial.role != "confirm"), default=0)
+        return [trial for number, trial in self._trials.items() if number <= last]
+
+    def _confirming(self) -> list[TrialRecord]:
+        return list(self._trials.values())[len(self._searched()) :]
+
+    def _confirmer(self) -> "search.Confirmation":
+        if self._confirmation is None:
+            searched, settings = self._observed(self._searched()), self._settings
+            self._confirmation = search.Confirmation(
+                self._experiment, searched, settings.confirm, settings.seed
+            )
+        return self._confirmation
+
+    def _observed(self, trials: Sequence[TrialRecord]) -> list[Observation]:
+        return [observation_of(trial) for trial in trials if trial.counts]
+
+    def _tell(self, trial: TrialRecord) -> None:
+        seen = observation_of(trial)
+        self._optimizer.tell(seen.assignments, seen.values, seen.errors)
+
+    def _add(self, role: Role, assignments: Assignments) -> TrialRecord:
+        trial = TrialRecord(number=len(self._trials) + 1, role=role, assignments=assignments)
+        self._trials[trial.number] = trial
+        return trial

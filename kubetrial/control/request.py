@@ -1,0 +1,110 @@
+"""What a user asks for, and which stored experiment and which site that means."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from kubetrial.errors import InputError
+from kubetrial.site import Site
+from kubetrial.spec import Experiment
+from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    experiment: Experiment
+    budget: int | None = None
+    seed: int | None = None
+    confirm: int = 3
+    local: bool = False
+    new: bool = False
+    namespace: str | None = None
+    context: str | None = None
+    allow_cluster_roles: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("budget", 1), ("seed", 0), ("confirm", 0)):
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, int) or value < least):
+                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+        if self.local and (self.namespace or self.context):
+            raise InputError("--local uses no cluster, so it takes no --namespace or --context")
+        declared = self.experiment.metadata.namespace
+        if self.namespace and declared and self.namespace != declared:
+            raise InputError(
+                f"the file puts {self.experiment.name} in namespace {declared}, not "
+                f"{self.namespace}; drop -n, or metadata.namespace"
+            )
+
+    @classmethod
+    def to_resume(cls, record: ExperimentRecord) -> "Request":
+        local, settings = record.cluster == LOCAL, record.settings
+        return cls(
+            record.definition,
+            seed=settings.seed,
+            confirm=settings.confirm,
+            local=local,
+            namespace=None if local else record.namespace,
+            context=settings.context,
+            allow_cluster_roles=settings.allow_cluster_roles,
+        )
+
+    @property
+    def definition(self) -> Experiment:
+        """The experiment with the requested budget."""
+        spec = self.experiment.spec.model_copy(
+            update={"budget": self.budget or self.experiment.spec.budget}
+        )
+        return self.experiment.model_copy(update={"spec": spec})
+
+    def locate(self) -> tuple[Identity, Site, Settings]:
+        name = self.experiment.name
+        settings = Settings(
+            seed=self.seed or 0, confirm=self.confirm, allow_cluster_roles=self.allow_cluster_roles
+        )
+        # Each site is slow to import, and a run needs only one.
+        if self.local:
+            from kubetrial.local import LocalSite
+
+            return Identity(LOCAL, "", name), LocalSite(), settings
+        from kubetrial.cluster.kubeconfig import Kubeconfig
+        from kubetrial.cluster.site import ClusterSite
+
+        config = Kubeconfig.load(self.context)
+        namespace = self.namespace or self.experiment.metadata.namespace or config.namespace
+        site = ClusterSite(config, namespace, name, allow_cluster_roles=self.allow_cluster_roles)
+        context = None if config.in_cluster else config.context
+        return Identity(config.server, namespace, name), site, settings.but(context=context)
+
+
+def cluster_of(context: str | None, local: bool) -> str | None:
+    """The cluster that these options narrow a search to, if any."""
+    if local or not context:
+        return LOCAL if local else None
+    from kubetrial.cluster.kubeconfig import Kubeconfig
+
+    return Kubeconfig.load(context).server
+
+
+def find(
+    database: Database,
+    name: str,
+    *,
+    namespace: str | None = None,
+    context: str | None = None,
+    local: bool = False,
+    round_: int | None = None,
+) -> ExperimentRecord:
+    """The stored experiment that a name means. The rest is needed only to tell several apart."""
+    experiments, cluster = Experiments(database), cluster_of(context, local)
+    rounds = experiments.matching(name=name, namespace=namespace, cluster=cluster, round=round_)
+    latest = {record.identity: record for record in rounds}
+    if len(latest) > 1:
+        listed = "".join(f"\n  {identity}" for identity in latest)
+        raise InputError(f"{name} could be any of these; add -n, --context or --local:{listed}")
+    if not latest:
+        known = {f"{r.identity}, round {r.round}": r.name for r in experiments.matching()}
+        close = get_close_matches(name, set(known.values()))
+        similar = "; ".join(label for label, other in known.items() if other in close)
+        hint = f"it has {similar}" if similar else "`kubetrial status` lists those that it has"
+        raise InputError(f"the store {database} has no such experiment as {name}; {hint}")
+    return rounds[-1]

@@ -1,0 +1,96 @@
+"""How a trial's record changes as it goes: its phase, its conditions and its verdict."""
+
+from typing import Literal
+
+from kubetrial.errors import Fault
+from kubetrial.redaction import redact
+from kubetrial.store import Condition, ConditionType, TrialRecord, now
+
+RETRYING = "Retrying"
+
+_PLANNED: tuple[ConditionType, ...] = (
+    "SetupCreated",
+    "Patched",
+    "Stable",
+    "Observed",
+    "SetupDeleted",
+)
+
+
+def begun(trial: TrialRecord) -> TrialRecord:
+    """The trial at the start of a new attempt."""
+    fresh = TrialRecord(
+        number=trial.number,
+        role=trial.role,
+        assignments=trial.assignments,
+        namespace=trial.namespace,
+        attempt=trial.attempt + 1,
+        started_at=now(),
+    )
+    for planned in _PLANNED:
+        fresh = with_condition(fresh, planned, "Unknown")
+    return fresh
+
+
+def advanced(
+    trial: TrialRecord, phase: str, done: ConditionType | None, doing: ConditionType | None
+) -> TrialRecord:
+    if done:
+        trial = with_condition(trial, done, "True")
+    if doing and not trial.passed(doing):
+        trial = with_condition(trial, doing, "False")
+    return trial.but(phase=phase)
+
+
+def completed(trial: TrialRecord) -> TrialRecord:
+    return with_condition(trial, "Complete", "True").but(phase="Completed")
+
+
+def failed(
+    trial: TrialRecord, fault: Fault, whose: Literal["configuration", "infrastructure"]
+) -> TrialRecord:
+    trial = with_condition(_explained(trial, fault), "Failed", "True", fault)
+    return trial.but(phase="Failed", fault=whose)
+
+
+def retrying(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    return _explained(trial, fault).but(phase=RETRYING)
+
+
+def torn_down(trial: TrialRecord, problem: Fault | None = None) -> TrialRecord:
+    trial = with_condition(trial, "SetupDeleted", "False" if problem else "True", problem)
+    return trial.but(finished_at=now()) if trial.decided else trial
+
+
+def interrupted(trial: TrialRecord, *, restored: bool) -> TrialRecord:
+    """The trial as a stopped run leaves it. Without a verdict, the next run tries it again."""
+    trial = torn_down(trial) if restored else trial
+    return trial if trial.decided else trial.but(phase="Interrupted")
+
+
+def with_condition(
+    trial: TrialRecord,
+    name: ConditionType,
+    status: Literal["Unknown", "False", "True"],
+    fault: Fault | None = None,
+) -> TrialRecord:
+    conditions, moment = {condition.type: condition for condition in trial.conditions}, now()
+    before = conditions.get(name)
+    conditions[name] = Condition(
+        type=name,
+        status=status,
+        last_probe_time=moment,
+        last_transition_time=before.last_transition_time
+        if before and before.status == status
+        else moment,
+        reason=fault.reason if fault else "",
+        message=redact(fault.message) if fault else "",
+    )
+    return trial.but(conditions=tuple(conditions.values()))
+
+
+def _explained(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    for condition in trial.conditions:
+        if condition.status == "False":
+            trial = with_condition(trial, condition.type, "False", fault)
+    return trial.but(reason=fault.reason, message=redact(fault.message), logs=redact(fault.logs))

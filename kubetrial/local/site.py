@@ -1,0 +1,115 @@
+"""This machine as a place for trials."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from kubetrial.errors import Fault, InputError, KubetrialError
+from kubetrial.local.bench import LocalBench, raise_if_failed
+from kubetrial.local.environment import Sources
+from kubetrial.local.processes import Launcher, Process, kill_marked, wait
+from kubetrial.local.support import needs_cluster
+from kubetrial.objects import Object, Ref
+from kubetrial.site import Action, Attempt, Plan, Tenancy, sample_trial
+from kubetrial.spec import Experiment
+from kubetrial.store import Entry
+from kubetrial.waiting import Stop
+
+_TEARDOWN_PATIENCE = 300
+
+
+class LocalSite:
+    def __init__(self) -> None:
+        self._started: dict[int | None, list[Process]] = {}
+
+    def plan(self, experiment: Experiment) -> Plan:
+        trial = sample_trial(experiment, "local-1")
+        if refused := list(dict.fromkeys(needs_cluster(experiment, trial))):
+            listed = "".join(f"\n  {part}" for part in refused)
+            raise InputError(
+                f"{experiment.name} cannot run with --local; these need a cluster:{listed}"
+            )
+        pod = trial.job["spec"]["template"]["spec"]
+        containers = pod.get("initContainers", []) + pod["containers"]
+        sources = Sources(
+            trial, {(o["kind"], o["metadata"]["name"]): o for o in experiment.resources}
+        )
+        for container in containers:
+            sources.variables({"envFrom": container.get("envFrom", ())})
+        names = [task.name for task in experiment.trial.setup_tasks]
+        names += [container["name"] for container in containers if trial.idle_seconds is None]
+        patched = [
+            patch.target._replace(namespace="") for patch in trial.patches if not patch.for_job
+        ]
+        actions = [Action("update", ref, "a copy for each trial") for ref in dict.fromkeys(patched)]
+        actions += [
+            Action("create", Ref("", "Process", "", name), "for each trial") for name in names
+        ]
+        limited = [container["name"] for container in containers if container.get("resources")]
+        warnings = [f"the resources of container {name} are not enforced here" for name in limited]
+        return Plan("this machine", tuple(actions), tuple(warnings))
+
+    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+        return {}
+
+    def enter(self, tenancy: Tenancy) -> None:
+        self._tenancy = tenancy
+
+    def places(self, experiment: Experiment) -> list[str]:
+        return [f"local-{number + 1}" for number in range(experiment.at_once)]
+
+    def bench(self, attempt: Attempt) -> LocalBench:
+        scratch = Path(tempfile.gettempdir(), f"kubetrial-{attempt.token}")
+        launcher = Launcher(attempt.token, attempt.experiment.directory, scratch)
+        started = self._started.setdefault(attempt.number, [])
+        return LocalBench(
+            attempt, launcher, self._tenancy.journal, self._tenancy.read_block, started
+        )
+
+    def teardown(self, number: int, failure: str, *, keep_job_for: int | None = None) -> None:
+        for entry in self._tenancy.journal.entries():
+            if entry.trial == number:
+                self._undo(entry, failure, self._tenancy.stop)
+
+    def restore(self, *, kept_too: bool = False) -> None:
+        problems = []
+        for entry in self._tenancy.journal.entries():
+            try:
+                self._undo(entry, "", Stop())
+            except KubetrialError as error:
+                problems.append(str(error))
+        if problems:
+            raise KubetrialError("; ".join(problems))
+
+    def disown(self) -> None:
+        for entry in self._tenancy.journal.entries():
+            self._tenancy.journal.close(entry)
+
+    def leave(self) -> None:
+        self._started.clear()
+
+    def _undo(self, entry: Entry, failure: str, stop: Stop) -> None:
+        """Run the teardown commands once, and then end whatever of the trial still runs."""
+        data, problem = entry.data, ""
+        launcher = Launcher(data["mark"], data["directory"], Path(data["scratch"]))
+        started = self._started.setdefault(entry.trial, [])
+        try:
+            reason = {"FAILURE_REASON": failure}
+            tasks = [
+                launcher.start(task, variables | reason) for task, variables in data["teardown"]
+            ]
+            started += tasks
+            if not wait(stop, lambda: all(t.code is not None for t in tasks), _TEARDOWN_PATIENCE):
+                problem = f"it did not end in {_TEARDOWN_PATIENCE} s"
+            raise_if_failed(tasks, "SetupJobFailed")
+        except Fault as fault:
+            problem = f"{fault.message}\n{fault.logs}".strip()
+        except InputError as error:
+            problem = str(error)
+        kill_marked(launcher.mark)
+        for process in self._started.pop(entry.trial):
+            process.kill()
+        shutil.rmtree(launcher.scratch, ignore_errors=True)
+        self._tenancy.journal.close(entry)
+        if problem:
+            raise KubetrialError(f"the teardown of {entry.ref.name} failed: {problem}")

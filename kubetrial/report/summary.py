@@ -1,0 +1,59 @@
+"""Results in words and short tables, for the terminal and for Prefect alike."""
+
+from collections.abc import Iterable, Mapping
+
+from kubetrial.report.tables import columns_of, row_of
+from kubetrial.search import Estimate, Recommendation
+from kubetrial.spec import Experiment, Value
+from kubetrial.store import TrialRecord
+
+
+def number(value: Value | None) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def describe(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name}={number(value)}" for name, value in values.items())
+
+
+def summarize(trial: TrialRecord) -> str:
+    """One line on where a trial stands."""
+    title = f"trial {trial.number}" + ("" if trial.role == "search" else f" ({trial.role})")
+    said = ": ".join(filter(None, (trial.reason, trial.message)))
+    outcome = "; ".join(filter(None, (describe(trial.measured), said)))
+    return f"{title} {trial.phase}: {describe(trial.assignments)}{outcome and ' -> '}{outcome}"
+
+
+def trial_table(experiment: Experiment, trials: Iterable[TrialRecord]) -> list[list[str]]:
+    """The columns that a person wants to see, header first."""
+    rows = [columns_of(experiment), *(row_of(experiment, trial) for trial in trials)]
+    return [[number(cell) for cell in (*row[:3], *row[6:-2], row[3])] for row in rows]
+
+
+def comparison(experiment: Experiment, best: Recommendation) -> list[list[str]]:
+    """The recommended settings and their metrics beside the baseline's, header first."""
+    today, before = experiment.baseline or {}, best.baseline or {}
+    rows = [["", "baseline", "best", "change"]]
+    rows += [
+        [name, number(today.get(name)), number(value), ""]
+        for name, value in best.assignments.items()
+    ]
+    rows += [
+        [name, _interval(before.get(name)), _interval(after), _change(before.get(name), after)]
+        for name, after in best.values.items()
+    ]
+    return rows if today else [[row[0], row[2]] for row in rows]
+
+
+def _interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    if estimate.low is None or number(estimate.low) == number(estimate.high):
+        return number(estimate.mean)
+    return f"{number(estimate.mean)} ({number(estimate.low)} to {number(estimate.high)})"
+
+
+def _change(before: Estimate | None, after: Estimate) -> str:
+    return f"{(after.mean - before.mean) / abs(before.mean):+.0%}" if before and before.mean else ""

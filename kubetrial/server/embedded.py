@@ -1,0 +1,127 @@
+"""Finding or starting the embedded server.
+
+Everything rests on file locks, which the kernel releases however a process dies. The server holds
+`server.lock` for its life. Each client holds a share of `clients.lock` for its own, and the server
+exits when it can take that lock whole.
+"""
+
+import fcntl
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import httpx
+
+from kubetrial.errors import InputError, KubetrialError
+from kubetrial.home import home
+from kubetrial.waiting import Stop, backoff
+
+_START_PATIENCE = 240
+_SETTINGS = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+    # One write for many task runs and events, or they would keep subflows waiting for the lock.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+}
+
+
+class EmbeddedServer:
+    """Being one of these keeps the server alive, until this process ends."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._folder, self._port = folder, 0
+        self._process: subprocess.Popen[bytes] | None = None
+        self._mutex = threading.Lock()
+        self._share = (folder / "clients.lock").open("a")
+        fcntl.flock(self._share, fcntl.LOCK_SH)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._port}"
+
+    def start(self, port: int | None = None) -> None:
+        """Start it unless it is running, and do not wait. After a crash it keeps its address."""
+        address = self._folder / "address.json"
+        with (
+            self._mutex,
+            (self._folder / "start.lock").open("a") as turn,
+            (self._folder / "server.lock").open("a") as life,
+        ):
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._port = json.loads(address.read_text())["port"]
+                if port and port != self._port:
+                    raise InputError(
+                        f"Prefect's server is already at {self.url} for another kubetrial "
+                        "process; drop --port, or let that process end"
+                    ) from None
+            else:
+                pid = self._spawn(life, port or self._port)
+                address.write_text(json.dumps({"port": self._port, "pid": pid}))
+
+    def wait(self, stop: Stop) -> None:
+        for _ in backoff(stop, _START_PATIENCE, longest=0.2):
+            if self._process and self._process.poll():
+                break
+            self.start()
+            with suppress(httpx.HTTPError):
+                if httpx.get(f"{self.url}/api/health", timeout=2, trust_env=False).is_success:
+                    return
+        self._process = None
+        raise KubetrialError(f"Prefect's server did not start; see {self._folder / 'server.log'}")
+
+    def _spawn(self, life: IO[str], port: int) -> int:
+        try:
+            listener = socket.create_server(("127.0.0.1", port), backlog=512)
+        except OSError as error:
+            raise InputError(f"cannot listen on port {port}: {error.strerror}") from error
+        with listener, (self._folder / "server.log").open("w") as log:
+            self._port = listener.getsockname()[1]
+            inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
+            places = {
+                "PREFECT_HOME": str(self._folder),
+                "PREFECT_UI_STATIC_DIRECTORY": str(self._folder / "ui"),
+                "PREFECT_UI_API_URL": "/api",
+                "PREFECT_UI_URL": self.url,
+            }
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "kubetrial.server.process", str(listener.fileno())],
+                cwd=self._folder,
+                env=inherited | _SETTINGS | places,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=(listener.fileno(), life.fileno()),
+                start_new_session=True,  # so that Ctrl-C, which is for the run, misses it
+            )
+        return self._process.pid
+
+
+def embedded_server() -> EmbeddedServer | None:
+    """The embedded server, not yet started, or None if Prefect is configured to use another."""
+    from prefect.settings import get_current_settings  # even this much of Prefect takes a second
+
+    configured = get_current_settings().api.url
+    if configured and not any(configured == f"{server.url}/api" for server in _servers.values()):
+        return None
+    folder = home() / "prefect"
+    if folder not in _servers:
+        _servers[folder] = EmbeddedServer(folder)
+    return _servers[folder]
+
+
+_servers: dict[Path, EmbeddedServer] = {}

@@ -1,0 +1,66 @@
+"""The embedded server's own process: Prefect's app on a socket that its first client opened."""
+
+import fcntl
+import socket
+import sys
+import threading
+import time
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import IO, Any
+
+import uvicorn
+from prefect.server.api.server import create_app
+from prefect.server.database.configurations import AioSqliteConfiguration
+from prefect.server.database.dependencies import set_database_config
+from prefect.settings import get_current_settings
+
+_LINGER = 10  # seconds without a client, in which the next command may come and find us warm
+
+
+class ImmediateSqlite(AioSqliteConfiguration):
+    """Takes the write lock at the start of every transaction.
+
+    SQLite fails a transaction at once if it read first and then finds the lock taken. Prefect turns
+    that into a 503, after which its client sleeps for seconds, in most subflows.
+    """
+
+    def begin_transaction(  # type: ignore[override]
+        self, session: Any, with_for_update: bool = False
+    ) -> AbstractAsyncContextManager[Any]:
+        return super().begin_transaction(session, with_for_update=True)
+
+
+def _exit_when_unused(server: uvicorn.Server, clients: IO[str]) -> None:
+    """Once we keep the lock, a new client waits for our exit and then starts another server."""
+    idle = 0
+    while idle < _LINGER:
+        if idle:
+            fcntl.flock(clients, fcntl.LOCK_UN)
+        time.sleep(1)
+        try:
+            fcntl.flock(clients, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            idle += 1
+        except BlockingIOError:
+            idle = 0
+    server.should_exit = True
+
+
+def main(listener: int) -> None:
+    url = get_current_settings().server.database.connection_url
+    assert url is not None
+    set_database_config(ImmediateSqlite(connection_url=url.get_secret_value()))
+    config = uvicorn.Config(
+        create_app(final=True),
+        log_level="warning",
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=3,
+    )
+    server = uvicorn.Server(config)
+    with Path("clients.lock").open("a") as clients:
+        threading.Thread(target=_exit_when_unused, args=(server, clients), daemon=True).start()
+        server.run([socket.socket(fileno=listener)])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

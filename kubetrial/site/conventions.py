@@ -1,0 +1,85 @@
+"""Rules that hold for a trial wherever it runs."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from kubetrial.errors import TrialFailure
+from kubetrial.objects import Object, dig
+from kubetrial.redaction import redact
+from kubetrial.site.interface import Action, Attempt
+from kubetrial.spec import Experiment, SetupTask, TrialSpec
+from kubetrial.store import Entry
+from kubetrial.templates import RenderedTrial, Window, render_trial
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+LOG_LINES = 20
+
+
+def owner_of(namespace: str, name: str) -> str:
+    """The label value that marks an experiment's objects, whichever store it is run from."""
+    digest = hashlib.sha256(f"{namespace}/{name}".encode()).hexdigest()
+    return f"{name[:50]}.{digest[:8]}".replace("-.", ".").replace("..", ".")
+
+
+def sample_trial(experiment: Experiment, namespace: str) -> RenderedTrial:
+    """The baseline, or with none the lowest of everything, for checks before the run."""
+    lowest = {parameter.name: parameter.lowest for parameter in experiment.spec.parameters}
+    return render_trial(experiment, experiment.baseline or lowest, number=1, namespace=namespace)
+
+
+def setup_container(trial: RenderedTrial, task: SetupTask, mode: str) -> Object:
+    """A setup task's command and environment, in mode `create` or `delete`."""
+    given = {"NAMESPACE": trial.target_namespace, "NAME": task.name, "TRIAL": trial.name}
+    given |= {"MODE": mode} | trial.environment
+    return {
+        "name": task.name,
+        "command": list(task.command),
+        "args": list(task.args or [mode]),
+        "env": [*({"name": name, "value": value} for name, value in given.items()), *task.env],
+    }
+
+
+def undo_action(entry: Entry) -> Action:
+    if entry.kind == "patch":
+        return Action("update", entry.ref, "restored")
+    return Action("delete", entry.ref)
+
+
+def job_patience(attempt: Attempt) -> float:
+    """Seconds after which a Job counts as never ending: its own limit, or a generous one."""
+    spec, job = attempt.experiment.trial, attempt.trial.job["spec"]
+    own = job.get("activeDeadlineSeconds") or dig(job, "template", "spec", "activeDeadlineSeconds")
+    expected = spec.approximate_runtime + spec.start_time_offset
+    return float(max(3600, 3 * expected, 2 * (own or 0), 2 * (spec.timeout or 0)))
+
+
+def measured_window(spec: TrialSpec, began: datetime, ended: datetime) -> Window:
+    start = began + timedelta(seconds=spec.start_time_offset)
+    if spec.start_time_offset and start > ended:
+        raise TrialFailure(
+            "JobTooShort",
+            f"the Job ran for {(ended - began).total_seconds():.0f} s, which leaves nothing to "
+            f"measure after a startTimeOffset of {spec.start_time_offset:g} s",
+        )
+    return Window(start, ended)
+
+
+def tail(output: str) -> str:
+    """The last lines of a program's output, fit to be stored and shown."""
+    return "\n".join(line[:500] for line in redact(output).splitlines()[-LOG_LINES:])
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Do the work on every item at once. An error is raised only when all have ended."""
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(len(items)) as pool:
+        futures = [pool.submit(copy_context().run, work, item) for item in items]
+    return [future.result() for future in futures]

@@ -1,0 +1,73 @@
+"""The changes that a run has made and not yet undone, each recorded before it is made.
+
+Teardown, restore, resume and sweep all replay these entries. An entry may describe a change that
+never happened, so every undo first looks at what is there.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from kubetrial.objects import Object, Ref
+from kubetrial.store.claims import Claim
+from kubetrial.store.database import Database, StoreError
+from kubetrial.store.records import Record
+from kubetrial.store.tables import journal
+
+
+class Entry(Record):
+    kind: Literal["patch", "object", "release", "teardown", "process"]
+    ref: Ref
+    owner: str
+    trial: int | None = None
+    """The trial whose teardown undoes it, or None if it lasts for the run."""
+    kept: bool = False
+    """The user asked for it to outlast the run, so only `destroy` undoes it."""
+    data: Object = {}
+
+    @property
+    def key(self) -> str:
+        return " ".join((self.kind, *self.ref))
+
+
+class Journal:
+    """Entries are also held in memory, so that a run can restore after its store has failed."""
+
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self._lock = threading.Lock()
+        self._entries = {entry.key: entry for entry in self.read(claim.database, claim.subject)}
+        self.on_record: Callable[[Entry], None] = lambda entry: None
+
+    @staticmethod
+    def read(database: Database, subject: str) -> list[Entry]:
+        query = journal.select().where(journal.c.subject == subject).order_by(journal.c.id)
+        with database.reading() as connection:
+            return [Entry.model_validate(row.entry) for row in connection.execute(query)]
+
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        with self._lock:
+            return list(self._entries.values())
+
+    def record(self, entry: Entry) -> None:
+        """Add an entry, or replace the one about the same thing."""
+        subject, document = self._claim.subject, entry.to_object()
+        with self._claim.writing() as connection:
+            row = journal.update().where(journal.c.subject == subject, journal.c.key == entry.key)
+            if not connection.execute(row.values(entry=document)).rowcount:
+                connection.execute(
+                    journal.insert().values(subject=subject, key=entry.key, entry=document)
+                )
+        with self._lock:
+            self._entries[entry.key] = entry
+        self.on_record(entry)
+
+    def close(self, entry: Entry) -> None:
+        """Drop an entry that has been undone. If the store keeps it, replaying it is harmless."""
+        with self._lock:
+            self._entries.pop(entry.key, None)
+        row = (journal.c.subject == self._claim.subject) & (journal.c.key == entry.key)
+        with suppress(StoreError), self._claim.writing() as connection:
+            connection.execute(journal.delete().where(row))

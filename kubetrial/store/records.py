@@ -1,0 +1,150 @@
+"""What the store holds, as frozen values. Their JSON forms are part of the stored format."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from kubetrial.objects import Object, PatchType
+from kubetrial.spec import Assignments, Experiment
+
+LOCAL = "local"
+
+Role = Literal["baseline", "search", "confirm"]
+Wanted = Literal["run", "pause", "free", "destroy"]
+ConditionType = Literal[
+    "SetupCreated", "Patched", "Stable", "Observed", "Complete", "Failed", "SetupDeleted"
+]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True
+    )
+
+    def to_object(self) -> Object:
+        return self.model_dump(mode="json", by_alias=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Identity(NamedTuple):
+    """What makes an experiment the same one from run to run."""
+
+    cluster: str
+    """The API server's address, or `LOCAL`."""
+    namespace: str
+    name: str
+
+    @property
+    def subject(self) -> str:
+        """The key of its claim and its journal."""
+        return f"experiment {self.cluster} {self.namespace} {self.name}"
+
+    def __str__(self) -> str:
+        if self.cluster == LOCAL:
+            return f"{self.name} (local)"
+        return f"{self.namespace}/{self.name} on {self.cluster}"
+
+
+class Settings(Record):
+    """How an experiment is run, beyond what its file says."""
+
+    seed: int = 0
+    confirm: int = 3
+    context: str | None = None
+    allow_cluster_roles: bool = False
+
+
+class ExperimentRecord(Record):
+    id: int
+    uid: str
+    cluster: str
+    namespace: str
+    name: str
+    round: int
+    """Counts from 1. Starting afresh adds a round and keeps the earlier ones."""
+    definition: Experiment
+    settings: Settings
+    generation: int
+    """Rises whenever the definition, the settings or `wanted` change."""
+    wanted: Wanted
+    phase: str
+    message: str
+    recommendation: Object | None
+    created_at: datetime
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.cluster, self.namespace, self.name)
+
+
+class Condition(Record):
+    type: ConditionType
+    status: Literal["Unknown", "False", "True"]
+    """Planned, under way, or done."""
+    last_probe_time: datetime
+    last_transition_time: datetime
+    reason: str = ""
+    message: str = ""
+
+
+class PatchOperation(Record):
+    target_ref: dict[str, str]
+    patch_type: PatchType
+    data: Any
+    attempts_remaining: int
+    wait: bool
+
+
+class TrialValue(Record):
+    name: str
+    value: float
+    error: float | None = None
+    attempts_remaining: int = 0
+
+
+class TrialRecord(Record):
+    number: int
+    role: Role
+    assignments: Assignments
+    attempt: int = 0
+    namespace: str = ""
+    phase: str = "Created"
+    fault: Literal["configuration", "infrastructure"] | None = None
+    """Whose fault a failure is."""
+    reason: str = ""
+    message: str = ""
+    logs: str = ""
+    values: tuple[TrialValue, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    patch_operations: tuple[PatchOperation, ...] = ()
+    started_at: datetime | None = None
+    """When setup began."""
+    finished_at: datetime | None = None
+    """When teardown ended."""
+    start_time: datetime | None = None
+    """The start of the window that the values describe."""
+    completion_time: datetime | None = None
+
+    @property
+    def decided(self) -> bool:
+        return self.phase in ("Completed", "Failed")
+
+    @property
+    def counts(self) -> bool:
+        """Whether this says something about its assignments."""
+        return self.decided and self.fault != "infrastructure"
+
+    @property
+    def measured(self) -> dict[str, float]:
+        return {value.name: value.value for value in self.values}
+
+    def passed(self, condition_type: ConditionType) -> bool:
+        return any(c.type == condition_type and c.status == "True" for c in self.conditions)

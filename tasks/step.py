@@ -1,0 +1,41 @@
+"""What all of our tasks have in common."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+from prefect import Task, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Failed
+
+from kubetrial.errors import Fault, KubetrialError
+from kubetrial.redaction import redact
+
+P = ParamSpec("P")
+
+
+def step(work: Callable[P, Any]) -> Task[P, Any]:
+    """Make a task that always runs, and that reports an expected failure without a traceback.
+
+    Under a flow that persists results, a task would inherit caching and be skipped the second time.
+    Retries and timeouts are the core's, as Prefect's timeouts do not bound work in threads.
+    """
+
+    @wraps(work)
+    def reported(*args: P.args, **kwargs: P.kwargs) -> Any:
+        try:
+            return work(*args, **kwargs)
+        except KubetrialError as error:
+            if isinstance(error, Fault) and error.logs:
+                get_run_logger().info("Last output:\n%s", error.logs)
+            return Failed(message=redact(str(error)), data=error)
+
+    name = work.__name__
+    return Task(
+        reported,
+        name=name,
+        task_run_name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=0,
+    )

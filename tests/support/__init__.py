@@ -1,0 +1,1 @@
+"""Tools that many tests share."""
