@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skopt.space import Real
 
+from kubetrial.objects import parse_quantity
 from kubetrial.spec import Parameter, Value
 
 Array = NDArray[np.float64]
@@ -26,6 +27,9 @@ class Axis:
     def __init__(self, parameter: Parameter) -> None:
         self.parameter = parameter
         self.categorical = parameter.kind == "categorical"
+        self._sizes = _sizes(parameter)
+        self.ordered = not self.categorical or self._sizes is not None
+        """Whether values are amounts, as numbers are and categories such as `512Mi` can be."""
         self.log = _is_logarithmic(parameter)
         self.low = 0.0 if self.categorical else float(parameter.min)
         self.high = float(len(parameter.values) - 1 if self.categorical else parameter.max)
@@ -59,11 +63,21 @@ class Axis:
         coordinates = self._scale.inverse_transform(np.clip(unit, 0, 1))
         return self.at_level(self.nearest_level(coordinates))
 
+    def amounts(self, coordinates: Array) -> Array:
+        """The values of an ordered axis, as numbers."""
+        return coordinates if self._sizes is None else self._sizes[coordinates.astype(int)]
+
+    def indicators(self, coordinates: Array) -> Array:
+        """A column for each category, with a 1 where it is chosen."""
+        return np.asarray(coordinates[:, None] == np.arange(self.levels), dtype=float)
+
     def features(self, coordinates: Array) -> Array:
         """Columns in which the ends of a range, like any two categories, are about 1 apart."""
         if not self.categorical:
             return self.to_unit(coordinates)[:, None]
-        return np.asarray(np.eye(self.levels)[coordinates.astype(int)] / math.sqrt(2))
+        if self._sizes is None:
+            return self.indicators(coordinates) / math.sqrt(2)
+        return np.asarray(np.log(self.amounts(coordinates))[:, None] / np.ptp(np.log(self._sizes)))
 
     def _step(self) -> float:
         if self.parameter.step and not self.categorical:
@@ -79,6 +93,14 @@ def _is_logarithmic(parameter: Parameter) -> bool:
     if parameter.values or parameter.min <= 0 or parameter.scale == "linear":
         return False
     return parameter.scale == "log" or parameter.max >= _WIDE * parameter.min
+
+
+def _sizes(parameter: Parameter) -> Array | None:
+    try:
+        sizes = np.array([float(parse_quantity(value)) for value in parameter.values])
+    except ValueError:
+        return None
+    return sizes if len(set(sizes)) > 2 and sizes.min() > 0 else None
 
 
 def _decimals(number: float) -> int:

@@ -14,8 +14,6 @@ from kubetrial.search.recommendation import Recommendation, Verdict
 from kubetrial.search.shortlist import Shortlist
 from kubetrial.spec import Assignments, Experiment, Value
 
-_CANDIDATES = 3
-
 
 class Confirmation:
     """Takes `2 * repeats` runs if the first candidate holds, and never more than twice that.
@@ -33,7 +31,7 @@ class Confirmation:
         self._searched = tuple(searched)
         self._repeats = repeats
         self._baseline_first = seed % 2 == 1
-        self._shortlist = Shortlist(experiment, self._searched, _CANDIDATES)
+        self._shortlist = Shortlist(experiment, self._searched)
 
     def next(
         self, confirmed: Sequence[Observation], running: Sequence[Mapping[str, Value]]

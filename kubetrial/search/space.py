@@ -7,9 +7,11 @@ this module makes satisfies the constraints, so no algorithm has to think about 
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kubetrial.search.axis import Array, Axis
 from kubetrial.search.lattice import Lattice
+from kubetrial.search.resources import Resources
 from kubetrial.spec import Assignments, Experiment, Value
 
 
@@ -18,6 +20,7 @@ class Space:
         self._parameters = experiment.spec.parameters
         self._constraints = experiment.spec.constraints
         self.axes = [Axis(parameter) for parameter in self._parameters if not parameter.constant]
+        self.resources = Resources.among(self.axes)
         self._lattice = self._build_lattice()
 
     def point(self, assignments: Mapping[str, Value]) -> Array:
@@ -26,7 +29,7 @@ class Space:
     def assignments(self, point: Array) -> Assignments:
         pairs = zip(self.axes, point.tolist(), strict=True)
         chosen = {axis.parameter.name: axis.value(coordinate) for axis, coordinate in pairs}
-        return {p.name: chosen[p.name] if p.name in chosen else p.lowest for p in self._parameters}
+        return {p.name: chosen.get(p.name, p.lowest) for p in self._parameters}
 
     def allows(self, point: Array) -> bool:
         """The last word on the constraints, free of the lattice's tolerance."""
@@ -63,9 +66,17 @@ class Space:
             if len(block):
                 yield from self._by_axis(Axis.at_level, block)
 
-    def features(self, points: Array) -> list[Array]:
-        """What a model sees of the points: a block of columns for each axis."""
-        return [axis.features(column) for axis, column in zip(self.axes, points.T, strict=True)]
+    def features(self, points: Array) -> Array:
+        """The points as a model sees them, with a column for each category."""
+        return np.hstack(
+            [a.features(column) for a, column in zip(self.axes, points.T, strict=True)]
+        )
+
+    @property
+    def owners(self) -> NDArray[np.intp]:
+        """For each column of features, the index of its axis."""
+        widths = [1 if axis.ordered else axis.levels for axis in self.axes]
+        return np.repeat(np.arange(len(self.axes)), widths)
 
     def _by_axis(self, convert: Callable[[Axis, Array], Array], rows: Array) -> Array:
         result = np.empty(rows.shape)

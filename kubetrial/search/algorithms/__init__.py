@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from kubetrial.search.algorithms.blind import Grid, Random
+from kubetrial.search.algorithms.guided import Guided
 from kubetrial.search.algorithms.stock import Stock
 from kubetrial.search.axis import Array
 from kubetrial.search.history import History
@@ -18,7 +19,7 @@ class Algorithm(Protocol):
 
 
 ALGORITHMS: dict[str, Callable[[History], Algorithm]] = {
-    "auto": partial(Stock, estimator="ET"),
+    "auto": Guided,
     "gp": partial(Stock, estimator="GP"),
     "forest": partial(Stock, estimator="ET"),
     "random": Random,

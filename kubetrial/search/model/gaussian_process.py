@@ -1,0 +1,128 @@
+"""Gaussian-process regression on scikit-optimize's Matérn kernel.
+
+Its regressor is not used, for three reasons. It fits by likelihood alone, which ten trials cannot
+pin down, where this fits under priors. Its gradient takes memory in trials² times parameters. And
+it conditions on one set of targets, where an ensemble of trends leaves several.
+
+The last column of the inputs is nonzero for an earlier experiment's results. They then share the
+shape of today's, but may differ in level and detail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+from skopt.learning.gaussian_process.kernels import Matern
+
+from kubetrial.search.axis import Array
+
+_MATERN = Matern(nu=2.5)
+_JITTER = 1e-8
+_LENGTH = 0.35
+"""The typical length scale, to be multiplied by the root of the number of parameters."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Typical standard deviations, and how unsure they are as the deviation of a logarithm."""
+
+    signal: float
+    noise: float
+    level: float
+    """Of a constant offset."""
+    doubt: float = 1.0
+    """Of the signal and the length scales."""
+    noise_doubt: float = 1.5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    lengths: Array
+    signal: float
+    noise: float
+    level: float
+
+    @classmethod
+    def typical(cls, prior: Prior, owners: NDArray[np.intp]) -> "Kernel":
+        lengths = np.full(len(owners), _LENGTH * np.sqrt(owners.max()))
+        return cls(lengths, prior.signal, prior.noise, prior.level)
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        shape = _MATERN(a / self.lengths, b / self.lengths)
+        return np.asarray(self.signal**2 * shape + self.level**2 * _offsets(a, b))
+
+    def noisy(self, inputs: Array, errors: Array) -> Array:
+        """The covariance of measurements, which reported errors make noisier still."""
+        return self(inputs, inputs) + np.diag(self.noise**2 + errors**2 + _JITTER)
+
+
+def fit_kernel(
+    inputs: Array, owners: NDArray[np.intp], targets: Array, known: Array, prior: Prior
+) -> tuple[Kernel, float]:
+    """The most probable kernel, and the logarithm of that probability.
+
+    Columns with the same owner share a length scale. `known` is covariance from other sources.
+    """
+    count = int(owners.max()) + 1
+    typical = Kernel.typical(prior, owners)
+    centre = np.log([*[typical.lengths[0]] * count, prior.signal, prior.noise])
+    doubt = np.array([prior.doubt] * (count + 1) + [prior.noise_doubt])
+    known = known + prior.level**2 * _offsets(inputs, inputs)
+
+    def kernel(logs: Array) -> Kernel:
+        return Kernel(np.exp(logs[owners]), np.exp(logs[-2]), np.exp(logs[-1]), prior.level)
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        misfit, slopes = _misfit(kernel(logs), inputs, targets, known)
+        surprise = (logs - centre) / doubt
+        gradient = np.append(np.bincount(owners, slopes[:-2]), slopes[-2:])
+        return misfit + surprise @ surprise / 2, gradient + surprise / doubt
+
+    bounds = np.column_stack([centre - np.append(np.full(count + 1, 3.5), 5), centre + 3.5])
+    options = {"maxiter": 25, "ftol": 1e-4}
+    result = minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return kernel(result.x), -float(result.fun)
+
+
+class Posterior:
+    """The process given each row of `targets`, and given that `expected` inputs hold no surprise."""
+
+    def __init__(
+        self, kernel: Kernel, inputs: Array, errors: Array, targets: Array, expected: Array
+    ) -> None:
+        self._kernel = kernel
+        self._inputs = np.vstack([inputs, expected])
+        errors = np.append(errors, np.zeros(len(expected)))
+        self._factor = cholesky(kernel.noisy(self._inputs, errors), lower=True)
+        measured = self._factor[: len(inputs), : len(inputs)]
+        self._weights = cho_solve((measured, True), targets.T).T
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """A row of means for each row of targets, and the variance that they share."""
+        across = self._kernel(self._inputs, inputs)
+        explained = solve_triangular(self._factor, across, lower=True, check_finite=False)
+        variance = self._kernel.signal**2 + self._kernel.level**2 - np.sum(explained**2, axis=0)
+        return self._weights @ across[: self._weights.shape[1]], np.maximum(variance, 1e-12)
+
+
+def _offsets(a: Array, b: Array) -> Array:
+    return 1.0 + np.outer(a[:, -1] != 0, b[:, -1] != 0)
+
+
+def _misfit(kernel: Kernel, inputs: Array, targets: Array, known: Array) -> tuple[float, Array]:
+    """The negative log likelihood, and its slope in the logs of the lengths, signal and noise."""
+    scaled, identity = inputs / kernel.lengths, np.eye(len(targets))
+    distance = np.sqrt(5 * cdist(scaled, scaled, "sqeuclidean"))
+    decay = kernel.signal**2 * np.exp(-distance)
+    shape = (1 + distance + distance**2 / 3) * decay
+    factor = np.linalg.cholesky(shape + known + (kernel.noise**2 + _JITTER) * identity)
+    inverse = cho_solve((factor, True), identity, check_finite=False)
+    weights = inverse @ targets
+    excess = inverse - np.outer(weights, weights)
+    pull = excess * (1 + distance) * decay * 5 / 3
+    by_length = pull.sum(axis=1) @ scaled**2 - np.sum(scaled * (pull @ scaled), axis=0)
+    slopes = np.append(by_length, [np.sum(excess * shape), kernel.noise**2 * np.trace(excess)])
+    return float(targets @ weights / 2 + np.log(factor.diagonal()).sum()), slopes

@@ -1,0 +1,74 @@
+"""A trend for what a configuration costs: a sum of parameters and their products, at unknown prices.
+
+`resourceRequests` and most cost queries have this form, such as replicas times (CPU + memory).
+Prices cannot be negative, which makes the fit sparse, so a handful of trials recover it. Before
+that, the products that the parameters' names suggest carry the prediction.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from kubetrial.search.axis import Array
+from kubetrial.search.space import Space
+
+_PRECISION = 0.005
+"""The relative error that the fit allows a measurement."""
+_CPU_SHARE = 0.75
+_EXPECTED, _UNEXPECTED = 0.5, 0.02
+"""Prior deviations of a term's share of the cost."""
+_MOST_PAIRED = 32
+
+
+class Prices:
+    def __init__(self, space: Space, points: Array, values: Array) -> None:
+        self._space = space
+        self._pairs, expected = _pairs(space)
+        terms = self._terms(points)
+        size, cost = terms.mean(axis=0), values.mean()
+        # In units of the prior's deviation, which makes the prior a plain ridge penalty.
+        deviation = np.where(expected > 0, _EXPECTED, _UNEXPECTED)
+        deviation[0] = _EXPECTED
+        unit = deviation * cost / np.where(size > 0, size, np.inf)
+        design = terms * unit / (values[:, None] * _PRECISION)
+        wanted = np.full(len(values), 1 / _PRECISION)
+        stacked = np.vstack([design, np.eye(len(unit))])
+        fit = nnls(stacked, np.append(wanted, expected / deviation), maxiter=50 * len(unit))[0]
+        self._prices = fit * unit
+        self._least = values.min() / 1000
+        self.error = _left_out_error(design[:, fit > 0], (wanted - design @ fit) * _PRECISION)
+        """The typical relative error in predicting a trial from the others."""
+
+    def predict(self, points: Array) -> Array:
+        return np.asarray(np.maximum(self._terms(points) @ self._prices, self._least))
+
+    def _terms(self, points: Array) -> Array:
+        factors = [np.ones((len(points), 1))]
+        for axis, column in zip(self._space.axes, points.T, strict=True):
+            amounts = axis.amounts(column)[:, None] - min(axis.low, 0)
+            factors.append(amounts if axis.ordered else axis.indicators(column))
+        columns = np.hstack(factors)
+        return np.asarray(columns[:, self._pairs[:, 0]] * columns[:, self._pairs[:, 1]])
+
+
+def _pairs(space: Space) -> tuple[np.ndarray, Array]:
+    """The two factors of each term, where 0 stands for none, and its expected share of the cost."""
+    resources, owners = space.resources, space.owners.tolist()
+    count = len(owners) + 1
+    shares = {(0, column): 0.0 for column in range(count)}
+    if count <= _MOST_PAIRED:
+        shares |= {(a, b): 0.0 for b in range(count) for a in range(1, b)}
+    for indices, share in (resources.cpu, _CPU_SHARE), (resources.memory, 1 - _CPU_SHARE):
+        for index in indices:
+            copies = owners.index(resources.copies[index]) + 1 if index in resources.copies else 0
+            first, second = sorted([copies, owners.index(index) + 1])
+            shares[first, second] = share / len(indices)
+    for index in set(resources.replicas) - set(resources.copies.values()):
+        shares[0, owners.index(index) + 1] = 0.5
+    expected = np.array(list(shares.values()))
+    return np.array(list(shares)), expected / (expected.sum() or 1)
+
+
+def _left_out_error(design: Array, misses: Array) -> float:
+    gram = design.T @ design + np.eye(design.shape[1])
+    leverage = np.sum(design * np.linalg.solve(gram, design.T).T, axis=1)
+    return float(np.sqrt(np.mean((misses / np.maximum(1 - leverage, 1e-9)) ** 2)))

@@ -1,0 +1,84 @@
+"""Scales on which a metric is easy to model. On all of them, lower is better.
+
+A saturated service is fifty times slower than a healthy one. Left as they are, such values would
+drown the differences of a few percent that the search has to resolve.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from kubetrial.search.axis import Array
+from kubetrial.search.observations import direction
+from kubetrial.spec import Metric
+
+_EASING = 1.5
+
+
+class Scale(Protocol):
+    def __call__(self, values: Array) -> Array: ...
+
+    def slope(self, values: Array) -> Array:
+        """How far a small change in each value moves it along the scale."""
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """The logarithm of a positive metric, and beyond the `knee` the logarithm of that."""
+
+    sign: int
+    knee: float = 1e9
+
+    def __call__(self, values: Array) -> Array:
+        return self.ease(self.logs(values))[0]
+
+    def slope(self, values: Array) -> Array:
+        return self.ease(self.logs(values))[1] / values
+
+    def logs(self, values: Array) -> Array:
+        return self.sign * np.log(np.maximum(values, 1e-300))
+
+    def ease(self, logs: Array) -> tuple[Array, Array]:
+        """The logs with their bad tail drawn in, and the slope of doing so."""
+        beyond = np.maximum(logs - self.knee, 0) / _EASING
+        return np.minimum(logs, self.knee) + _EASING * np.log1p(beyond), 1 / (1 + beyond)
+
+
+@dataclass(frozen=True)
+class Differences:
+    """For values of any sign: linear within `width` of the best, logarithmic further away."""
+
+    sign: int
+    best: float
+    width: float
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def standardising(cls, sign: int, values: Array, width: float) -> "Differences":
+        """Give the values a mean of 0 and a deviation of 1. `width` is in median gaps."""
+        best = float(np.min(sign * values))
+        gaps = sign * values - best
+        typical = float(np.median(gaps) or gaps.max() or abs(best) or 1)
+        scaled = cls(sign, best, width * typical)(values)
+        spread = float(scaled.std()) or 1 / width
+        return cls(sign, best, width * typical, float(scaled.mean()), spread)
+
+    def __call__(self, values: Array) -> Array:
+        gaps = (self.sign * values - self.best) / self.width
+        return (np.arcsinh(gaps) - self.centre) / self.spread
+
+    def slope(self, values: Array) -> Array:
+        return 1 / (self.spread * np.hypot(self.width, self.sign * values - self.best))
+
+
+def orientation(metric: Metric) -> int:
+    """1 if lower values are better, and -1 if higher ones are."""
+    if metric.optimize:
+        return direction(metric)
+    return -1 if metric.max is None else 1
+
+
+def bounds(metric: Metric) -> Array:
+    return np.array([bound for bound in (metric.min, metric.max) if bound is not None])
