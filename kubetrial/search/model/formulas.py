@@ -1,48 +1,73 @@
-"""Metrics that need no model, because their query is a formula of the assignments."""
+"""Metrics that need no model, because their query is a formula of the assignments.
 
-import math
-from collections.abc import Sequence
+Rendering a template for each of several hundred candidates would take most of a suggestion's time.
+Most formulas are sums of products, so where such a sum reproduces the template to rounding error it
+is used instead, for all candidates at once.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import History
-from kubetrial.search.observations import Observation
+from kubetrial.search.model.prices import Terms
 from kubetrial.spec import Metric
 from kubetrial.templates import exact_value, is_exact
 
 _AGREEMENT = 0.02
 _CHECKED = 50
+_SPARE_SAMPLES = 100
 
 
 class Formula:
     def __init__(self, history: History, metric: Metric) -> None:
         self._experiment, self._space, self._metric = history.experiment, history.space, metric
-        self.typical = np.empty(0)
+        self._terms = Terms(self._space)
+        count = len(self._terms.expected_shares) + _SPARE_SAMPLES
+        points = self._space.sample(count, np.random.default_rng(0))
+        values = self._render(points)
+        self.typical = values[np.isfinite(values)]
         """Some of the values that it takes."""
-
-    @classmethod
-    def trusted(cls, history: History, metric: Metric) -> "Formula | None":
-        """The metric's formula, unless it is a placeholder such as `0` or the trials belie it."""
-        if not is_exact(history.experiment, metric):
-            return None
-        formula = cls(history, metric)
-        if not formula._agrees(history.observations[-_CHECKED:]):
-            return None
-        values = formula(history.space.sample(24, np.random.default_rng(0)))
-        formula.typical = values[np.isfinite(values)]
-        return formula if len(set(formula.typical)) > 1 else None
+        self._weights = (
+            _weights(self._terms(points), values) if len(self.typical) == count else None
+        )
 
     def __call__(self, points: Array) -> Array:
         """NaN where the formula has no value, as when it divides by zero."""
+        if self._weights is None:
+            return self._render(points)
+        return np.asarray(self._terms(points) @ self._weights)
+
+    def _render(self, points: Array) -> Array:
         assignments = map(self._space.assignments, points)
         values = [exact_value(self._experiment, self._metric, each) for each in assignments]
         return np.array(values, dtype=float)
 
-    def _agrees(self, observations: Sequence[Observation]) -> bool:
-        for observation in observations:
-            if math.isfinite(told := observation.value(self._metric)):
-                value = exact_value(self._experiment, self._metric, dict(observation.assignments))
-                if value is None or not math.isclose(value, told, rel_tol=_AGREEMENT):
-                    return False
-        return True
+
+def trusted_formula(history: History, metric: Metric) -> Formula | None:
+    """The metric's formula, unless it is a placeholder such as `0` or the trials belie it."""
+    formula = _formula(history, history.experiment.spec.metrics.index(metric))
+    if formula is None:
+        return None
+    trials = [trial for trial in history.observations if np.isfinite(trial.value(metric))]
+    told = [trial.value(metric) for trial in trials[-_CHECKED:]]
+    computed = formula(history.points(trials[-_CHECKED:]))
+    rounding = 1e-9 * np.abs(formula.typical).max()
+    return formula if np.allclose(computed, told, rtol=_AGREEMENT, atol=rounding) else None
+
+
+@lru_cache(maxsize=16)
+def _formula(history: History, position: int) -> Formula | None:
+    metric = history.experiment.spec.metrics[position]
+    if not is_exact(history.experiment, metric):
+        return None
+    formula = Formula(history, metric)
+    return formula if len(set(formula.typical)) > 1 else None
+
+
+def _weights(terms: Array, values: Array) -> Array | None:
+    sizes = np.maximum(terms.max(axis=0), 1e-300)
+    weights = np.linalg.lstsq(terms / sizes, values)[0] / sizes
+    exact = np.allclose(terms @ weights, values, rtol=0, atol=1e-10 * np.abs(values).max())
+    return np.asarray(weights) if exact else None

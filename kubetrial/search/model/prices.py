@@ -19,11 +19,26 @@ _EXPECTED, _UNEXPECTED = 0.5, 0.02
 _MOST_PAIRED = 32
 
 
+class Terms:
+    """A constant, each parameter, and the product of each two."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._pairs, self.expected_shares = _pairs(space)
+
+    def __call__(self, points: Array) -> Array:
+        factors = [np.ones((len(points), 1))]
+        for axis, column in zip(self._space.axes, points.T, strict=True):
+            amounts = axis.amounts(column)[:, None] - min(axis.low, 0)
+            factors.append(amounts if axis.ordered else axis.indicators(column))
+        columns = np.hstack(factors)
+        return np.asarray(columns[:, self._pairs[:, 0]] * columns[:, self._pairs[:, 1]])
+
+
 class Prices:
     def __init__(self, space: Space, points: Array, values: Array) -> None:
-        self._space = space
-        self._pairs, expected = _pairs(space)
-        terms = self._terms(points)
+        self._terms = Terms(space)
+        terms, expected = self._terms(points), self._terms.expected_shares
         size, cost = terms.mean(axis=0), values.mean()
         # In units of the prior's deviation, which makes the prior a plain ridge penalty.
         deviation = np.where(expected > 0, _EXPECTED, _UNEXPECTED)
@@ -40,14 +55,6 @@ class Prices:
 
     def predict(self, points: Array) -> Array:
         return np.asarray(np.maximum(self._terms(points) @ self._prices, self._least))
-
-    def _terms(self, points: Array) -> Array:
-        factors = [np.ones((len(points), 1))]
-        for axis, column in zip(self._space.axes, points.T, strict=True):
-            amounts = axis.amounts(column)[:, None] - min(axis.low, 0)
-            factors.append(amounts if axis.ordered else axis.indicators(column))
-        columns = np.hstack(factors)
-        return np.asarray(columns[:, self._pairs[:, 0]] * columns[:, self._pairs[:, 1]])
 
 
 def _pairs(space: Space) -> tuple[np.ndarray, Array]:

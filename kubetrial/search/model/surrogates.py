@@ -14,7 +14,7 @@ import numpy as np
 from kubetrial.search.axis import Array
 from kubetrial.search.history import History
 from kubetrial.search.model.bottlenecks import Bottlenecks
-from kubetrial.search.model.formulas import Formula
+from kubetrial.search.model.formulas import Formula, trusted_formula
 from kubetrial.search.model.gaussian_process import Kernel, Posterior, Prior, fit_kernel
 from kubetrial.search.model.measurements import Measurements, as_inputs
 from kubetrial.search.model.prices import Prices
@@ -43,7 +43,7 @@ class Surrogate:
 
 def fit_surrogate(history: History, metric: Metric, rng: np.random.Generator) -> Surrogate | None:
     """None if nothing is known of the metric yet."""
-    if formula := Formula.trusted(history, metric):
+    if formula := trusted_formula(history, metric):
         return _computed(formula, metric)
     fitter = _Fitter(history, metric)
     if not len(fitter.measured):
