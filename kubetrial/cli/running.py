@@ -115,9 +115,9 @@ def _execute(checked: "Run") -> None:
         print_table(comparison(checked.record.definition, best))
         print(f"\n{plain(best.summary)}")
     if result.phase == "Failed":
-        raise KubetrialError(f"{result.message}; see `kubetrial trials {result.name}`")
+        raise KubetrialError(f"{result.message} See `kubetrial trials {result.name}`.")
     if result.message:
-        print(f"{result.phase}: {plain(result.message)}")
+        print(f"{result.phase}. {plain(result.message)}")
 
 
 def _stop_on_signals(checked: "Run") -> list[int]:

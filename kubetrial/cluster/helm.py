@@ -6,6 +6,7 @@ asked to wait: we watch the pods ourselves, and so learn of a crash in seconds.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -72,7 +73,7 @@ class Helm:
             raise InputError(f"setup task {task.name}: there is no chart at {local}")
         folder = Path(tempfile.mkdtemp(dir=cache))
         try:
-            self._run("pull", f"--destination={folder}", *chart_source(task))
+            self._pull(f"--destination={folder}", *chart_source(task))
         except HelmError as error:
             raise InputError(
                 f"setup task {task.name}: cannot fetch chart {task.helm_chart}: {error}"
@@ -109,6 +110,15 @@ class Helm:
             self._run(*arguments, "--timeout=60s", "--", name)
         except HelmError:
             self._run(*arguments, "--no-hooks", "--", name)  # a broken hook must not keep it alive
+
+    def _pull(self, *arguments: str) -> None:
+        """As Docker does, allow a registry on this machine to do without TLS."""
+        try:
+            self._run("pull", *arguments)
+        except HelmError:
+            if not re.match(r"oci://(localhost|127\.0\.0\.1)[:/]", arguments[-1]):
+                raise
+            self._run("pull", "--plain-http", *arguments)
 
     def _run_with(self, values: Values, command: str, *arguments: str) -> str:
         with tempfile.TemporaryDirectory(prefix="kubetrial-") as folder:

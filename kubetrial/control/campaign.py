@@ -23,9 +23,11 @@ class Campaign:
         self._fresh: list[Observation] = []
         self._confirmation: search.Confirmation | None = None
         self._optimizer = search.Optimizer(self._experiment, self._settings.seed)
-        if earlier:
-            self._optimizer.warm_start(earlier)
-        for trial in trials:
+        # Results from outside ranges that have since been narrowed only guide the search.
+        outside = [t for t in trials if t.counts and not self._experiment.admits(t.assignments)]
+        if guides := [*earlier, *map(observation_of, outside)]:
+            self._optimizer.warm_start(guides)
+        for trial in (t for t in trials if self._experiment.admits(t.assignments)):
             if trial.counts:
                 self._tell(trial)
             elif not trial.decided:
@@ -39,12 +41,14 @@ class Campaign:
         """A new trial, or None if there is none to start until a running one has ended."""
         limit = self._experiment.spec.search.max_duration
         if self._searching() and limit is not None and elapsed >= limit:
-            self.ending = Ending(f"the search used up its maxDuration of {limit:g} s", failed=False)
+            self.ending = Ending(
+                f"The search used up its maxDuration of {limit:g} s.", failed=False
+            )
         if self._searching():
             try:
                 return self._suggest()
             except SearchExhausted:
-                self.ending = Ending("every allowed configuration has been tried", failed=False)
+                self.ending = Ending("Every allowed configuration has been tried.", failed=False)
         running = self._unsettled()
         if (self.ending and self.ending.failed) or any(t.role != "confirm" for t in running):
             return None
@@ -56,7 +60,7 @@ class Campaign:
         """Learn a trial's verdict."""
         known = self._trials[trial.number].decided
         self._trials[trial.number] = trial
-        if known or trial.role == "confirm":
+        if known or trial.role == "confirm" or not self._experiment.admits(trial.assignments):
             return
         if not trial.counts:
             self._optimizer.forget(trial.assignments)
@@ -82,8 +86,9 @@ class Campaign:
             if t.finished_at and t.started_at
         ]
         left = fmean(spans[-20:]) * -((len(counted) - total) // max(at_once, 1)) if spans else None
-        best = search.best_observed(self._experiment, self._observed(counted))
-        return Progressed(len(counted), total, None if best is None else counted[best], left)
+        eligible = self._eligible([trial for trial in counted if trial.role != "confirm"])
+        best = search.best_observed(self._experiment, self._observed(eligible))
+        return Progressed(len(counted), total, None if best is None else eligible[best], left)
 
     def _suggest(self) -> TrialRecord:
         assignments = self._optimizer.ask()
@@ -116,8 +121,11 @@ class Campaign:
             )
         return self._confirmation
 
+    def _eligible(self, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+        return [t for t in trials if t.counts and self._experiment.admits(t.assignments)]
+
     def _observed(self, trials: Sequence[TrialRecord]) -> list[Observation]:
-        return [observation_of(trial) for trial in trials if trial.counts]
+        return [observation_of(trial) for trial in self._eligible(trials)]
 
     def _tell(self, trial: TrialRecord) -> None:
         seen = observation_of(trial)

@@ -52,7 +52,8 @@ class Run:
         self.identity, self.site, self.settings = request.locate()
         self.database = Database()
         self._experiments = Experiments(self.database)
-        self._previous = self._compatible_round()
+        live = holder_of(self.database, self.identity.subject) is not None
+        self._previous = self._compatible_round(live=live)
         self.earlier = self._earlier_results()
         check_sources(self.experiment)
         self.plan = self.site.plan(self.experiment)
@@ -165,7 +166,7 @@ class Run:
     def warn(self, message: str) -> None:
         self.emit(Warned(redact(message)))
 
-    def _compatible_round(self) -> ExperimentRecord | None:
+    def _compatible_round(self, *, live: bool = False) -> ExperimentRecord | None:
         """The round to carry on with. One that has no results yet is simply replaced by another."""
         previous = None if self.request.new else self._experiments.latest(self.identity)
         if previous is None:
@@ -174,9 +175,7 @@ class Run:
         try:
             refuse_if_invalidating(previous.definition, self.experiment)
         except InputError:
-            if any(trial.values for trial in trials) or holder_of(
-                self.database, self.identity.subject
-            ):
+            if live or any(trial.values for trial in trials):
                 raise
             return None
         return previous

@@ -76,9 +76,18 @@ class Scheduler:
             run.refresh()
         if (record := run.record).generation != self._generation:
             self._generation, self._places = record.generation, None
+            self._queue = [self._dropped_if_outside(trial) for trial in self._queue]
             self._campaign = Campaign(record, run.trials.all(), run.earlier)
             run.set_phase("Running" if self._at_once else "Pausing", recommendation=None)
             run.emit(self._campaign.progress(self._at_once))
+
+    def _dropped_if_outside(self, trial: TrialRecord) -> TrialRecord:
+        """Ranges are narrowed for a reason, so a waiting trial outside them is only torn down."""
+        if not (trial.decided or self._run.record.definition.admits(trial.assignments)):
+            fault = Fault("OutOfRange", "the experiment no longer allows these assignments")
+            trial = status.failed(trial, fault, "infrastructure")
+            self._run.save(trial)
+        return trial
 
     def _fill(self) -> None:
         run = self._run
@@ -169,12 +178,12 @@ class Scheduler:
     def _conclude(self) -> None:
         run, ending = self._run, self._campaign.ending
         if not self._at_once:
-            return run.set_phase("Paused", "replicas is 0")
+            return run.set_phase("Paused", "Its replicas is 0.")
         best = self._campaign.recommendation()
         if not any(trial.values for trial in run.trials.all()):
-            phase, message = "Failed", "no trial produced values"
+            phase, message = "Failed", "No trial produced values."
         else:
             phase = "Failed" if ending and ending.failed else "Completed"
-            message = "" if best else "no trial was within bounds"
-        message = "; ".join(filter(None, (ending.message if ending else "", message)))
+            message = "" if best else "No trial was within bounds."
+        message = " ".join(filter(None, (ending.message if ending else "", message)))
         return run.set_phase(phase, message, recommendation=best and best.model_dump(mode="json"))

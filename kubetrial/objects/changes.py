@@ -65,7 +65,7 @@ def changes_between(was: Any, now: Any, path: tuple[Step, ...] = ()) -> list[Cha
 def undo(obj: Object, changes: list[Change]) -> tuple[Object, list[str]]:
     """A copy with the changes undone, and the fields left alone as someone else has set them."""
     obj, edited = deepcopy(obj), []
-    for change in reversed(changes):
+    for change in reversed(deepcopy(changes)):
         path = change["path"]
         current, was = _at(obj, path), change.get("was", _ABSENT)
         if "order" in change:
@@ -74,7 +74,7 @@ def undo(obj: Object, changes: list[Change]) -> tuple[Object, list[str]]:
                 known = [item for item in found if item is not _ABSENT]
                 current[:] = known + [item for item in current if item not in known]
         elif current == change.get("now", _ABSENT):
-            _put(_at(obj, path[:-1]), path[-1], deepcopy(was))
+            _put(_at(obj, path[:-1]), path[-1], was)
         elif current != was and not _is_shell(change):
             edited.append(describe(path))
     return obj, edited

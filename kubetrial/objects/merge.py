@@ -7,11 +7,12 @@ refuses strategic patches. Tests hold the results to the real server's.
 """
 
 from copy import deepcopy
+from functools import reduce
 from typing import Any, Literal
 
 import jsonpatch
 
-from kubetrial.objects.access import Object
+from kubetrial.objects.access import Object, dig
 
 PatchType = Literal["strategic", "merge", "json"]
 
@@ -45,11 +46,7 @@ def apply_patch(original: Object, patch_type: PatchType, data: Any) -> Object:
     """A patched copy of `original`."""
     original, data = deepcopy(original), deepcopy(data)
     if patch_type == "json":
-        try:
-            patched = jsonpatch.apply_patch(original, data, in_place=True)
-        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:
-            # A pointer error goes on to quote the whole object, which may be a Secret.
-            raise PatchError(str(error).split(" in {")[0]) from error
+        patched = reduce(_operate, data, original)
     else:
         patched = _merge(original, data, strategic=patch_type == "strategic")
     if not isinstance(patched, dict):
@@ -75,6 +72,15 @@ def merge_key(field: str, items: list[Any]) -> str | None:
         if all(isinstance(item, dict) and key in item for item in items):
             return key
     return None
+
+
+def _operate(obj: Any, operation: Any) -> Any:
+    try:
+        return jsonpatch.apply_patch(obj, [operation], in_place=True)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError):
+        # The library's message quotes the object, which may be a Secret.
+        step = " ".join(str(dig(operation, key)) for key in ("op", "path"))
+        raise PatchError(f"the operation `{step}` does not fit the object") from None
 
 
 def _merge(original: Any, patch: Any, *, strategic: bool) -> Any:

@@ -15,7 +15,7 @@ _FIELDS = {
     "jsonpath": {*_REMOTE, *_SERVICE},
     "kubernetes": {"target"},
     "log": {"aggregator", "container", "unit"},
-    "newrelic": _REMOTE,
+    "newrelic": {*_REMOTE, "aggregator"},
     "prometheus": {*_REMOTE, *_SERVICE},
 }
 _SPECIFIC = {field for fields in _FIELDS.values() for field in fields}

@@ -95,6 +95,11 @@ class Experiment(Model):
     def objectives(self) -> tuple[Metric, ...]:
         return tuple(metric for metric in self.spec.metrics if metric.optimize)
 
+    def admits(self, assignments: Assignments) -> bool:
+        """Whether a trial's assignments are within the ranges and constraints as they are now."""
+        in_range = all(p.admits(assignments[p.name]) for p in self.spec.parameters)
+        return in_range and all(rule.holds(assignments) for rule in self.spec.constraints)
+
     @property
     def baseline(self) -> Assignments | None:
         """Today's settings, if the file gives them. Constants need no baseline of their own."""

@@ -1,0 +1,50 @@
+# Every target sets up what it needs. Only Python 3.11 or later has to be there already.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
+WORKERS ?= 3
+
+.PHONY: demo demo-cluster test lint unit faults constraints
+
+demo: .venv/installed  ## Tune a small local program, with no cluster
+	$(BIN)/kubetrial demo
+
+demo-cluster: .venv/installed  ## Tune nginx on a throwaway cluster, or with CONTEXT=name on yours
+ifdef CONTEXT
+	$(BIN)/kubetrial run examples/nginx/experiment.yaml --new --context '$(CONTEXT)'
+else
+	tools/with-cluster.sh $(BIN)/kubetrial run examples/nginx/experiment.yaml --new
+endif
+
+test: lint  ## Everything that CI runs
+	tools/provision.sh programs
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(OPTIONS)
+
+unit: .venv/installed-for-tests  ## The tests that need no server
+	$(BIN)/pytest -n 2 -m 'not cluster and not service' $(OPTIONS)
+
+faults: .venv/installed-for-tests  ## The whole fault suite
+	tools/provision.sh programs
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal --all-faults tests/faults $(OPTIONS)
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: $(BIN)/uv  ## Pin the newest versions that pyproject.toml allows
+	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate pyproject.toml > constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit("kubetrial needs Python 3.11 or later: set PYTHON" * (sys.version_info < (3, 11)) or 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[test]'
+	@touch $@

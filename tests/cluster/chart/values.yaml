@@ -1,0 +1,4 @@
+size: 0
+offset: 0
+note: ""
+failingHook: false

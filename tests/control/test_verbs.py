@@ -1,0 +1,119 @@
+"""Managing a run from the side."""
+
+import pytest
+
+from kubetrial import InputError
+from kubetrial.control import verbs
+from kubetrial.control.managed import Item
+from kubetrial.control.observer import Observer, cached, changes_of
+from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.store import Busy
+from tests.support import manifests as m
+from tests.support.direct import Direct, run
+from tests.support.kube import eventually
+
+
+def managed():
+    return verbs.managed("tune", namespace=None, context=None, local=False)
+
+
+@pytest.fixture
+def gated(tmp_path):
+    """An experiment whose trials wait until the test opens the gate."""
+    script = f"until [ -e {tmp_path}/open ]; do sleep 0.02; done; echo size=$SIZE"
+    return lambda **spec: m.local_experiment(script, (1, 2, 3, 4), **spec), (
+        tmp_path / "open"
+    ).touch
+
+
+def test_a_pause_lets_the_running_trial_end_and_starts_none_until_resumed(gated):
+    source, open_gate = gated
+    with Direct(source(), local=True).in_background() as direct:
+        direct.reach("Running")
+        with pytest.raises(Busy):
+            run(source(), local=True)
+        managed().pause()
+        open_gate()
+        eventually(lambda: managed().inspect().phase == "Paused")
+        assert [(item.kind, item.state) for item in managed().inspect().items] == [
+            ("Trial", "Completed")
+        ]
+        assert managed().resume() is False
+
+    assert len(direct.trials) == 4
+
+
+def test_a_live_run_follows_a_new_budget_and_more_replicas(gated):
+    source, open_gate = gated
+    with Direct(source(budget=1), local=True).in_background() as direct:
+        direct.reach("Running")
+        assert Direct(source(budget=3, replicas=3), local=True).run.hand_to_live_run()
+        direct.reach("Running", 3)
+        sightings = changes_of(managed(), {"role": "baseline"}, 0.05)
+        first = next(sightings)
+        open_gate()
+        last = [sighting.found for sighting in sightings if sighting.found][-1]
+
+    assert [trial.namespace for trial in direct.trials] == ["local-1", "local-2", "local-3"]
+    assert [found["Trial 1"].state for found in (first.found, last)] == ["Running", "Completed"]
+
+
+def test_destroy_stops_a_live_run_and_keeps_its_results_unless_purged(gated):
+    source, _ = gated
+    direct = Direct(source(), local=True)
+
+    def destroy_it():
+        with direct.in_background():
+            direct.reach("Running")
+            assert [action.action for action in managed().plan_destroy().actions] == ["delete"]
+            managed().destroy(print, purge=False)
+
+    with pytest.raises(Stopped, match="kubetrial destroy"):
+        destroy_it()
+
+    inspection = managed().inspect()
+    assert (inspection.phase, [item.state for item in inspection.items]) == (
+        "Destroyed",
+        ["Interrupted"],
+    )
+    managed().destroy(print, purge=True)
+    with pytest.raises(InputError, match="no such experiment"):
+        managed()
+
+
+def item(uid, name, state="Ready", **labels):
+    return Item(uid, "Pod", name, state, labels)
+
+
+def test_an_observer_reports_changes_and_a_failed_look_loses_nothing():
+    looks = iter(
+        [
+            [item("1", "a", app="web"), item("2", "b", app="web"), item("3", "c")],
+            None,
+            [item("1", "a", app="web"), item("4", "b", app="web")],
+            [item("1", "a", "Failed", app="web")],
+        ]
+    )
+
+    def listing():
+        if (found := next(looks)) is None:
+            raise KubetrialError("unreachable")
+        return found
+
+    observer = Observer(listing, {"app": "web"}, key=lambda each: each.name)
+
+    assert [
+        (list(s.found), list(s.lost), s.problem) for s in (observer.look() for _ in range(4))
+    ] == [
+        (["a", "b"], [], ""),
+        ([], [], "unreachable"),
+        (["b"], ["b"], ""),
+        (["a"], ["b"], ""),
+    ]
+
+
+@pytest.mark.parametrize(("seconds", "second"), [(600, 0), (0, 1)])
+def test_a_cached_listing_is_shared_until_it_expires(seconds, second):
+    listing = cached(iter([[0], [1]]).__next__, seconds)
+
+    assert (listing(), listing()) == ([0], [second])

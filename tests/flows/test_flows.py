@@ -1,0 +1,168 @@
+"""The flows on a real Prefect server, with local trials."""
+
+import asyncio
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from prefect import flow
+from prefect.blocks.system import Secret
+
+from kubetrial import InputError
+from kubetrial.flows import run_experiment
+from kubetrial.flows.public import prefect_api
+from kubetrial.waiting import Stop
+from tests.support import manifests as m
+from tests.support.command import background, kubetrial, trials
+from tests.support.kube import eventually
+from tests.support.prefect import Api
+from tests.support.proxy import faulty
+
+TASKS = ["setup", "patch", "run", "collect", "teardown"]
+
+
+@pytest.fixture
+def api(prefect):
+    return Api(prefect.url)
+
+
+@pytest.fixture
+def name():
+    return f"tune-{secrets.token_hex(3)}"
+
+
+def test_an_experiment_is_a_flow_of_named_subflows_of_five_tasks(api, name, tmp_path):
+    file = tmp_path / "experiment.yaml"
+    file.write_text(
+        m.local_experiment("echo size=$SIZE; [ $SIZE != 3 ]", (1, 2, 3), name=name, replicas=2)
+    )
+
+    result = run_experiment(file, local=True, confirm=0)
+
+    assert result.trials["phase"].tolist() == ["Completed", "Completed", "Failed"]
+    assert (result.best["size"], result.pareto["served"].tolist()) == ("2", [2])
+    parent = api.flow_run(name)
+    first, second, failed = api.subflows(parent)
+    assert (parent["state_type"], failed["state_type"]) == ("COMPLETED", "FAILED")
+    assert [first["name"], second["name"]] == [
+        f"{name}-001 baseline (size=1)",
+        f"{name}-002 (size=2)",
+    ]
+    eventually(lambda: api.tasks(first) == dict.fromkeys(TASKS, "COMPLETED"))
+    ended = {"setup": "COMPLETED", "patch": "COMPLETED", "run": "FAILED", "teardown": "COMPLETED"}
+    eventually(lambda: api.tasks(failed) == ended)
+    eventually(lambda: "size=3" in api.logs(failed))
+    assert "JobFailed" in api.artifacts(parent)
+    expected = {
+        "kubetrial.trial.running",
+        "kubetrial.trial.failed",
+        "kubetrial.experiment.completed",
+    }
+    eventually(lambda: expected <= api.events(name))
+
+
+def test_it_runs_from_async_code_and_under_a_flow_that_caches(prefect, name):
+    source = m.local_experiment(sizes=(1,), name=name)
+
+    async def awaiting():
+        return await run_experiment.with_options(name="renamed")(source, local=True, confirm=0)
+
+    @flow(persist_result=True)
+    def twice():
+        return [
+            len(run_experiment(source, local=True, confirm=0, new=True).trials) for _ in range(2)
+        ]
+
+    assert asyncio.run(awaiting()).best["served"] == 1
+    with prefect_api(Stop()):
+        assert twice() == [1, 1]
+
+
+def test_errors_reach_the_caller_as_our_own(prefect, name):
+    with pytest.raises(InputError, match="cannot start load"):
+        run_experiment(
+            m.local_experiment(name=name).replace('"sh"', '"no-such-program"'), local=True
+        )
+    with pytest.raises(InputError, match=r"absent\.yaml"):
+        run_experiment("absent.yaml")
+
+    result = run_experiment(m.local_experiment("false", (1,), name=name), local=True)
+
+    assert (result.phase, result.best, len(result.pareto)) == ("Failed", None, 0)
+
+
+def test_a_token_can_come_from_a_block(prefect, name):
+    with prefect_api(Stop()):
+        Secret(value="open-sesame").save(name)
+    with faulty(0) as server:
+        server.rule = lambda head: (200, {"size": 1 if "Bearer open-sesame" in head else 0})
+        metric = {
+            "name": "size",
+            "type": "jsonpath",
+            "query": "{.size}",
+            "url": server.url,
+            "bearerToken": {"block": name},
+        }
+
+        result = run_experiment(
+            m.local_experiment(sizes=(1,), name=name, metrics=[metric]), local=True, confirm=0
+        )
+
+    assert result.trials["values.size"].tolist() == [1]
+
+
+@pytest.mark.service
+def test_a_configured_server_that_is_down_is_named(tmp_path):
+    (tmp_path / "e.yaml").write_text(m.local_experiment())
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+
+        said = kubetrial("run", tmp_path / "e.yaml", "--local", code=1, PREFECT_API_URL=url).stderr
+
+    assert url in said
+
+
+def test_ctrl_c_in_a_python_script_still_tears_down(prefect, name, tmp_path):
+    task = {"name": "note", "command": ["sh", "-c", f"touch {tmp_path}/$0"]}
+    source = m.local_experiment(
+        f"touch {tmp_path}/load; sleep 600", name=name, trial={"setupTasks": [task]}
+    )
+    script = (
+        "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from kubetrial.flows import run_experiment; run_experiment(sys.argv[1], local=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, source]) as process:
+        eventually((tmp_path / "load").exists)
+        process.send_signal(signal.SIGINT)
+
+    assert (tmp_path / "delete").exists()
+    assert [trial["phase"] for trial in trials(name)] == ["Interrupted"]
+
+
+def test_a_served_flow_runs_pasted_yaml_but_no_secrets_or_files(api, name):
+    secret = m.core("Secret", "token", stringData={"a": "b"})
+    submissions = [
+        m.local_experiment(sizes=(1,), name=name),
+        m.local_experiment("true", (1,), secret),
+        "/etc/hostname",
+    ]
+    with background("serve", "--local") as server:
+        deployment = eventually(lambda: api.deployment("experiment"), 120)
+        assert eventually(lambda: api.deployment("sweep"))
+        started = [
+            api.start(deployment, experiment=text, local=True, confirm=0) for text in submissions
+        ]
+        done, with_secret, with_path = (
+            eventually(lambda run=run: api.ending(run), 180, every=1) for run in started
+        )
+        server.signal(signal.SIGINT)
+        server.finish(0, 130)
+
+    assert done["type"] == "COMPLETED"
+    assert trials(name)[0]["values"] == {"served": 1}
+    assert "has a Secret" in with_secret["message"]
+    assert "no experiment is saved as" in with_path["message"]
