@@ -53,10 +53,11 @@ def conclude(work: Callable[[], Any], failure: Callable[[Any], str | None] = lam
     except KubetrialError as error:
         outcome = error
     _outcomes.get([]).append(outcome)
-    if isinstance(outcome, Stopped):
-        return Cancelled(message=str(outcome))
     message = str(outcome) if isinstance(outcome, KubetrialError) else failure(outcome)
-    return outcome if message is None else Failed(message=redact(message))
+    if message is None:
+        return outcome
+    ending = Cancelled if isinstance(outcome, Stopped) else Failed
+    return ending(message=redact(message), data=KubetrialError(redact(message)))
 
 
 class PublicFlow(Flow[..., Any]):

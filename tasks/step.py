@@ -1,5 +1,6 @@
 """What all of our tasks have in common."""
 
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
@@ -12,6 +13,17 @@ from kubetrial.errors import Fault, KubetrialError
 from kubetrial.redaction import redact
 
 P = ParamSpec("P")
+
+
+def _without_our_tracebacks(record: logging.LogRecord) -> bool:
+    """Prefect logs a traceback with every failure, and our messages already say it all."""
+    if record.exc_info and isinstance(record.exc_info[1], KubetrialError | None):
+        record.exc_info = None
+    return True
+
+
+for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(_without_our_tracebacks)
 
 
 def step(work: Callable[P, Any]) -> Task[P, Any]:

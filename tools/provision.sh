@@ -29,12 +29,9 @@ programs() {
 
 images() {
   image() { "$HERE/cluster.sh" image "docker.io/$1" "${@:2}"; }
-  local postgres=(/usr/lib/postgresql/*) share=(/usr/share/postgresql/[0-9]*)
   image library/busybox:1.36
   image library/nginx:1.27 /usr/sbin/nginx
   image library/httpd:2.4 /usr/bin/ab
-  image library/postgres:15 "${postgres[-1]}"/bin/{postgres,initdb,pgbench,pg_isready} \
-    "${postgres[-1]}"/lib/{plpgsql,dict_snowball}.so "${share[-1]}"
   image prom/prometheus:v3.5.0 "$TOOLS/bin/prometheus=/bin/prometheus"
   image prom/pushgateway:v1.11.1 /usr/bin/prometheus-pushgateway=/bin/pushgateway \
     /usr/share/prometheus/pushgateway

@@ -47,8 +47,12 @@ class Maker:
         """Create the object, or return ours if an earlier request got through."""
         ref = Ref.of(obj)
         self.journal.record(entry or self.entry(ref, kept=kept))
+        obj = with_metadata(obj, "labels", {OWNER: self.owner})
+        if ref.kind == "Job":  # its pods must be found even if someone deletes it
+            template = with_metadata(obj["spec"]["template"], "labels", {OWNER: self.owner})
+            obj["spec"] = obj["spec"] | {"template": template}
         try:
-            return self.api.create(with_metadata(obj, "labels", {OWNER: self.owner}))
+            return self.api.create(obj)
         except ApiError as error:
             if error.status != 409 or (existing := self.api.get(ref)) is None:
                 raise

@@ -22,7 +22,7 @@ from kubetrial.cluster.setup_inputs import FAILURE_REASON
 from kubetrial.cluster.view import View
 from kubetrial.cluster.watch import Waiting
 from kubetrial.errors import Fault, KubetrialError, Stopped
-from kubetrial.objects import Object, Ref, annotations_of, dig, parse_time
+from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of, parse_time
 from kubetrial.site import side_by_side
 from kubetrial.store import Entry
 from kubetrial.waiting import backoff
@@ -77,25 +77,25 @@ class Undo:
         api, ref = self.view.api, Ref.of(obj)
         if ref.kind == "Job":
             api.delete(obj)
-            return self._stop_pods(obj)
+            self._stop_pods(ref, lambda pod: workloads.is_child(pod, obj))
+            return
         has_pods = ref.kind in (*workloads.KINDS, "ReplicaSet", "CronJob")
         api.delete(obj, propagationPolicy="Foreground" if has_pods else "Background")
         self._await_gone(obj)
         if ref.kind == "StatefulSet":
             side_by_side(self.remove, self._claims([obj], ref.namespace, pods.created(obj)))
-        return None
 
-    def _stop_pods(self, job: Object) -> None:
+    def _stop_pods(self, job: Ref, belongs: Callable[[Object], bool]) -> None:
         """End a Job's pods without their grace period: a sidecar or a load would spoil the next."""
         deleted = set()
 
         def remaining() -> Waiting | None:
-            left = self.view.pods_of(job)
+            left = list(filter(belongs, self.view.all(workloads.pods_in(job.namespace))))
             for pod in left:
                 if pod["metadata"]["uid"] not in deleted:
                     deleted.add(pod["metadata"]["uid"])
                     self.view.api.delete(pod, gracePeriodSeconds=1)
-            return Waiting(f"the pods of {Ref.of(job)} to go") if left else None
+            return Waiting(f"the pods of {job} to go") if left else None
 
         self.view.wait(remaining, _PATIENCE, "TeardownFailed")
 
@@ -124,6 +124,14 @@ class Undo:
         obj = self.view.api.get(entry.ref)
         if obj and is_owned(obj, entry.owner):
             self.remove(obj)
+        elif obj is None and entry.ref.kind == "Job":
+
+            def orphaned(pod: Object) -> bool:
+                return (
+                    is_owned(pod, entry.owner) and labels_of(pod).get("job-name") == entry.ref.name
+                )
+
+            self._stop_pods(entry.ref, orphaned)
 
     def _tear_down(self, entry: Entry, failure: str) -> None:
         if entry.kind == "release":

@@ -128,8 +128,10 @@ def test_an_unreachable_cluster_and_an_unknown_context_are_named(call, tmp_path,
 
 def test_offline_commands_load_nothing_heavy():
     script = (
-        f"import sys; from kubetrial.cli import main; main(['validate', {NGINX!r}]); main(['render', {NGINX!r}]);"
-        "sys.exit(str({'prefect', 'kubernetes', 'pandas', 'scipy', 'sqlalchemy'} & set(sys.modules)))"
+        "import sys; from kubetrial.cli import main;"
+        f"main(['validate', {NGINX!r}]); main(['render', {NGINX!r}]);"
+        "heavy = {'prefect', 'kubernetes', 'pandas', 'scipy', 'sqlalchemy'};"
+        "sys.exit(str(heavy & set(sys.modules)))"
     )
 
     assert (

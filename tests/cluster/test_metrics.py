@@ -7,7 +7,8 @@ from tests.support.direct import run
 
 GUARDED = """
 trap 'exit 0' TERM
-mkdir /tmp/www && echo '{"secret": 7}' > /tmp/www/index.html && echo '/:user:hunter22' > /tmp/httpd.conf
+mkdir /tmp/www && echo '{"secret": 7}' > /tmp/www/index.html
+echo '/:user:hunter22' > /tmp/httpd.conf
 httpd -p 8080 -h /tmp/www -c /tmp/httpd.conf
 sleep 10000 & wait
 """

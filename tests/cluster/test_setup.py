@@ -110,9 +110,11 @@ def test_tasks_with_an_image_run_as_jobs_before_and_after_the_trial(kube):
         m.core("ConfigMap", "files", data={"word": "hello"}),
     )
     before = kube.snapshot()
-    account = "$(cut -d. -f2 /var/run/secrets/kubernetes.io/serviceaccount/token | base64 -d 2>&1 | grep -c ':setup')"
+    token = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+    account = f"$(cut -d. -f2 {token} | base64 -d 2>&1 | grep -c ':setup')"
     told = f"$0/$MODE/$NAME/$TRIAL/$SIZE/$(cat /files/word)/$EXTRA/{account}/$FAILURE_REASON"
-    script = f'for i in 1 2 3; do wget -qO- "http://web.$NAMESPACE/{told}" 2>&1 | grep -q 404 && break; sleep 1; done'
+    request = f'wget -qO- "http://web.$NAMESPACE/{told}" 2>&1'
+    script = f"for i in 1 2 3; do {request} | grep -q 404 && break; sleep 1; done"
     task = {
         "name": "seed",
         "image": m.BUSYBOX,

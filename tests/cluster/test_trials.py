@@ -79,7 +79,8 @@ def test_replicas_trials_run_at_once_and_a_freed_place_is_refilled_at_once(kube)
 def test_bad_settings_fail_their_trial_with_the_cause_and_the_experiment_goes_on(kube):
     kube.apply(m.workload(), m.service())
     before = kube.snapshot()
-    load = f"{m.FETCH}; wget -qO- http://web/cgi-bin/load; [ $SIZE != {m.OOM_UNDER_LOAD} ] || sleep 600"
+    load = f"{m.FETCH}; wget -qO- http://web/cgi-bin/load"
+    load += f"; [ $SIZE != {m.OOM_UNDER_LOAD} ] || sleep 600"
     sizes = (m.OOM, m.CRASH, m.OOM_UNDER_LOAD, 5)
 
     trials = run(m.experiment(kube.namespace, sizes, trial={"jobTemplate": m.job(load)})).trials

@@ -1,5 +1,6 @@
 """The Kubernetes API misbehaves, by way of a proxy in front of the real one."""
 
+import itertools
 import random
 import time
 
@@ -65,7 +66,9 @@ def test_throttling_conflicts_errors_expired_watches_and_credentials(scene, prox
 def test_a_conflict_is_answered_by_reading_again(scene, proxy):
     scene.write(sizes=(1,))
 
-    def every_other_write(head, writes=iter(range(1000))):
+    writes = itertools.count()
+
+    def every_other_write(head):
         real = head.startswith("PATCH") and "/deployments/" in head and "dryRun" not in head
         return status(409) if real and next(writes) % 2 == 0 else None
 

@@ -28,12 +28,15 @@ long = pytest.mark.long
 )
 def test_a_deletion_under_a_trial_costs_an_attempt_and_no_budget(scene, victim, reason):
     scene.write(sizes=(1,), seconds=4)
-    with Direct(scene.file).in_background() as direct:
+    direct, loads = Direct(scene.file), []
+    direct.hooks["run"] = lambda _: loads.extend(scene.kube.list("pods", "-l", "job-name=tune-001"))
+    with direct.in_background():
         eventually(lambda: scene.kube.list("pods", "-l", "job-name=tune-001"))
         scene.kube("delete", "--wait=false", *victim)
 
     scene.assert_exact()
     assert direct.retries == [reason]
+    assert loads == [], "the first attempt's load must be gone before the second's starts"
 
 
 def test_a_trial_whose_namespace_is_deleted_moves_to_another(kube):

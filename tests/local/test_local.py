@@ -49,8 +49,14 @@ def is_gone(pid):
 
 
 def test_teardown_runs_after_a_failure_and_ends_even_daemons(tmp_path):
-    daemon = f"{sys.executable} -c 'import os, time; os.setsid(); time.sleep(600)' & echo $! > {tmp_path}/pid"
-    script = f'echo "$0 $NAME $SIZE $FAILURE_REASON" >> {tmp_path}/log; echo $TMPDIR > {tmp_path}/tmp; [ $0 = delete ] || {{ {daemon}; }}'
+    script = f"""
+        cd {tmp_path}
+        echo "$0 $NAME $SIZE $FAILURE_REASON" >> log
+        echo $TMPDIR > tmp
+        [ $0 = create ] || exit 0
+        {sys.executable} -c 'import os, time; os.setsid(); time.sleep(600)' &
+        echo $! > pid
+    """
     trial = {"setupTasks": [{"name": "server", "command": ["sh", "-c", script]}]}
 
     (failed,) = run(m.local_experiment("echo broken; exit 4", (1,), trial=trial), local=True).trials

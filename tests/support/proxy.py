@@ -23,7 +23,7 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.down = False
         self.rule = lambda head: None
-        """Given a request's line and headers, returns a status code and a body, or None to relay."""
+        """Given a request's head, returns a status code and a body, or None to relay it."""
         self.injected = []
         self.connections = set()
 
@@ -48,8 +48,8 @@ class _Relay(socketserver.BaseRequestHandler):
                 self._answer(head, body, *reply)
             elif b"upgrade:" in head.lower():
                 self._relay(received)
-            else:  # one request a connection, so that the rule sees each
-                head = re.sub(rb"(?im)\r\nconnection:[^\r]*", b"", head)
+            else:  # one request a connection, for the rule to see each; upstream has its own token
+                head = re.sub(rb"(?i)\r\n(connection|authorization):[^\r]*", b"", head)
                 self._relay(head + b"\r\nConnection: close\r\n\r\n" + body)
 
     def _answer(self, head, body, code, reply):
