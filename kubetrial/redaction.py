@@ -5,6 +5,8 @@ enough. Whatever reads a secret registers it here, and text from outside passes 
 """
 
 import base64
+from collections.abc import Mapping
+from typing import Any
 
 _SHORTEST = 6  # masking "true" or "5432" everywhere would garble messages and protect nothing
 _known: set[str] = set()
@@ -16,6 +18,13 @@ def remember(secret: str) -> str:
     if len(value) >= _SHORTEST:
         _known.update((value, base64.b64encode(secret.encode()).decode()))
     return secret
+
+
+def opened(secret: Mapping[str, Any]) -> dict[str, str]:
+    """The plain values of a Kubernetes Secret, each of which is masked from now on."""
+    encoded = secret.get("data") or {}
+    plain = {key: base64.b64decode(text).decode(errors="replace") for key, text in encoded.items()}
+    return {key: remember(text) for key, text in (plain | (secret.get("stringData") or {})).items()}
 
 
 def redact(text: str) -> str:

@@ -17,7 +17,7 @@ from kubetrial.cluster.transport import ApiError
 from kubetrial.errors import InfrastructureFault, KubetrialError
 from kubetrial.objects import Object, Ref, annotations_of, merge_patch_between
 from kubetrial.objects.changes import Change, changes_between, editable, undo
-from kubetrial.redaction import remember
+from kubetrial.redaction import opened
 from kubetrial.store import Entry
 from kubetrial.waiting import backoff
 
@@ -102,8 +102,7 @@ class Patcher:
                 raise KubetrialError(f"Secret {note['secret']}, with the original {ref}, is gone")
             changes = json.loads(base64.b64decode(holder["data"]["changes"]))
         if _is_secret(ref):
-            for value in (live.get("data") or {}).values():
-                remember(base64.b64decode(value).decode(errors="replace"))
+            opened(live)
         obj["metadata"].get("annotations", {}).pop(UNDO, None)
         original, edited = undo(obj, changes)
         return _tidy(original), edited

@@ -1,6 +1,5 @@
 """What setup tasks create, worked out without creating it: for a trial, a plan and `rbac` alike."""
 
-import base64
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
@@ -12,7 +11,7 @@ from kubetrial.cluster.maker import in_creation_order
 from kubetrial.cluster.marks import with_metadata
 from kubetrial.errors import InputError
 from kubetrial.objects import Object, Ref, apply_patch
-from kubetrial.redaction import remember
+from kubetrial.redaction import opened
 from kubetrial.site import setup_container
 from kubetrial.spec import Experiment, SetupTask
 from kubetrial.templates import RenderedSetup, RenderedTrial
@@ -134,11 +133,7 @@ def _mounted_files(
 def _data(get: Getter, ref: Ref, task: SetupTask) -> dict[str, str]:
     if (obj := get(ref)) is None:
         raise InputError(f"setup task {task.name} needs {ref}; create it, or add it to the file")
-    data: dict[str, str] = obj.get("data") or {}
-    if ref.kind == "ConfigMap":
-        return data
-    decoded = {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
-    return {key: remember(text) for key, text in (decoded | obj.get("stringData", {})).items()}
+    return opened(obj) if ref.kind == "Secret" else obj.get("data") or {}
 
 
 def _parse(task: SetupTask, path: PurePosixPath, text: str) -> list[Object]:

@@ -1,6 +1,5 @@
 """The cluster as metrics see it after a trial's Job."""
 
-import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,7 @@ from kubetrial.cluster.workloads import pods_in
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.metrics import Reply
 from kubetrial.objects import Object, Ref, dig, labels_of, parse_time
-from kubetrial.redaction import remember
+from kubetrial.redaction import opened, remember
 from kubetrial.spec import Credential, MetricTarget, Selector
 from kubetrial.templates import PodSpan, RenderedTrial, Window
 
@@ -70,9 +69,9 @@ class ClusterSurroundings:
         if (key := source.secret_key_ref) is None:
             return remember(self.read_block(source.block))
         ref = Ref("v1", "Secret", self.trial.namespace, key.name)
-        if (value := dig(self.view.api.get(ref), "data", key.key)) is None:
+        if (value := opened(self.view.api.get(ref) or {}).get(key.key)) is None:
             raise InputError(f"a metric needs key {key.key} of {ref}; create it")
-        return remember(base64.b64decode(value).decode(errors="replace")).strip()
+        return value.strip()
 
     def get(self, url: str, headers: Mapping[str, str], timeout: float) -> Reply:
         namespaces = (self.trial.namespace, self.trial.target_namespace)

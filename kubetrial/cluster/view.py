@@ -9,10 +9,10 @@ from kubetrial.cluster import pods
 from kubetrial.cluster.api import Api
 from kubetrial.cluster.transport import ApiError
 from kubetrial.cluster.watch import Waiting, Watches
-from kubetrial.cluster.workloads import pods_in, pods_of
+from kubetrial.cluster.workloads import pods_in, pods_of, used_by
 from kubetrial.errors import NO_ROOM, InfrastructureFault, TrialFailure
 from kubetrial.objects import Object, Ref, dig
-from kubetrial.redaction import redact
+from kubetrial.redaction import opened, redact
 from kubetrial.site import tail
 
 _STUCK_PATIENCE = 20  # the kubelet has retried by then, so waiting longer rarely helps
@@ -58,10 +58,14 @@ class View:
 
     def last_lines(self, pod: Object, container: str, *, previous: bool = False) -> str:
         """Best effort. The container may restart while we ask, so both of its logs are tried."""
+        api = self.api.but(patience=0)
+        for name in used_by(pod["spec"], "Secret"):  # which a failing program may well print
+            with suppress(ApiError, InfrastructureFault):
+                opened(api.get(Ref("v1", "Secret", pod["metadata"]["namespace"], name)) or {})
         for earlier in (previous, not previous):
             with suppress(ApiError, InfrastructureFault):
                 query = {"tailLines": "50", "previous": str(earlier).lower()}
-                text = self.api.but(patience=0).log(pod, container, **query)
+                text = api.log(pod, container, **query)
                 if text.strip() and not text.startswith("unable to retrieve container logs"):
                     return tail(text)
         return ""

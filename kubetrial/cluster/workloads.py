@@ -83,7 +83,12 @@ def obstacle(obj: Object) -> str | None:
 
 def uses(workload: Object, source: Ref) -> bool:
     """Whether the workload's pods read that ConfigMap or Secret."""
-    return source.name in _names(dig(workload, "spec", "template", "spec"), _USES[source.kind])
+    return source.name in used_by(dig(workload, "spec", "template", "spec"), source.kind)
+
+
+def used_by(pod_spec: Object, kind: str) -> set[str]:
+    """The names of the ConfigMaps, or of the Secrets, that a pod reads."""
+    return set(_names(pod_spec, _USES[kind]))
 
 
 def _names(value: Any, fields: tuple[str, ...]) -> Iterator[str]:

@@ -38,6 +38,7 @@ class Scheduler:
         self._abandoned = 0
         self._places: list[str] | None = None
         self._generation = 0
+        self._at_once = 0
         self._began = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -55,27 +56,24 @@ class Scheduler:
             while True:
                 self._follow_changes()
                 self._fill()
+                run.stop.check()
                 if self._flying:
                     self._reap()
                 elif self._at_once or paused_from_the_start:
                     return self._conclude()
                 else:
                     self._sit_out_pause()
-                run.stop.check()
         except Stopped as stopped:
             raise run.error or stopped from None
-
-    @property
-    def _at_once(self) -> int:
-        record = self._run.record
-        return record.definition.at_once if record.wanted == "run" else 0
 
     def _follow_changes(self) -> None:
         run = self._run
         with suppress(StoreError):
             run.refresh()
+        run.stop.check()
         if (record := run.record).generation != self._generation:
             self._generation, self._places = record.generation, None
+            self._at_once = record.definition.at_once if record.wanted == "run" else 0
             self._queue = [self._dropped_if_outside(trial) for trial in self._queue]
             self._campaign = Campaign(record, run.trials.all(), run.earlier)
             run.set_phase("Running" if self._at_once else "Pausing", recommendation=None)

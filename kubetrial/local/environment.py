@@ -1,13 +1,12 @@
 """A container's environment and command line, worked out by the kubelet's rules."""
 
-import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kubetrial.errors import InputError
 from kubetrial.objects import Object
-from kubetrial.redaction import remember
+from kubetrial.redaction import opened
 from kubetrial.templates import RenderedTrial
 
 FIELDS = ("metadata.name", "metadata.namespace")
@@ -51,11 +50,7 @@ class Sources:
         if (kind, name) not in self.documents and not optional:
             raise InputError(f"with no cluster, {kind} {name} must be in the experiment's file")
         obj = self.documents.get((kind, name), {})
-        data = {key: str(value) for key, value in (obj.get("data") or {}).items()}
-        if kind == "ConfigMap":
-            return data
-        plain = {key: base64.b64decode(text).decode(errors="replace") for key, text in data.items()}
-        return {key: remember(text) for key, text in (plain | obj.get("stringData", {})).items()}
+        return opened(obj) if kind == "Secret" else obj.get("data") or {}
 
     def _value_from(self, source: Object) -> str | None:
         for prefix, kind in _KINDS.items():

@@ -103,8 +103,11 @@ def test_every_missing_permission_is_listed_before_anything_changes(kube, restri
 
 def test_a_secrets_value_appears_nowhere(kube, prefect):
     name = kube.namespace
-    job = m.job("echo size=1 $TOKEN; [ $SIZE = 1 ]")
-    job["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "token"}}]
+    kube.apply(m.core("Secret", "theirs", stringData={"THEIRS": PLANTED[::-1]}))
+    job = m.job("echo size=1 $TOKEN $THEIRS; [ $SIZE = 1 ]")
+    job["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [
+        {"secretRef": {"name": n}} for n in ("token", "theirs")
+    ]
     patch = {
         "targetRef": {"kind": "Secret", "name": "token"},
         "patch": f"stringData: {{OTHER: {PLANTED}-2}}",
@@ -122,7 +125,7 @@ def test_a_secrets_value_appears_nowhere(kube, prefect):
 
     api = Api(prefect.url)
     runs = [parent := api.flow_run(name), *api.subflows(parent)]
-    eventually(lambda: "size=1 ***" in api.logs(runs[-1]))
+    eventually(lambda: "size=1 *** ***" in api.logs(runs[-1]))
     shown = [
         done.stdout,
         done.stderr,

@@ -4,7 +4,7 @@ import pytest
 
 from kubetrial import InputError, KubetrialError
 from kubetrial.control import scheduler
-from kubetrial.errors import InfrastructureFault
+from kubetrial.errors import InfrastructureFault, Stopped
 from kubetrial.local.bench import LocalBench
 from kubetrial.store import Experiments
 from tests.support import manifests as m
@@ -155,3 +155,13 @@ def test_three_such_in_a_row_end_the_run_which_can_then_be_resumed(spoil):
         False,
         True,
     ]
+
+
+def test_a_run_stopped_between_trials_is_not_taken_for_complete():
+    direct = Direct(ranged(), local=True, budget=3)
+    direct.run.sinks.append(lambda event: getattr(event, "done", 0) and direct.run.stop.set())
+
+    with pytest.raises(Stopped):
+        direct.go()
+
+    assert (direct.run.result().phase, len(direct.trials)) == ("Stopped", 1)
