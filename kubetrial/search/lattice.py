@@ -47,18 +47,23 @@ class Lattice:
         return np.where(bound, np.clip(low, 0, self._top), levels)
 
     def blocks(self) -> Iterator[Array]:
-        """Every point, a block at a time, found by halving boxes and dropping the empty ones."""
+        """Every point, some more than once, found by halving boxes and dropping the empty ones."""
+        known = self._top + 1
         boxes = [(np.zeros_like(self._top), self._top)]
         while boxes:
             low, high = boxes.pop()
             if np.log(high - low + 1).sum() <= np.log(_SMALL_BOX):
                 block = _fill(low, high)
                 yield block[self.contains(block)]
-            elif self._has_point(low, high):
-                widest = np.arange(len(low)) == np.argmax(high - low)
-                middle = (low + high) // 2
-                boxes.append((np.where(widest, middle + 1, low), high))
-                boxes.append((low, np.where(widest, middle, high)))
+                continue
+            if np.any((known < low) | (known > high)):
+                if (found := self._find_point(low, high)) is None:
+                    continue
+                yield (known := found)[None]
+            axis = np.argmax(high - low)
+            along, middle = np.arange(len(low)) == axis, (low[axis] + high[axis]) // 2
+            halves = [(low, np.where(along, middle, high)), (np.where(along, middle + 1, low), high)]
+            boxes += halves if known[axis] > middle else halves[::-1]
 
     def _narrow(self, low: Array, high: Array) -> None:
         """Shrink each row's box in place. A chain of orders needs a pass for every link."""
@@ -73,16 +78,17 @@ class Lattice:
             if np.sum(high - low) == before:
                 return
 
-    def _has_point(self, low: Array, high: Array) -> bool:
-        if self.contains(np.array([low, high])).any():
-            return True
+    def _find_point(self, low: Array, high: Array) -> Array | None:
+        for corner in low, high:
+            if self.contains(corner[None])[0]:
+                return corner
         result = milp(
             np.zeros_like(low),
             constraints=LinearConstraint(self._weights, ub=self._limits),
             integrality=np.ones_like(low),
             bounds=Bounds(low, high),
         )
-        return bool(result.success)
+        return np.asarray(np.rint(result.x)) if result.success else None
 
 
 def _fill(low: Array, high: Array) -> Array:

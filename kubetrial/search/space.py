@@ -36,6 +36,10 @@ class Space:
         assignments = self.assignments(point)
         return all(constraint.holds(assignments) for constraint in self._constraints)
 
+    def allowed(self, points: Array) -> Array:
+        """Those of the points that satisfy the constraints."""
+        return points[self._lattice.contains(self._by_axis(Axis.nearest_level, points))]
+
     def to_unit(self, points: Array) -> Array:
         """Positions in the unit cube, on each parameter's own scale."""
         return self._by_axis(Axis.to_unit, points)

@@ -9,6 +9,7 @@ from kubetrial.search.axis import Array, Axis
 from kubetrial.search.history import History
 
 _LARGEST_GRID = 200_000
+_BLOCK = 1024
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -24,7 +25,7 @@ class Grid:
     """The finest even grid that fits the budget, and after it ever finer ones."""
 
     def __init__(self, history: History) -> None:
-        self._axes = history.space.axes
+        self._space, self._axes = history.space, history.space.axes
         self._points = self._walk(history.experiment.budget - (history.baseline is not None))
 
     def propose(self, rng: np.random.Generator) -> Iterator[Array]:
@@ -35,7 +36,9 @@ class Grid:
         counts = self._counts(budget)
         levels = [axis.levels for axis in self._axes]
         while True:
-            yield from _scattered([_ticks(*pair) for pair in zip(self._axes, counts, strict=True)])
+            ticks = [_ticks(*pair) for pair in zip(self._axes, counts, strict=True)]
+            for block in _scattered(ticks):
+                yield from self._space.allowed(block)
             if counts == levels or math.prod(counts) > _LARGEST_GRID:
                 return
             counts = [min(2 * count - 1, most) for count, most in zip(counts, levels, strict=True)]
@@ -59,12 +62,14 @@ def _ticks(axis: Axis, count: int) -> Array:
 
 
 def _scattered(ticks: list[Array]) -> Iterator[Array]:
-    """The grid's points in long strides, so that a run cut short has still varied every axis."""
+    """Blocks of the grid's points in long strides, so that a short run still varies every axis."""
     size = math.prod(map(len, ticks))
     stride = next(n for n in range(int(size * _GOLDEN), size + 1) if math.gcd(n, size) == 1)
-    for step in range(min(size, _LARGEST_GRID)):
-        index, point = step * stride % size, []
+    last = min(size, _LARGEST_GRID)
+    for start in range(0, last, _BLOCK):
+        steps = np.arange(start, min(start + _BLOCK, last), dtype=object)  # may exceed 64 bits
+        indices, columns = steps * stride % size, []
         for values in ticks:
-            index, position = divmod(index, len(values))
-            point.append(values[position])
-        yield np.array(point)
+            columns.append(values[(indices % len(values)).astype(int)])
+            indices //= len(values)
+        yield np.column_stack(columns)

@@ -24,12 +24,14 @@ _BURN_IN = 5
 _NEAR, _MIDDLING, _FAR, _ANYWHERE = 0.09, 0.17, 0.3, 1.0
 _MARGIN = 0.3
 """How far beyond the front's ends hypervolume counts, which rewards extending it."""
+_LIKELY = 0.4
+"""The chance of keeping within bounds from which a trial counts towards the front."""
 _PROGRESS = 0.01
 _PATIENCE = 6
 _BASIN = 0.2
 """The radius of a local optimum's surroundings, in root-mean-square share of the ranges."""
 _ELBOW_ROOM = 0.1
-_BOLDNESS, _CAUTION = 0.8, 2.0
+_BOLDNESS, _CAUTION = 0.7, 2.0
 """Powers of the chances: a broken bound still teaches something, and a failed trial less."""
 
 
@@ -75,7 +77,7 @@ class _Turn:
         forecast = belief.forecast(self._points)
         self._losses = forecast.losses
         self._log_chance = forecast.log_within + np.where(self._done, 0, forecast.log_survival)
-        self._likely = self._log_chance > np.log(0.5)
+        self._likely = self._log_chance > np.log(_LIKELY)
 
     def ranked(self, rng: np.random.Generator) -> Array:
         stalled = self._trials_without_progress()

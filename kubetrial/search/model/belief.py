@@ -4,16 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import History
-from kubetrial.search.model.measurements import as_inputs
-from kubetrial.search.model.scales import orientation
-from kubetrial.search.model.surrogates import Surrogate, fit_surrogate
+from kubetrial.search.model.fitting import fit_surrogate
+from kubetrial.search.model.measurements import Measurements
 from kubetrial.search.model.walls import Walls
 from kubetrial.search.observations import is_needed
-from kubetrial.spec import Metric
 
 _NEVER = -1e30
 
@@ -51,28 +48,18 @@ class Belief:
         return frozenset(metric.name for metric, surrogate in self._surrogates if surrogate.exact)
 
     def forecast(self, points: Array) -> Forecast:
-        features = self._space.features(points)
-        inputs = as_inputs(features)
+        inputs = Measurements.planned(self._space, points).inputs
         losses, deviations, log_within = [], [], np.zeros(len(points))
         for metric, surrogate in self._surrogates:
             means, variance = surrogate.predict(points, inputs)
             log_within += np.where(np.isnan(means[0]), _NEVER, 0)
             means = np.nan_to_num(means)
-            log_within += _log_within(metric, surrogate, means, np.sqrt(variance))
+            log_within += surrogate.log_within(metric, means, variance)
             if metric.optimize:
                 losses.append(means.mean(axis=0))
                 deviations.append(np.sqrt(variance + means.var(axis=0)))
         shape = (len(losses), len(points))
-        log_survival = np.log(np.maximum(self._walls.survival(features), 1e-300))
+        log_survival = np.log(np.maximum(self._walls.survival(inputs[:, :-1]), 1e-300))
         return Forecast(
             np.reshape(losses, shape).T, np.reshape(deviations, shape).T, log_within, log_survival
         )
-
-
-def _log_within(metric: Metric, surrogate: Surrogate, means: Array, deviation: Array) -> Array:
-    logs = np.zeros_like(means)
-    for bound, side in (metric.max, 1), (metric.min, -1):
-        if bound is not None:
-            room = side * orientation(metric) * (surrogate.scale(np.array(bound)) - means)
-            logs += log_ndtr((room + 1e-8) / deviation)  # bounds are inclusive
-    return np.asarray(np.logaddexp.reduce(logs, axis=0) - np.log(len(means)))

@@ -15,7 +15,7 @@ from kubetrial.search.axis import Array, Axis
 from kubetrial.search.model.scales import Ratios
 from kubetrial.search.space import Space
 
-MEMBERS = 12
+_MEMBERS = 12
 _STEPS = 6
 
 # A term's prior: the logarithm of its share of the time at the origin, and its power.
@@ -23,10 +23,10 @@ _FLOOR = -1.0
 _WORK = (-1.4, 0.7)
 _CAPACITY = (-3.5, 2.5)
 _MEMORY = (-4.0, 1.2)
-_REPLICAS = (-4.5, 1.5)
+_REPLICAS = (-3.3, 1.2)
 _SETTING = (-2.3, 0.8)
 _SHARE_DOUBT = 1.3
-_SIDE_EFFECT = 0.2
+_SIDE_EFFECT = 0.25
 """The typical power with which any parameter bears on a term that is not its own."""
 _CATEGORY_EFFECT = 0.3
 
@@ -44,7 +44,7 @@ class Bottlenecks:
         return np.column_stack([np.ones(len(points)), self._logs(points) - self._origin, earlier])
 
     def draw(self, rng: np.random.Generator) -> Array:
-        half = rng.normal(size=(MEMBERS // 2, *self._mean.shape))
+        half = rng.normal(size=(_MEMBERS // 2, *self._mean.shape))
         return np.vstack([half, -half])
 
     def predict(self, members: Array, inputs: Array) -> Array:

@@ -91,11 +91,16 @@ class Posterior:
     """The process given each row of `targets`, and given that `expected` inputs hold no surprise."""
 
     def __init__(
-        self, kernel: Kernel, inputs: Array, errors: Array, targets: Array, expected: Array
+        self,
+        kernel: Kernel,
+        inputs: Array,
+        errors: Array,
+        targets: Array,
+        expected: Array | None = None,
     ) -> None:
         self._kernel = kernel
-        self._inputs = np.vstack([inputs, expected])
-        errors = np.append(errors, np.zeros(len(expected)))
+        self._inputs = inputs if expected is None else np.vstack([inputs, expected])
+        errors = np.append(errors, np.zeros(len(self._inputs) - len(inputs)))
         self._factor = cholesky(kernel.noisy(self._inputs, errors), lower=True)
         measured = self._factor[: len(inputs), : len(inputs)]
         self._weights = cho_solve((measured, True), targets.T).T

@@ -1,15 +1,20 @@
-"""One metric's results, today's and an earlier experiment's, as arrays."""
+"""One metric's results, today's and an earlier experiment's, as arrays with a row for each trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import History
+from kubetrial.search.model.scales import Scale
+from kubetrial.search.space import Space
 from kubetrial.spec import Metric
 
 _DRIFT = 0.25
 """How far an earlier experiment lies from today's, in ranges of a parameter."""
+_COLUMNS = ("points", "inputs", "values", "errors")
 
 
 @dataclass(frozen=True)
@@ -18,30 +23,36 @@ class Measurements:
     inputs: Array
     """The points' features, and a column that is nonzero for earlier results."""
     values: Array
-    """NaN for a failed trial."""
+    """NaN for a trial that failed or has not ended."""
     errors: Array
+    owners: NDArray[np.intp]
+    """For each column of inputs, the parameter that it belongs to."""
+
+    @classmethod
+    def planned(cls, space: Space, points: Array) -> "Measurements":
+        """Today's points, with no values yet."""
+        zeros = np.zeros(len(points))
+        inputs = np.column_stack([space.features(points), zeros])
+        return cls(points, inputs, zeros + np.nan, zeros, np.append(space.owners, len(space.axes)))
 
     @classmethod
     def of(cls, history: History, metric: Metric) -> "Measurements":
         trials = [*history.earlier, *history.observations]
-        points = history.points(trials)
-        drift = _DRIFT * (np.arange(len(trials)) < len(history.earlier))
-        everything = cls(
-            points,
-            np.column_stack([history.space.features(points), drift]),
-            np.array([trial.value(metric) for trial in trials]),
-            np.array([trial.errors.get(metric.name, 0.0) for trial in trials]),
-        )
-        failed = np.array([trial.values is None for trial in trials], dtype=bool)
-        return everything[failed | everything.measured]
+        rows = cls.planned(history.space, history.points(trials))
+        rows.inputs[: len(history.earlier), -1] = _DRIFT
+        rows.values[:] = [trial.value(metric) for trial in trials]
+        rows.errors[:] = [trial.errors.get(metric.name, 0.0) for trial in trials]
+        return rows[rows.measured | np.array([trial.values is None for trial in trials], bool)]
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: np.ndarray) -> "Measurements":
-        return Measurements(
-            self.points[rows], self.inputs[rows], self.values[rows], self.errors[rows]
-        )
+    def __getitem__(self, rows: NDArray[Any]) -> "Measurements":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
+
+    def __add__(self, other: "Measurements") -> "Measurements":
+        joined = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in _COLUMNS}
+        return replace(self, **joined)
 
     @property
     def measured(self) -> Mask:
@@ -49,13 +60,17 @@ class Measurements:
 
     @property
     def earlier(self) -> Array:
+        """1 for an earlier experiment's result, and 0 for today's."""
         return self.inputs[:, -1] / _DRIFT
 
-    def thinned(self, most: int) -> np.ndarray:
-        """Up to `most` rows, evenly spread, to keep a costly fit's time bounded."""
-        return np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)
+    def on(self, scale: Scale) -> "Measurements":
+        return replace(
+            self, values=scale(self.values), errors=self.errors * scale.slope(self.values)
+        )
 
+    def less(self, predicted: Array) -> "Measurements":
+        return replace(self, values=self.values - predicted)
 
-def as_inputs(features: Array) -> Array:
-    """Features of today's points, in the form of `Measurements.inputs`."""
-    return np.column_stack([features, np.zeros(len(features))])
+    def thinned(self, most: int) -> "Measurements":
+        """Up to `most` rows, evenly spread, to bound the time of a costly fit."""
+        return self[np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)]
