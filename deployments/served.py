@@ -9,7 +9,7 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from kubetrial.errors import InputError
-from kubetrial.flows import run_experiment, sweep
+from kubetrial.flows import reconcile_models, run_experiment, sweep
 from kubetrial.flows.experiment import ALLOW_LOCAL
 from kubetrial.flows.public import prefect_api
 from kubetrial.server import embedded_server
@@ -17,21 +17,32 @@ from kubetrial.waiting import Stop
 
 RUNS_AT_ONCE = 32
 
-_ENTRYPOINTS = {"kubetrial.flows.run_experiment": run_experiment, "kubetrial.flows.sweep": sweep}
+_ENTRYPOINTS = {
+    "kubetrial.flows.run_experiment": run_experiment,
+    "kubetrial.flows.reconcile_models": reconcile_models,
+    "kubetrial.flows.sweep": sweep,
+}
 
 
-def deployments() -> list[RunnerDeployment]:
+def deployments(reconcile_every: int | None = None) -> list[RunnerDeployment]:
     made = []
     for entrypoint, flow in _ENTRYPOINTS.items():
+        interval = reconcile_every if flow is reconcile_models else None
         deployment = RunnerDeployment.from_flow(
-            flow, flow.name, entrypoint_type=EntrypointType.MODULE_PATH
+            flow, flow.name, interval=interval, entrypoint_type=EntrypointType.MODULE_PATH
         )
         deployment.entrypoint = entrypoint  # the flow, rather than the function that it wraps
         made.append(deployment)
     return made
 
 
-def serve(*, port: int | None, allow_local: bool, announce: Callable[[str], None]) -> None:
+def serve(
+    *,
+    port: int | None,
+    allow_local: bool,
+    announce: Callable[[str], None],
+    reconcile_every: int | None = None,
+) -> None:
     if server := embedded_server():
         server.start(port)
     elif port:
@@ -41,7 +52,7 @@ def serve(*, port: int | None, allow_local: bool, announce: Callable[[str], None
         address = server.url if server else get_current_settings().ui_url
         announce(f"Serving {', '.join(flow.name for flow in _ENTRYPOINTS.values())} at {address}")
         prefect.serve(
-            *deployments(),
+            *deployments(reconcile_every),
             limit=RUNS_AT_ONCE,
             pause_on_shutdown=False,
             print_starting_message=False,

@@ -1,6 +1,7 @@
 """The Prefect flows."""
 
 from kubetrial.flows.experiment import run_experiment
+from kubetrial.flows.hosting import reconcile_models
 from kubetrial.flows.sweep import sweep
 
-__all__ = ["run_experiment", "sweep"]
+__all__ = ["reconcile_models", "run_experiment", "sweep"]

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from kubetrial.cli import files, managing, results, running, serving
+from kubetrial.cli import files, hosting, managing, results, running, serving
 from kubetrial.cli.output import say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
@@ -30,6 +30,7 @@ _GROUPS = {
         managing.status,
         managing.pause,
         running.resume,
+        hosting.rollback,
         managing.free,
         managing.destroy,
         managing.sweep,

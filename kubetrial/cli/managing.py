@@ -52,7 +52,7 @@ def status(
 
 
 def pause(name: Name, /, *, where: Where = ANYWHERE) -> None:
-    """Let running trials end, and start no more."""
+    """Let running trials or a rollout end, and start no more."""
     _managed(name, where).pause()
     print(f"{name} paused")
 

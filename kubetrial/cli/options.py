@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -41,4 +41,14 @@ class How:
     ] = False
 
 
-ANYWHERE, AS_USUAL = Where(), How()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    target: Annotated[
+        Literal["kubernetes", "sagemaker"] | None,
+        Parameter(help="Where a HostingDeployment is served. It is remembered."),
+    ] = None
+    retry: Annotated[bool, Parameter(help="Try a HostingDeployment that has failed again.")] = False
+
+
+ANYWHERE, AS_USUAL, AS_STORED = Where(), How(), Rollout()

@@ -1,4 +1,4 @@
-"""Commands that run an experiment, or say what running it would do."""
+"""Commands that run an experiment or apply a file, or say what that would do."""
 
 import os
 import signal
@@ -6,12 +6,26 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kubetrial.cli import hosting
 from kubetrial.cli.files import read
-from kubetrial.cli.options import ANYWHERE, AS_USUAL, File, How, Json, Name, Strict, Where
+from kubetrial.cli.options import (
+    ANYWHERE,
+    AS_STORED,
+    AS_USUAL,
+    File,
+    How,
+    Json,
+    Name,
+    Rollout,
+    Strict,
+    Where,
+)
 from kubetrial.cli.output import plain, print_json, print_table, say, warn
-from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.cli.prefect_server import start_prefect
+from kubetrial.errors import InputError, KubetrialError, Stopped
 
 if TYPE_CHECKING:
+    from kubetrial.control.hosting.run import HostingRun
     from kubetrial.control.run import Run
 
 
@@ -35,11 +49,13 @@ def plan(
     *,
     where: Where = ANYWHERE,
     how: How = AS_USUAL,
+    rollout: Rollout = AS_STORED,
     json: Json = False,
     strict: Strict = False,
 ) -> None:
     """Show what would be created, patched or deleted, and check that it can be."""
-    proposal = _checked(file, where, how, strict).plan
+    proposal = _checked_either(file, where, how, rollout, strict).plan
+    assert proposal, "a file that has been checked has a plan"
     say(f"On {proposal.where}")
     for warning in proposal.warnings:
         warn(warning)
@@ -52,11 +68,21 @@ def plan(
 
 
 def apply(
-    file: File, /, *, where: Where = ANYWHERE, how: How = AS_USUAL, strict: Strict = False
+    file: File,
+    /,
+    *,
+    where: Where = ANYWHERE,
+    how: How = AS_USUAL,
+    rollout: Rollout = AS_STORED,
+    strict: Strict = False,
 ) -> None:
-    """Enforce a file: change the experiment if it is running, and otherwise run it."""
-    checked = _checked(file, where, how, strict)
-    if checked.hand_to_live_run():
+    """Enforce a file: roll out a HostingDeployment, or run an experiment or change its run."""
+    from kubetrial.control.run import Run
+
+    checked = _checked_either(file, where, how, rollout, strict)
+    if not isinstance(checked, Run):
+        hosting.execute(checked)
+    elif checked.hand_to_live_run():
         print(f"{checked.identity.name} is running, and now follows {file}")
     else:
         _execute(checked)
@@ -73,6 +99,8 @@ def resume(name: Name, /, *, where: Where = ANYWHERE) -> None:
         print(f"{name} resumed")
     elif isinstance(subject, ManagedExperiment):
         _execute(Run(subject.request()))
+    else:
+        hosting.enforce(subject)
 
 
 def _checked(file: str, where: Where, how: How, strict: bool) -> "Run":
@@ -83,15 +111,24 @@ def _checked(file: str, where: Where, how: How, strict: bool) -> "Run":
     return Run(Request(experiment, **asdict(where), **asdict(how)))
 
 
-def start_prefect() -> None:
-    """Have the embedded server, if it is needed, start while we import the flows."""
-    for handler in ("CONSOLE", "DEBUG"):  # we print our own progress
-        os.environ.setdefault(f"PREFECT_LOGGING_HANDLERS_{handler}_LEVEL", "CRITICAL")
-    from kubetrial.server import embedded_server
+def _checked_either(
+    file: str, where: Where, how: How, rollout: Rollout, strict: bool
+) -> "Run | HostingRun":
+    from kubetrial.reader import Reading, read_either
 
-    if server := embedded_server():
-        server.start()
-        say(f"Prefect's UI is at {server.url} while this runs")
+    reading = read_either(file if file == "-" else Path(file), strict=strict)
+    if not isinstance(reading, Reading):
+        return hosting.checked(reading, where, how, rollout)
+    if rollout != AS_STORED:
+        raise InputError(
+            f"--target and --retry are for a HostingDeployment, and {file} is an experiment"
+        )
+    for warning in reading.warnings:
+        warn(warning)
+    from kubetrial.control.request import Request
+    from kubetrial.control.run import Run
+
+    return Run(Request(reading.experiment, **asdict(where), **asdict(how)))
 
 
 def _execute(checked: "Run") -> None:

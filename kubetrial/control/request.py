@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from kubetrial.errors import InputError
+from kubetrial.reader.hosting import KIND as HOSTING
 from kubetrial.site import Site
 from kubetrial.spec import Experiment
 from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, Settings
@@ -71,9 +72,16 @@ class Request:
 
         config = Kubeconfig.load(self.context)
         namespace = self.namespace or self.experiment.metadata.namespace or config.namespace
-        site = ClusterSite(config, namespace, name, allow_cluster_roles=self.allow_cluster_roles)
+        site: Site = ClusterSite(
+            config, namespace, name, allow_cluster_roles=self.allow_cluster_roles
+        )
         context = None if config.in_cluster else config.context
-        return Identity(config.server, namespace, name), site, settings.but(context=context)
+        identity = Identity(config.server, namespace, name)
+        if any(HOSTING in patch.model_dump_json() for patch in self.experiment.spec.patches):
+            from kubetrial.control.hosting.site import HostingSite
+
+            site = HostingSite(site, identity)
+        return identity, site, settings.but(context=context)
 
 
 def cluster_of(context: str | None, local: bool) -> str | None:

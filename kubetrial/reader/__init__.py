@@ -10,7 +10,9 @@ from kubetrial.reader.files import (
     Reading,
     Validation,
     load_experiment,
+    read_either,
     read_experiment,
+    read_hosting,
     validate_file,
 )
 from kubetrial.reader.models import build
@@ -30,6 +32,8 @@ __all__ = [
     "load_experiment",
     "parse_assignments",
     "read_documents",
+    "read_either",
     "read_experiment",
+    "read_hosting",
     "validate_file",
 ]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kubetrial.reader.experiment import build_experiment
+from kubetrial.reader.hosting import KIND as HOSTING
+from kubetrial.reader.hosting import HostingFile, build_hosting
 from kubetrial.reader.layouts import API_VERSIONS
 from kubetrial.reader.problems import Problems
 from kubetrial.reader.resources import read_resource, remember_secrets
@@ -44,7 +46,21 @@ def _describe_experiment(experiment: Experiment) -> str:
     return f"Experiment {experiment.name} ({', '.join(parts)}, budget {experiment.budget})"
 
 
-_KINDS = {"Experiment": Kind(build_experiment, _describe_experiment)}
+def _describe_hosting(file: HostingFile | None) -> str:
+    if file is None:
+        return f"a {HOSTING}"
+    spec = file.deployment.spec
+    parts = [
+        _counted(len(spec.models), "model"),
+        _counted(len(spec.production_variants), "variant"),
+    ]
+    return f"{HOSTING} {file.deployment.name} ({', '.join(parts)})"
+
+
+_KINDS = {
+    "Experiment": Kind(build_experiment, _describe_experiment),
+    HOSTING: Kind(build_hosting, _describe_hosting),
+}
 _OUR_GROUPS = {version.partition("/")[0] for version in API_VERSIONS}
 
 
@@ -55,8 +71,42 @@ def read_experiment(source: Source | Experiment, *, strict: bool = False) -> Rea
     """
     source, directory = _as_documents(source)
     documents = read_documents(source, strict=strict)
-    problems = documents.problems
+    return _experiment_in(documents, _read(documents), directory)
+
+
+def read_hosting(source: Source, *, strict: bool = False) -> HostingFile:
+    """The one HostingDeployment in a path, `-`, text or dict. Raises `InputError`."""
+    documents = read_documents(source, strict=strict)
+    return _hosting_in(documents, _read(documents))
+
+
+def read_either(source: Source, *, strict: bool = False) -> Reading | HostingFile:
+    """An experiment or a HostingDeployment, for the commands that take both."""
+    documents = read_documents(source, strict=strict)
     read = _read(documents)
+    kinds = {kind for _, kind, _ in read}
+    if HOSTING in kinds and "Experiment" not in kinds:
+        return _hosting_in(documents, read)
+    return _experiment_in(documents, read, "")
+
+
+def _hosting_in(documents: Documents, read: "_Read") -> HostingFile:
+    problems = documents.problems
+    first = next((entry for entry in read if entry[1] == HOSTING), None)
+    for node, kind, _ in (entry for entry in read if first and entry is not first):
+        problems.error(node, f"a {HOSTING} must be alone in its file; move this {kind} out")
+    if not first and not problems.faulty:
+        problems.error(read[0][0], f"there is no {HOSTING} here, only {_summary(read)}; add one")
+    problems.conclude()
+    assert first, "or there was an error"
+    file: HostingFile = first[2]
+    return file
+
+
+def _experiment_in(documents: Documents, read: "_Read", directory: str) -> Reading:
+    problems = documents.problems
+    for node in (node for node, kind, _ in read if kind == HOSTING):
+        problems.error(node, f"a {HOSTING} needs a file of its own, and `kubetrial apply`")
     experiments = [(node, value) for node, kind, value in read if kind == "Experiment"]
     for node, _ in experiments[1:]:
         problems.error(node, "this is a second Experiment; give each a file of its own")

@@ -1,8 +1,9 @@
-"""The truth about every experiment: SQLite by default, PostgreSQL by URL."""
+"""The truth about every experiment and hosting deployment: SQLite by default, PostgreSQL by URL."""
 
 from kubetrial.store.claims import Busy, Claim, heartbeat, holder_of, refuse_if_claimed
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.experiments import Experiments
+from kubetrial.store.hostings import HostingRecord, Hostings, Trace
 from kubetrial.store.journal import Entry, Journal
 from kubetrial.store.records import (
     LOCAL,
@@ -30,12 +31,15 @@ __all__ = [
     "Entry",
     "ExperimentRecord",
     "Experiments",
+    "HostingRecord",
+    "Hostings",
     "Identity",
     "Journal",
     "PatchOperation",
     "Role",
     "Settings",
     "StoreError",
+    "Trace",
     "TrialRecord",
     "TrialValue",
     "Trials",

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -72,6 +72,26 @@ trials = sa.Table(
     sa.Column("finished_at", Instant),
     sa.Column("start_time", Instant),
     sa.Column("completion_time", Instant),
+)
+
+hostings = sa.Table(
+    "hostings",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("uid", sa.Text, nullable=False),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("context", sa.Text),
+    sa.Column("desired", sa.JSON, nullable=False),
+    sa.Column("serving", sa.JSON),
+    sa.Column("previous", sa.JSON),
+    sa.Column("failure", sa.Text, nullable=False),
+    sa.Column("traces", sa.JSON, nullable=False),
+    sa.Column("experiment", sa.Text, nullable=False),
+    sa.Column("wanted", sa.Text, nullable=False),
+    sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
 )
 
 claims = sa.Table(

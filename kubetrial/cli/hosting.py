@@ -1,0 +1,85 @@
+"""The commands' work on hosting deployments."""
+
+import os
+import signal
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from kubetrial.cli.options import AS_USUAL, Context, How, Name, Namespace, Rollout, Where
+from kubetrial.cli.output import plain, print_table, say, warn
+from kubetrial.cli.prefect_server import start_prefect
+from kubetrial.errors import InputError, Stopped
+
+if TYPE_CHECKING:
+    from kubetrial.control.hosting.run import HostingRun
+    from kubetrial.control.managed import Managed
+    from kubetrial.reader.hosting import HostingFile
+
+
+def rollback(name: Name, /, *, namespace: Namespace = None, context: Context = None) -> None:
+    """Return a hosting deployment to the spec that served before."""
+    from kubetrial.control.hosting.run import HostingRun
+    from kubetrial.control.verbs import stored_hostings
+    from kubetrial.store import Database
+
+    database = Database()
+    if not name:
+        raise InputError("name the deployment to roll back")
+    (record,) = stored_hostings(database, name, namespace, context)
+    execute(HostingRun.to_roll_back(database, record))
+
+
+def checked(file: "HostingFile", where: Where, how: How, rollout: Rollout) -> "HostingRun":
+    given = [name for name, value in asdict(how).items() if value != getattr(AS_USUAL, name)]
+    if given := given + ["local"] * where.local:
+        option = given[0].replace("_", "-")
+        raise InputError(f"--{option} is for experiments, and this is a HostingDeployment; drop it")
+    from kubetrial.control.hosting.run import HostingRun
+
+    return HostingRun.of_file(
+        file, namespace=where.namespace, context=where.context, **asdict(rollout)
+    )
+
+
+def enforce(subject: "Managed") -> None:
+    from kubetrial.control.hosting.managed import ManagedHosting
+
+    assert isinstance(subject, ManagedHosting), "there are only two kinds"
+    execute(subject.enforcement())
+
+
+def execute(run: "HostingRun") -> None:
+    if run.plan:
+        due = [action for action in run.plan.actions if action.action != "noop"]
+        say(f"On {run.plan.where}" + ("".join(f"\n  {a}" for a in due) or ": nothing to change"))
+        for warning in run.plan.warnings:
+            warn(warning)
+    start_prefect()
+    from kubetrial.flows import reconcile_models
+
+    run.listeners.append(say)
+    interrupted = _stop_on_interrupt(run)
+    try:
+        names = reconcile_models.start(run)
+    except Stopped:
+        if not interrupted:
+            raise
+        say(f"Stopped part of the way. `kubetrial resume {run.record.name}` finishes it.")
+        raise KeyboardInterrupt from None
+    if names:
+        print_table([["model", "backing name"], *names.items()])
+        print(plain(f"\n{run.record.name} is in service at {run.record.message}"))
+
+
+def _stop_on_interrupt(run: "HostingRun") -> list[int]:
+    """The first Ctrl-C asks the run to stop. Nothing needs undoing, so a second just exits."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if received:
+            os._exit(130)
+        received.append(number)
+        run.stop.set("interrupted")
+
+    signal.signal(signal.SIGINT, handle)
+    return received

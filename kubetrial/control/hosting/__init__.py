@@ -1,0 +1,1 @@
+"""Stored hosting deployments: applying, enforcing and managing them, and lending them to trials."""

@@ -1,0 +1,185 @@
+"""The right to change one hosting deployment, and the memory that outlasts a pass.
+
+An apply, a schedule, a destroy and an experiment all take the same claim, so that only one of them
+acts at a time.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kubetrial.cluster.api import Api
+from kubetrial.cluster.kubeconfig import Kubeconfig
+from kubetrial.errors import Fault, InfrastructureFault, InputError, KubetrialError, Stopped
+from kubetrial.hosting.goal import Goal
+from kubetrial.hosting.reconciler import Reconciler, Steps, reconciling
+from kubetrial.objects import Object
+from kubetrial.reader.hosting import HostingDeployment
+from kubetrial.redaction import redact
+from kubetrial.store import Busy, Claim, Database, HostingRecord, Hostings, heartbeat, holder_of
+from kubetrial.waiting import Stop, backoff
+
+Report = Callable[[str], None]
+DIRECTLY = Steps()
+
+_FIRST_CONTACT = 3.0
+_NOT_THE_SPECS_FAULT = ("ApiUnavailable", "EndpointBusy")
+
+
+def connect(kubeconfig: Kubeconfig) -> Api:
+    """A cluster that is down before we start is reported, not waited for."""
+    api = Api.connect(kubeconfig)
+    try:
+        api.but(patience=_FIRST_CONTACT).clock()
+    except InfrastructureFault as fault:
+        raise KubetrialError(f"{fault.message}; check --context and KUBECONFIG") from fault
+    return api
+
+
+def api_of(record: HostingRecord) -> Api:
+    kubeconfig = Kubeconfig.load(record.context)
+    if kubeconfig.server != record.cluster:
+        raise InputError(
+            f"{record.name} is on {record.cluster}, but {kubeconfig} is another cluster; "
+            "set KUBECONFIG to the file that it was applied with"
+        )
+    return connect(kubeconfig)
+
+
+def goal_of(record: HostingRecord, document: Object, *, deleting: bool = False) -> Goal:
+    deployment = HostingDeployment.model_validate(document)
+    return Goal(deployment, record.namespace, record.uid, record.traces, deleting)
+
+
+@dataclass
+class Custody:
+    claim: Claim
+    record: HostingRecord
+    api: Api
+    report: Report
+    steps: Steps = DIRECTLY
+    delete_unused: bool = True
+
+    def change(self, **changes: Any) -> None:
+        self.record = Hostings(self.claim.database).change(self.claim, self.record, **changes)
+
+    def reconciler(self, goal: Goal) -> AbstractContextManager[Reconciler]:
+        target = self.record.target
+        return reconciling(self.api, goal, target, self.report, delete_unused=self.delete_unused)
+
+    def reconcile(self, document: Object, served: Report = lambda address: None) -> dict[str, str]:
+        """Make this spec the live one. `served` gets the address once it has the traffic."""
+        goal = goal_of(self.record, document)
+        if goal.trace not in self.record.traces:
+            self.change(traces=(*self.record.traces, goal.trace))
+        with self.reconciler(goal) as reconciler:
+            names = self.steps.roll_out(reconciler)
+            served(reconciler.target.address)
+            self.steps.prune(reconciler)
+        if self.delete_unused:
+            self.change(traces=(goal.trace,))
+        return names
+
+    def enforce(self) -> dict[str, str]:
+        """Roll out the desired spec or, if that is known to fail, keep the last good one up."""
+        with self._in_phase("Reconciling"):
+            if not self.record.failure:
+                try:
+                    return self.reconcile(self.record.desired, self._promote)
+                except Fault as fault:
+                    repair = self.record.desired == self.record.serving
+                    if repair or fault.reason in _NOT_THE_SPECS_FAULT:
+                        raise
+                    self.change(failure=_explained(fault))
+            raise KubetrialError(self._fall_back())
+
+    def restore(self) -> None:
+        """Put back what served before an experiment."""
+        assert self.record.serving, "only a deployment that serves is lent"
+        with self._in_phase("Reconciling"):
+            self.reconcile(self.record.serving, self._in_service)
+
+    def destroy(self) -> None:
+        goal = goal_of(self.record, self.record.desired, deleting=True)
+        with self._in_phase("Deleting"), self.reconciler(goal) as reconciler:
+            self.steps.observe(reconciler)
+            self.steps.prune(reconciler)
+        self.change(phase="Destroyed", serving=None, previous=None, failure="", traces=())
+
+    def _promote(self, address: str) -> None:
+        if self.record.desired != self.record.serving:
+            self.change(previous=self.record.serving, serving=self.record.desired)
+        self._in_service(address)
+
+    def _in_service(self, address: str) -> None:
+        self.change(phase="InService", message=address, experiment="")
+
+    def _fall_back(self) -> str:
+        """Returns all that there is to say about the failure."""
+        standing = "Nothing has served yet"
+        if self.record.serving:
+            standing = "The last good version is serving"
+            try:
+                self.reconcile(self.record.serving)
+            except Fault as fault:
+                standing = f"The last good version is in trouble too: {fault}"
+        return (
+            f"{self.record.name} did not roll out: {self.record.failure}\n{standing}. "
+            "This spec is not tried again until you change it, or apply it with --retry."
+        )
+
+    @contextmanager
+    def _in_phase(self, phase: str) -> Iterator[None]:
+        self.change(phase=phase, message="")
+        try:
+            yield
+        except KubetrialError as error:
+            with suppress(KubetrialError):  # the store may be the very thing that failed
+                ending = "Stopped" if isinstance(error, Stopped) else "Failed"
+                self.change(phase=ending, message=redact(str(error)))
+            raise
+
+
+@contextmanager
+def claimed(
+    database: Database, record: HostingRecord, stop: Stop, patience: float
+) -> Iterator[Claim]:
+    """Hold the deployment's claim, waiting that long for a pass under way, but for no experiment.
+
+    `stop` is set if someone else asks to free or destroy the deployment meanwhile.
+    """
+    hostings, claim = Hostings(database), _take(database, record, stop, patience)
+    asked = hostings.wanted(record.identity)
+
+    def follow() -> None:
+        nonlocal asked
+        if asked != (asked := hostings.wanted(record.identity)) and asked in ("free", "destroy"):
+            stop.set(f"stopped by `kubetrial {asked}`")
+
+    try:
+        with heartbeat(claim, stop, follow):
+            yield claim
+    finally:
+        claim.release()
+
+
+def refuse_if_lent(database: Database, record: HostingRecord) -> None:
+    stored = Hostings(database).get(record.identity)
+    if stored and stored.experiment and holder_of(database, record.subject):
+        raise Busy(
+            f"{record.name} is under experiment {stored.experiment}; wait for that, or stop it"
+        )
+
+
+def _take(database: Database, record: HostingRecord, stop: Stop, patience: float) -> Claim:
+    for _ in backoff(stop, patience, longest=0.5):
+        refuse_if_lent(database, record)
+        with suppress(Busy):
+            return Claim(database, record.subject, record.name)
+    holder = holder_of(database, record.subject) or "another run"
+    raise Busy(f"{record.name} is being reconciled by {holder}; wait for that, or stop it")
+
+
+def _explained(fault: Fault) -> str:
+    return redact(f"{fault}\n{fault.logs}".strip())

@@ -1,0 +1,173 @@
+"""One run of the reconciler on a stored deployment, with or without a new desired spec."""
+
+from dataclasses import dataclass, field
+from typing import Self, get_args
+
+from kubetrial.cluster.api import Api
+from kubetrial.cluster.kubeconfig import Kubeconfig
+from kubetrial.cluster.transport import ApiError
+from kubetrial.control.hosting.custody import (
+    DIRECTLY,
+    Custody,
+    Report,
+    api_of,
+    claimed,
+    connect,
+    goal_of,
+)
+from kubetrial.errors import InputError
+from kubetrial.hosting.goal import digest
+from kubetrial.hosting.reconciler import Steps, reconciling
+from kubetrial.hosting.support import check_support
+from kubetrial.hosting.target import TargetName
+from kubetrial.objects import Ref
+from kubetrial.reader.hosting import HostingFile
+from kubetrial.site import Plan
+from kubetrial.store import Busy, Claim, Database, HostingRecord, Hostings, Identity
+from kubetrial.waiting import Stop
+
+_TURN_PATIENCE = 30  # enough for a scheduled pass that finds nothing to do
+
+
+@dataclass
+class HostingRun:
+    """Creating one changes nothing. Unless it `replaces` the desired spec, it is a schedule's."""
+
+    database: Database
+    record: HostingRecord
+    replaces: bool = False
+    retry: bool = False
+    delete_unused: bool = True
+    plan: Plan | None = None
+    stop: Stop = field(default_factory=Stop)
+    listeners: list[Report] = field(default_factory=list)
+
+    @classmethod
+    def of_file(
+        cls,
+        file: HostingFile,
+        *,
+        target: TargetName | None = None,
+        retry: bool = False,
+        delete_unused: bool = True,
+        namespace: str | None = None,
+        context: str | None = None,
+    ) -> Self:
+        """Check the file against its target and against what is there, and plan its rollout."""
+        deployment, database = file.deployment, Database()
+        declared = deployment.metadata.namespace
+        if namespace and declared and namespace != declared:
+            raise InputError(
+                f"the file puts {deployment.name} in namespace {declared}, not {namespace}; "
+                "drop -n, or metadata.namespace"
+            )
+        config = Kubeconfig.load(context)
+        identity = Identity(
+            config.server, namespace or declared or config.namespace, deployment.name
+        )
+        stored = Hostings(database).get(identity)
+        target = _target(deployment.name, target, stored)
+        warnings = file.judge(check_support(deployment, target))
+        api = connect(config)
+        record = HostingRecord(
+            **identity._asdict(),
+            uid=_uid(api, identity),
+            target=target,
+            context=None if config.in_cluster else config.context,
+            desired=deployment.to_object(),
+        )
+        run = cls(database, record, True, retry, delete_unused)
+        run.record = run._replacing(stored)
+        run.plan = run._planned(api, warnings)
+        return run
+
+    @classmethod
+    def to_roll_back(cls, database: Database, record: HostingRecord) -> Self:
+        """Back to the spec that serves if another has failed, and otherwise to the one before."""
+        earlier = record.previous if record.desired == record.serving else record.serving
+        if earlier is None:
+            raise InputError(f"{record.name} has no earlier spec to go back to; apply a file")
+        run = cls(database, record.but(desired=earlier, failure=""), replaces=True)
+        run.plan = run._planned(api_of(record), ())
+        return run
+
+    def go(self, steps: Steps = DIRECTLY) -> dict[str, str]:
+        """Returns each model's backing name, or nothing if a schedule has no business here."""
+        try:
+            patience = _TURN_PATIENCE if self.replaces else 0
+            with claimed(self.database, self.record, self.stop, patience) as claim:
+                return self._enforce(claim, steps)
+        except Busy as why:
+            if self.replaces:
+                raise
+            self._report(f"skipped: {why}")
+            return {}
+
+    def _enforce(self, claim: Claim, steps: Steps) -> dict[str, str]:
+        hostings = Hostings(self.database)
+        record = hostings.get(self.record.identity)  # again, now that nobody else can change it
+        if self.replaces:
+            hostings.put(claim, record := self._replacing(record))
+        if record is None or record.wanted in ("pause", "free") or record.phase == "Destroyed":
+            self._report(f"skipped: {self.record.name} is paused, freed or destroyed")
+            return {}
+        api = api_of(record).but(stop=self.stop)
+        custody = Custody(claim, record, api, self._report, steps, self.delete_unused)
+        custody.change(experiment="", failure="" if self.retry else record.failure)
+        if record.wanted == "destroy":
+            custody.delete_unused = True
+            custody.destroy()
+            return {}
+        names = custody.enforce()
+        self.record = custody.record
+        return names
+
+    def _replacing(self, stored: HostingRecord | None) -> HostingRecord:
+        new = self.record
+        if stored is None or stored.phase == "Destroyed":
+            return new
+        _target(new.name, new.target, stored)
+        failure = stored.failure if stored.desired == new.desired and not self.retry else ""
+        return stored.but(desired=new.desired, context=new.context, failure=failure, wanted="run")
+
+    def _planned(self, api: Api, warnings: tuple[str, ...]) -> Plan:
+        record = self.record
+        where = f"{record.target}, from {api.transport.kubeconfig}"
+        if record.failure:
+            warnings += (
+                f"this spec has failed, and only --retry tries it again: {record.failure}",
+            )
+        if not (document := record.serving if record.failure else record.desired):
+            return Plan(where, (), warnings)
+        goal = goal_of(record, document)
+        with reconciling(api, goal, record.target, delete_unused=self.delete_unused) as reconciler:
+            return Plan(where, tuple(reconciler.observe()), warnings)
+
+    def _report(self, what: str) -> None:
+        for listener in self.listeners:
+            listener(what)
+
+
+def _target(name: str, asked: TargetName | None, stored: HostingRecord | None) -> TargetName:
+    if asked is not None and asked not in get_args(TargetName):
+        raise InputError(f"the target must be kubernetes or sagemaker, not {asked!r}")
+    if stored and asked not in (None, stored.target) and stored.phase != "Destroyed":
+        raise InputError(
+            f"{name} is on {stored.target}; run `kubetrial destroy {name}` first, or rename it"
+        )
+    if not (target := asked or (stored.target if stored else None)):
+        raise InputError(f"{name} is new; choose --target kubernetes or --target sagemaker")
+    return target
+
+
+def _uid(api: Api, identity: Identity) -> str:
+    """The same from any store, and yet not that of a namesake in another cluster or namespace."""
+    try:
+        namespace = api.get(Ref("v1", "Namespace", "", identity.namespace))
+    except ApiError as error:
+        if not error.denied:
+            raise
+        return digest(identity, 12)
+    if namespace is None:
+        raise InputError(f"there is no namespace {identity.namespace}; create it, or use -n")
+    return digest([namespace["metadata"]["uid"], identity.name], 12)

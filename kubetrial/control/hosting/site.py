@@ -1,0 +1,192 @@
+"""A site on which an experiment's patches may also go to hosting deployments.
+
+It takes those patches out of each trial, and leaves all the rest to the cluster's own site.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from kubetrial.control.hosting.loan import Loan, refuse_unless_lendable, trial_spec
+from kubetrial.control.hosting.managed import ManagedHosting
+from kubetrial.errors import InputError, TrialFailure
+from kubetrial.metrics import Surroundings
+from kubetrial.objects import Object, Ref
+from kubetrial.reader.hosting import API_VERSION, KIND
+from kubetrial.site import Action, Attempt, Bench, Plan, Site, Tenancy, owner_of, sample_trial
+from kubetrial.spec import Experiment, Patch
+from kubetrial.store import Database, Entry, HostingRecord, Hostings, Identity
+from kubetrial.templates import RenderedPatch, RenderedTrial, Window
+
+
+class HostingSite:
+    def __init__(self, inner: Site, identity: Identity) -> None:
+        self._inner, self._identity = inner, identity
+        self._database = Database()
+        self._loans: dict[Ref, Loan] = {}
+
+    def _without_hosting(self, experiment: Experiment) -> Experiment:
+        """What the cluster's site is to see. One deployment can serve only one trial at a time."""
+
+        def is_hosting(patch: Patch) -> bool:
+            alone = _with_spec(experiment, patches=(patch,))
+            return bool(_by_target(sample_trial(alone, self._identity.namespace)))
+
+        others = tuple(patch for patch in experiment.spec.patches if not is_hosting(patch))
+        if others == experiment.spec.patches:
+            return experiment
+        return _with_spec(experiment, patches=others, parallelism=1)
+
+    def plan(self, experiment: Experiment) -> Plan:
+        spec = experiment.spec
+        home = spec.trial_template.metadata.namespace or self._identity.namespace
+        targets = _by_target(sample_trial(experiment, home))
+        if targets and (spec.namespace_selector or spec.namespace_template):
+            raise InputError(
+                f"an experiment on a {KIND} runs in one namespace; remove `namespaceSelector` "
+                "and `namespaceTemplate`"
+            )
+        for ref, patches in targets.items():
+            refuse_unless_lendable(record := self._record(ref))
+            try:
+                trial_spec(record, patches)
+            except TrialFailure as failure:
+                raise InputError(failure.message) from failure
+        plan = self._inner.plan(self._without_hosting(experiment))
+        actions = (
+            Action("update", ref, "rolled out for each trial, then restored") for ref in targets
+        )
+        serial = (
+            [f"trials on a {KIND} run one at a time"] if targets and experiment.at_once > 1 else []
+        )
+        return Plan(plan.where, (*actions, *plan.actions), (*plan.warnings, *serial))
+
+    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+        return self._inner.look([ref for ref in refs if ref.kind != KIND])
+
+    def enter(self, tenancy: Tenancy) -> None:
+        self._tenancy, self._journal = tenancy, tenancy.journal
+        self._inner.enter(tenancy)
+
+    def places(self, experiment: Experiment) -> list[str]:
+        found = self._inner.places(self._without_hosting(experiment))
+        for ref in _by_target(sample_trial(experiment, found[0])):
+            self._loan(ref)
+        return found
+
+    def bench(self, attempt: Attempt) -> Bench:
+        if not (targets := _by_target(attempt.trial)):
+            return self._inner.bench(attempt)
+        others = tuple(patch for patch in attempt.trial.patches if patch.target.kind != KIND)
+        rest = replace(attempt, trial=replace(attempt.trial, patches=others))
+        return _HostingBench(self._inner.bench(rest), attempt, targets, self._loan)
+
+    def teardown(self, number: int, failure: str, *, keep_job_for: int | None = None) -> None:
+        self._inner.teardown(number, failure, keep_job_for=keep_job_for)
+
+    def restore(self, *, kept_too: bool = False) -> None:
+        """The load stops first. The cluster's site drops every entry, so ours are written again."""
+        entries = self._entries()
+        with ExitStack() as stack:
+            for entry in entries:
+                stack.callback(self._give_back, entry)
+            self._inner.restore(kept_too=kept_too)
+
+    def disown(self) -> None:
+        """The trial's spec stays, and so the deployment is paused, or a schedule would undo it."""
+        for entry in self._entries():
+            record = Hostings(self._database).get(self._identity_of(entry.ref))
+            if record and record.experiment == self._identity.name:
+                ManagedHosting(self._database, record).pause()
+                self._tenancy.warn(f"{entry.ref} is paused; `kubetrial resume` restores it")
+            self._journal.close(entry)
+        self._inner.disown()
+
+    def leave(self) -> None:
+        while self._loans:
+            self._loans.popitem()[1].close()
+        self._inner.leave()
+
+    def _loan(self, ref: Ref) -> Loan:
+        if ref not in self._loans:
+            _, namespace, name = self._identity
+            self._journal.record(Entry(kind="patch", ref=ref, owner=owner_of(namespace, name)))
+            self._loans[ref] = Loan(self._database, self._record(ref), name, self._tenancy.stop)
+        return self._loans[ref]
+
+    def _give_back(self, entry: Entry) -> None:
+        with ExitStack() as on_failure:
+            on_failure.callback(self._journal.record, entry)
+            if loan := self._loans.pop(entry.ref, None):
+                try:
+                    loan.restore()
+                finally:
+                    loan.close()
+            elif record := Hostings(self._database).get(self._identity_of(entry.ref)):
+                ManagedHosting(self._database, record).restore(self._identity.name)
+            on_failure.pop_all()
+        self._journal.close(entry)
+
+    def _entries(self) -> list[Entry]:
+        return [entry for entry in self._journal.entries() if entry.ref.kind == KIND]
+
+    def _identity_of(self, ref: Ref) -> Identity:
+        return Identity(self._identity.cluster, ref.namespace, ref.name)
+
+    def _record(self, ref: Ref) -> HostingRecord:
+        if record := Hostings(self._database).get(self._identity_of(ref)):
+            return record
+        raise InputError(f"a patch is for {ref}, which is not stored; `kubetrial apply` it first")
+
+
+class _HostingBench:
+    def __init__(
+        self,
+        inner: Bench,
+        attempt: Attempt,
+        targets: dict[Ref, list[RenderedPatch]],
+        loan: Callable[[Ref], Loan],
+    ) -> None:
+        self._inner, self._attempt, self._targets, self._loan = inner, attempt, targets, loan
+
+    def adopt(self) -> bool:
+        """Never: since the run died, a schedule may have restored the deployment under its load."""
+        return False
+
+    def setup(self) -> None:
+        self._inner.setup()
+
+    def patch(self) -> None:
+        self._inner.patch()
+        for ref, patches in self._targets.items():
+            self._loan(ref).roll_out(patches, self._attempt)
+
+    def stabilize(self) -> None:
+        self._inner.stabilize()
+
+    def run(self) -> Window:
+        return self._inner.run()
+
+    def surroundings(self, window: Window) -> Surroundings:
+        return self._inner.surroundings(window)
+
+    def verify(self, window: Window) -> None:
+        self._inner.verify(window)
+        for ref in self._targets:
+            self._loan(ref).verify(window.start)
+
+
+def _by_target(trial: RenderedTrial) -> dict[Ref, list[RenderedPatch]]:
+    targets: dict[Ref, list[RenderedPatch]] = {}
+    for patch in trial.patches:
+        if patch.target.kind == KIND:
+            if patch.selector or patch.conditions:
+                raise InputError(
+                    f"a patch for a {KIND} takes no `selector` or `readinessGates`; name it"
+                )
+            targets.setdefault(patch.target._replace(api_version=API_VERSION), []).append(patch)
+    return targets
+
+
+def _with_spec(experiment: Experiment, **changes: object) -> Experiment:
+    return experiment.model_copy(update={"spec": experiment.spec.model_copy(update=changes)})

@@ -1,0 +1,1 @@
+"""Serves a deployment from pods, under the contract that SageMaker has with containers."""

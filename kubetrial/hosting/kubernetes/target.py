@@ -1,0 +1,187 @@
+"""A goal as Deployments and Services, changed in an order that drops no request.
+
+New variants become ready before the router learns of them, and old ones go only when the last
+router that knew them has drained.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from kubetrial.cluster import pods, workloads
+from kubetrial.cluster.marks import is_owned, template_attempt
+from kubetrial.cluster.rollout import Rollout
+from kubetrial.cluster.transport import ApiError
+from kubetrial.cluster.view import View
+from kubetrial.cluster.watch import Waiting
+from kubetrial.errors import Fault, InputError, KubetrialError, TrialFailure
+from kubetrial.hosting.goal import Goal
+from kubetrial.hosting.kubernetes.manifests import Manifests, satisfies
+from kubetrial.hosting.kubernetes.nginx import PORT
+from kubetrial.hosting.target import Part
+from kubetrial.objects import Object, Ref, dig
+from kubetrial.site import Action
+from kubetrial.waiting import backoff
+
+_DELETION_PATIENCE = 180
+_ROUTER_PATIENCE = 300
+
+
+class KubernetesTarget:
+    def __init__(self, goal: Goal, view: View) -> None:
+        self._goal, self._view, self._api = goal, view, view.api
+        self._live: dict[Ref, Object] = {}
+        self._manifests = Manifests(goal, self._live)
+
+    @property
+    def address(self) -> str:
+        return (
+            f"http://{self._manifests.endpoint_name}.{self._goal.namespace}.svc:{PORT}/invocations"
+        )
+
+    def observe(self) -> list[Action]:
+        self._live.clear()
+        self._live.update(self._ours())
+        actions = [self._action(obj) for obj in self._desired()]
+        for action in actions:
+            if action.action == "create":
+                self._refuse_if_foreign(action.ref)
+        return actions + [Action("delete", Ref.of(obj)) for obj in self._leftovers()]
+
+    def has_model(self, name: str) -> bool:
+        return True
+
+    def provide(self, model: Object) -> Object:
+        """A model is only a definition, here as on SageMaker. Its variants are what runs it."""
+        return {}
+
+    def switch(self) -> None:
+        variants = self._manifests.variants()
+        try:
+            self._bring_up(variants, self._manifests.options.startup_timeout)
+        except Fault as fault:
+            if fault.reason != "ApiUnavailable":
+                self._withdraw(variants)
+            raise
+        self._bring_up(self._manifests.front(), _ROUTER_PATIENCE)
+
+    def prune(self) -> None:
+        leftovers = self._leftovers()
+        if leftovers and not self._goal.deleting:  # a run that died may have left it draining
+            self._await_ready([self._manifests.router_ref], _ROUTER_PATIENCE)
+        self._delete(leftovers)
+
+    def parts(self) -> list[Part]:
+        manifests, router = self._manifests, self._live.get(self._manifests.router_ref)
+        service = Ref("v1", "Service", self._goal.namespace, manifests.endpoint_name)
+        state = _state(router if service in self._live else None)
+        parts = [Part("Endpoint", service.name, state, {"address": self.address})]
+        for variant, route in manifests.routes.items():
+            workload = self._live.get(manifests.deployment_ref(route["workload"]))
+            facts = {
+                "deployment": route["workload"],
+                "currentInstanceCount": dig(workload, "status", "readyReplicas", default=0),
+                "desiredInstanceCount": dig(workload, "spec", "replicas", default=0),
+                "currentWeight": route["weight"],
+            }
+            parts.append(Part("Variant", variant, _state(workload), facts))
+        return parts
+
+    def verify(self, since: datetime) -> None:
+        for pod in self._api.find(workloads.pods_in(self._goal.namespace), self._goal.selector):
+            for crash in () if pods.is_leaving(pod) else pods.crashes(pod):
+                if crash.time and crash.time >= since:
+                    raise self._view.failure(crash, "Crashed")
+
+    def _ours(self) -> Iterator[tuple[Ref, Object]]:
+        for version, kind in (("v1", "Service"), ("apps/v1", "Deployment")):
+            for obj in self._api.find(
+                Ref(version, kind, self._goal.namespace), self._goal.selector
+            ):
+                yield Ref.of(obj), obj
+
+    def _desired(self) -> list[Object]:
+        return self._manifests.variants() + self._manifests.front()
+
+    def _leftovers(self) -> list[Object]:
+        desired = set(map(Ref.of, self._desired()))
+        return [obj for ref, obj in self._live.items() if ref not in desired]
+
+    def _action(self, obj: Object) -> Action:
+        ref = Ref.of(obj)
+        if ref not in self._live or pods.is_leaving(self._live[ref]):
+            return Action("create", ref)
+        return Action("noop" if satisfies(self._live[ref], obj) else "update", ref)
+
+    def _refuse_if_foreign(self, ref: Ref) -> None:
+        if (existing := self._api.get(ref)) and not is_owned(existing, self._goal.uid):
+            raise InputError(f"{ref} exists and is not ours; remove it, or set `endpointName`")
+
+    def _bring_up(self, objects: list[Object], patience: float) -> None:
+        for obj in objects:
+            if (action := self._action(obj)).action != "noop":
+                self._view.report(str(action))
+                self._live[action.ref] = self._write(action, obj)
+        refs = [Ref.of(obj) for obj in objects if obj["kind"] == "Deployment"]
+        self._await_ready([r for r in refs if workloads.rollout_remaining(self._live[r])], patience)
+
+    def _write(self, action: Action, obj: Object) -> Object:
+        try:
+            if action.action == "update":
+                return self._api.merge(action.ref, obj)
+            if action.ref in self._live:
+                self._await_gone([self._live[action.ref]])
+            return self._api.create(obj)
+        except ApiError as error:
+            if error.rejected:
+                raise TrialFailure("Rejected", f"{action.ref}: {error}") from error
+            if error.status != 409 or (existing := self._api.get(action.ref)) is None:
+                raise
+        self._refuse_if_foreign(action.ref)  # or it is our own request, whose reply was lost
+        return existing
+
+    def _await_ready(self, refs: list[Ref], patience: float) -> None:
+        rollouts = []
+        for ref in refs:
+            obj = self._live[ref]
+            rollout = Rollout(self._view, ref, obj["metadata"]["generation"], template_attempt(obj))
+            rollout.raise_if_crashing(excuse=True)  # these may be the very drift that is repaired
+            rollouts.append(rollout)
+
+        def remaining() -> Waiting | None:
+            for rollout in rollouts:
+                rollout.raise_if_crashing(excuse=False)
+            return next(filter(None, [rollout.remaining() for rollout in rollouts]), None)
+
+        self._view.wait(remaining, patience, "NotReady")
+
+    def _withdraw(self, variants: list[Object]) -> None:
+        """Remove what failed before it had any traffic, so that another try starts afresh."""
+        routed = {route["workload"] for route in self._manifests.routes.values()}
+        refs = [ref for ref in map(Ref.of, variants) if ref.name not in routed]
+        made = [self._live[ref] for ref in refs if ref in self._live]
+        if routed or not any(dig(obj, "status", "readyReplicas") for obj in made):
+            self._delete(made)
+
+    def _delete(self, objects: list[Object]) -> None:
+        for obj in objects:
+            if not pods.is_leaving(obj):
+                self._view.report(f"delete {Ref.of(obj)}")
+                policy = "Foreground" if obj["kind"] == "Deployment" else "Background"
+                self._api.delete(obj, propagationPolicy=policy)
+        self._await_gone(objects)
+
+    def _await_gone(self, objects: list[Object]) -> None:
+        doomed, left = {obj["metadata"]["uid"] for obj in objects}, list(map(Ref.of, objects))
+        for _ in backoff(self._api.stop, _DELETION_PATIENCE, longest=0.5) if doomed else ():
+            if not (left := [ref for ref, obj in self._ours() if obj["metadata"]["uid"] in doomed]):
+                break
+        if left:
+            raise KubetrialError(f"{left[0]} is still being deleted; see its pods and finalizers")
+
+
+def _state(deployment: Object | None) -> str:
+    if deployment is None:
+        return "Missing"
+    if not dig(deployment, "status", "readyReplicas"):
+        return "OutOfService"
+    return "Updating" if workloads.rollout_remaining(deployment) else "InService"

@@ -1,0 +1,65 @@
+"""Decides, for each model, between create, update, delete and noop. It is pure."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kubetrial.objects import Object, Ref, dig, labels_of
+from kubetrial.site import Action
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["create", "update", "delete", "noop"]
+    model: Object
+    """The resource as it should be. An update keeps the metadata that it has."""
+    actual: Object | None = None
+    note: str = ""
+
+    @property
+    def name(self) -> str:
+        return str(self.model["metadata"]["name"])
+
+    def as_action(self) -> Action:
+        return Action(self.action, Ref.of(self.model), self.note)
+
+
+def plan_models(
+    desired: Iterable[Object],
+    actual: Iterable[Object],
+    *,
+    is_backed: Callable[[str], bool],
+    delete_unused: bool,
+) -> list[Change]:
+    """One change for each model. `is_backed` says whether the target has the model of that name."""
+    unused = {model["metadata"]["name"]: model for model in actual}
+    changes = [
+        _change(model, unused.pop(model["metadata"]["name"], None), is_backed) for model in desired
+    ]
+    for model in unused.values():
+        kept = Change("noop", model, model, "unused, and kept")
+        changes.append(Change("delete", model, model) if delete_unused else kept)
+    return changes
+
+
+def _change(desired: Object, actual: Object | None, is_backed: Callable[[str], bool]) -> Change:
+    if actual is None:
+        return Change("create", desired)
+    name = desired["metadata"]["name"]
+    metadata = actual["metadata"] | {"labels": labels_of(actual) | labels_of(desired)}
+    model = actual | {"metadata": metadata, "spec": desired["spec"]}
+    if _meaning(actual.get("spec")) != _meaning(desired["spec"]):
+        return Change("update", model, actual, "its spec differs")
+    if dig(actual, "status", "sageMakerModelName") != name or not is_backed(name):
+        return Change("update", model, actual, "nothing backs it yet")
+    return Change("noop", actual, actual)
+
+
+def _meaning(value: Any) -> Any:
+    """Without the defaults, which a definition that someone else installed may fill in."""
+    if isinstance(value, list):
+        return [_meaning(item) for item in value]
+    if isinstance(value, dict):
+        inner = {key: _meaning(item) for key, item in value.items()}
+        return {k: v for k, v in inner.items() if v and (k, v) != ("mode", "SingleModel")}
+    return value

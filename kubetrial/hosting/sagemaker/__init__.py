@@ -1,0 +1,1 @@
+"""Serves a deployment on Amazon SageMaker. Only this package imports boto3."""

@@ -1,0 +1,181 @@
+"""The rules of a HostingDeployment that hold on every target. The limits are SageMaker's."""
+
+import re
+from collections.abc import Iterator, Sequence, Sized
+
+from kubetrial.reader.hosting.spec import Container, HostedModel, HostingDeployment, HostingSpec
+from kubetrial.reader.problems import Finding, warning
+from kubetrial.spec.syntax import Path, suggestion
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAME = (r"(?=.{1,63}$)[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*", "up to 63 letters, digits and inner hyphens")
+_TAG = r"[\w .:/=+@-]"
+_FORMS = {
+    "name": (rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*", "up to 253 of a-z, 0-9, inner - and ."),
+    "namespace": (rf"(?=.{{1,63}}$){_LABEL}", "up to 63 of a-z, 0-9 and inner -"),
+    "region": (r"[a-z]+(-[a-z0-9]+)+", "a region such as us-east-1"),
+    "sageMakerEndpoint": (r"https?://[^\s/]+\S*", "a URL that starts with https://"),
+    "endpointName": _NAME,
+    "variantName": _NAME,
+    "containerHostname": _NAME,
+    "instanceType": (r"ml\.[a-z0-9-]+\.[a-z0-9-]+", "a type such as ml.m5.large"),
+    "executionRoleArn": (r"\S{20,2048}", "a role's ARN, such as arn:aws:iam::123456789012:role/x"),
+    "image": (r"\S{1,255}", "up to 255 characters with no spaces"),
+    "modelDataUrl": (r"(?=.{1,1024}$)(s3|https)://[^/\s]+.*", "an s3:// or https:// URL"),
+    "key": (rf"(?!aws:|kubetrial\.dev/){_TAG}{{1,128}}", "up to 128 letters, digits, spaces and "
+            "_.:/=+-@, not starting with aws: or kubetrial.dev/"),
+    "value": (rf"{_TAG}{{1,256}}", "up to 256 letters, digits, spaces and _.:/=+-@"),
+}  # fmt: skip
+_PLACEHOLDER = re.compile(r"\{[A-Z][A-Z0-9_]*\}")
+_SPEC: Path = ("spec",)
+
+
+def check_hosting(deployment: HostingDeployment) -> Iterator[Finding]:
+    metadata, spec = deployment.metadata, deployment.spec
+    yield from _text(("metadata", "name"), metadata.name, required=True, literal=True)
+    yield from _text(("metadata", "namespace"), metadata.namespace, literal=True)
+    yield from _text((*_SPEC, "region"), spec.region, required=True)
+    yield from _text((*_SPEC, "sageMakerEndpoint"), spec.sage_maker_endpoint)
+    yield from _text((*_SPEC, "endpointName"), spec.endpoint_name)
+    yield from _check_tags(spec)
+    yield from _check_retention(spec)
+    yield from _check_variants(spec)
+    yield from _count((*_SPEC, "models"), spec.models, least=1)
+    yield from _unique((*_SPEC, "models"), "name", [model.name for model in spec.models])
+    for index, model in enumerate(spec.models):
+        yield from _check_model((*_SPEC, "models", index), model)
+    for path, message, _ in placeholders(deployment):
+        yield warning(path, message)
+
+
+def placeholders(deployment: HostingDeployment) -> Iterator[Finding]:
+    """Text such as `{ROLE_ARN}`, left from a template. Environment values may mean it."""
+
+    def search(path: Path, value: object) -> Iterator[Finding]:
+        if isinstance(value, str) and (found := _PLACEHOLDER.search(value)):
+            yield Finding(path, f"{found[0]} is a placeholder; put the real value in its place")
+        elif isinstance(value, dict | list) and path[-1] != "environment":
+            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from search((*path, step), inner)
+
+    return search(_SPEC, deployment.spec.to_object())
+
+
+def containers_in(deployment: HostingDeployment) -> Iterator[tuple[Path, Container]]:
+    for index, model in enumerate(deployment.spec.models):
+        for position, container in enumerate(model.containers):
+            yield (*_SPEC, "models", index, "containers", position), container
+
+
+def _check_tags(spec: HostingSpec) -> Iterator[Finding]:
+    path = (*_SPEC, "tags")
+    yield from _count(path, spec.tags, most=50)
+    yield from _unique(path, "key", [tag.key for tag in spec.tags])
+    for index, tag in enumerate(spec.tags):
+        yield from _text((*path, index, "key"), tag.key, required=True)
+        yield from _text((*path, index, "value"), tag.value)
+
+
+def _check_retention(spec: HostingSpec) -> Iterator[Finding]:
+    path, excluded = (
+        (*_SPEC, "excludeRetainedVariantProperties"),
+        spec.exclude_retained_variant_properties,
+    )
+    kinds = [each.variant_property_type or "" for each in excluded]
+    yield from _unique(path, "variantPropertyType", kinds)
+    for index, kind in enumerate(kinds):
+        yield from _text((*path, index, "variantPropertyType"), kind, required=True)
+    if excluded and not spec.retain_all_variant_properties:
+        yield warning(path, "nothing is retained; set `retainAllVariantProperties`, or remove this")
+
+
+def _check_variants(spec: HostingSpec) -> Iterator[Finding]:
+    path, variants = (*_SPEC, "productionVariants"), spec.production_variants
+    models = [model.name for model in spec.models if model.name]
+    yield from _count(path, variants, least=1, most=10)
+    yield from _unique(path, "variantName", [variant.variant_name for variant in variants])
+    for index, variant in enumerate(variants):
+        here, name = (*path, index), variant.model_name
+        yield from _text((*here, "variantName"), variant.variant_name, required=True)
+        yield from _text((*here, "modelName"), name, required=True)
+        yield from _text((*here, "instanceType"), variant.instance_type, required=True)
+        if name and models and name not in models:
+            fix = suggestion(name, models, f"add it, or use one of {', '.join(models[:10])}")
+            yield Finding(
+                (*here, "modelName"), f"the model `{name}` is not defined in `models`; {fix}"
+            )
+        if not 1 <= variant.initial_instance_count < 2**31:
+            yield Finding(
+                (*here, "initialInstanceCount"), "set `initialInstanceCount` to 1 or more"
+            )
+        if variant.initial_variant_weight < 0:
+            yield Finding(
+                (*here, "initialVariantWeight"), "a weight cannot be negative; correct it"
+            )
+    if variants and not any(variant.initial_variant_weight for variant in variants):
+        yield Finding(path, "every weight is 0, so nothing would be served; raise one")
+
+
+def _check_model(path: Path, model: HostedModel) -> Iterator[Finding]:
+    if not 1 <= len(model.name) <= 253:
+        yield Finding((*path, "name"), "every model needs a `name`, of up to 253 characters")
+    yield from _text((*path, "executionRoleArn"), model.execution_role_arn, required=True)
+    hostnames = [container.container_hostname for container in model.containers]
+    yield from _count((*path, "containers"), hostnames, least=1, most=15)
+    yield from _unique((*path, "containers"), "containerHostname", hostnames)
+    for index, container in enumerate(model.containers):
+        yield from _check_container((*path, "containers", index), container)
+    primary, here = model.primary_container, (*path, "primaryContainer")
+    if primary and len(hostnames) > 1:
+        yield warning(here, "several containers run as a pipeline; remove `primaryContainer`")
+    elif primary and any(hostnames) and primary not in hostnames:
+        yield Finding(here, f"the primary container `{primary}` is unknown; use `{hostnames[0]}`")
+    if vpc := model.vpc_config:
+        here = (*path, "vpcConfig")
+        yield from _count((*here, "securityGroupIds"), vpc.security_group_ids, least=1, most=5)
+        yield from _count((*here, "subnets"), vpc.subnets, least=1, most=16)
+
+
+def _check_container(path: Path, container: Container) -> Iterator[Finding]:
+    yield from _text((*path, "containerHostname"), container.container_hostname, required=True)
+    yield from _text((*path, "image"), container.image, required=not container.model_package_name)
+    many = container.mode == "MultiModel"
+    yield from _text((*path, "modelDataUrl"), container.model_data_url, required=many)
+    path, variables = (*path, "environment"), container.environment
+    yield from _count(path, variables, most=100)
+    yield from _unique(path, "name", [variable.name for variable in variables])
+    for index, variable in enumerate(variables):
+        if not re.fullmatch(r"[a-zA-Z_]\w{0,1023}", variable.name, re.ASCII):
+            rule = "a variable needs a `name` of letters, digits and _, with no digit first"
+            yield Finding((*path, index, "name"), f"{rule}; correct it")
+        if len(variable.value) > 1024:
+            yield Finding((*path, index, "value"), "a value is up to 1024 characters; shorten it")
+
+
+def _text(
+    path: Path, value: str, *, required: bool = False, literal: bool = False
+) -> Iterator[Finding]:
+    """Unless it must be `literal`, a value with a placeholder is excused from its form."""
+    field = str(path[-1])
+    if not value and required:
+        yield Finding(path, f"`{field}` is missing; add it")
+    elif value and field in _FORMS and (literal or not _PLACEHOLDER.search(value)):
+        pattern, form = _FORMS[field]
+        if not re.fullmatch(pattern, value):
+            yield Finding(path, f"`{field}` cannot be {value[:80]!r}; make it {form}")
+
+
+def _count(path: Path, items: Sized, least: int = 0, most: int | None = None) -> Iterator[Finding]:
+    if len(items) < least:
+        yield Finding(path, f"there are no `{path[-1]}`; add at least one")
+    if most and len(items) > most:
+        yield Finding(path, f"`{path[-1]}` has {len(items)} items; keep it to {most}")
+
+
+def _unique(path: Path, field: str, values: Sequence[str]) -> Iterator[Finding]:
+    seen = set()
+    for index, value in enumerate(values):
+        if value and value in seen:
+            problem = f"two `{path[-1]}` have the {field} `{value}`"
+            yield Finding((*path, index, field), f"{problem}; make each unique")
+        seen.add(value)

@@ -1,0 +1,99 @@
+"""The one desired spec of each hosting deployment, and what has become of it."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from kubetrial.objects import Object
+from kubetrial.store.claims import Claim
+from kubetrial.store.database import Database
+from kubetrial.store.records import Identity, Record, Wanted
+from kubetrial.store.tables import hostings
+
+
+class Trace(Record):
+    """Where a spec puts things, and which tags. It is stored before any of them is made."""
+
+    region: str
+    api_url: str
+    endpoint: str
+    tag_keys: tuple[str, ...]
+
+
+class HostingRecord(Record):
+    cluster: str
+    namespace: str
+    name: str
+    uid: str
+    target: Literal["kubernetes", "sagemaker"]
+    context: str | None
+    desired: Object
+    serving: Object | None = None
+    """The last desired spec that was seen to serve."""
+    previous: Object | None = None
+    """The one that served before that."""
+    failure: str = ""
+    """Why `desired` did not roll out. While this is set, it is not tried again."""
+    traces: tuple[Trace, ...] = ()
+    experiment: str = ""
+    """The experiment whose trial's settings may be live in place of `desired`."""
+    wanted: Wanted = "run"
+    phase: str = "Created"
+    message: str = ""
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.cluster, self.namespace, self.name)
+
+    @property
+    def subject(self) -> str:
+        """The key of its claim."""
+        return f"hosting {self.cluster} {self.namespace} {self.name}"
+
+
+class Hostings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def matching(self, **columns: str | None) -> list[HostingRecord]:
+        """The deployments with these values. None matches any."""
+        given = {name: value for name, value in columns.items() if value is not None}
+        query = hostings.select().filter_by(**given).order_by(*hostings.primary_key)
+        with self._database.reading() as connection:
+            rows = connection.execute(query).mappings()
+            return [HostingRecord.model_validate(dict(row)) for row in rows]
+
+    def get(self, identity: Identity) -> HostingRecord | None:
+        return next(iter(self.matching(**identity._asdict())), None)
+
+    def wanted(self, identity: Identity) -> Wanted | None:
+        with self._database.reading() as connection:
+            query = sa.select(hostings.c.wanted).filter_by(**identity._asdict())
+            wanted: Wanted | None = connection.scalar(query)
+            return wanted
+
+    def want(self, identity: Identity, wanted: Wanted) -> None:
+        """Anyone may ask this, with no claim."""
+        with self._database.writing() as connection:
+            connection.execute(_update(identity).values(wanted=wanted))
+
+    def put(self, claim: Claim, record: HostingRecord) -> None:
+        with claim.writing() as connection:
+            connection.execute(hostings.delete().filter_by(**record.identity._asdict()))
+            connection.execute(hostings.insert().values(**record.model_dump(mode="json")))
+
+    def change(self, claim: Claim, record: HostingRecord, **changes: Any) -> HostingRecord:
+        """Store these fields alone, and return the record with them."""
+        changed = record.but(**changes)
+        values = changed.model_dump(mode="json", include=set(changes))
+        with claim.writing() as connection:
+            connection.execute(_update(record.identity).values(**values))
+        return changed
+
+    def delete(self, claim: Claim, identity: Identity) -> None:
+        with claim.writing() as connection:
+            connection.execute(hostings.delete().filter_by(**identity._asdict()))
+
+
+def _update(identity: Identity) -> sa.Update:
+    return hostings.update().filter_by(**identity._asdict())
