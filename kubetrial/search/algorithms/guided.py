@@ -2,8 +2,8 @@
 
 A point scores by the hypervolume that it should add, times its chance of running and of keeping
 within bounds. Most suggestions stay close to the front, where the models are sound. The longer the
-front stands still, the further some of them look, until they search the rest of the space as if the
-front were not there.
+front stands still, the further some of them look, until they stake everything on a large gain
+anywhere in the space.
 """
 
 from collections.abc import Iterator
@@ -22,14 +22,15 @@ from kubetrial.search.model import Belief
 
 _BURN_IN = 5
 _NEAR, _MIDDLING, _FAR, _ANYWHERE = 0.09, 0.17, 0.3, 1.0
+"""Radii of the trust region."""
 _MARGIN = 0.3
 """How far beyond the front's ends hypervolume counts, which rewards extending it."""
 _LIKELY = 0.4
 """The chance of keeping within bounds from which a trial counts towards the front."""
-_PROGRESS = 0.01
-_PATIENCE = 6
-_BASIN = 0.2
-"""The radius of a local optimum's surroundings, in root-mean-square share of the ranges."""
+_PROGRESS, _PATIENCE = 0.01, 6
+"""The least gain that is progress, and how many trials without any make the search widen."""
+_LEAP, _OPTIMISM = 0.1, 2.5
+"""To leave a local optimum, only gains this large count, and the model's doubt is magnified."""
 _ELBOW_ROOM = 0.1
 _BOLDNESS, _CAUTION = 0.7, 2.0
 """Powers of the chances: a broken bound still teaches something, and a failed trial less."""
@@ -81,38 +82,36 @@ class _Turn:
 
     def ranked(self, rng: np.random.Generator) -> Array:
         stalled = self._trials_without_progress()
-        counted, shunned = np.ones(len(self._points), dtype=bool), self._features[:0]
         radius = self._radius(stalled)
-        if stalled >= 2 * _PATIENCE and len(self._history) % 3 == 1:
-            shunned = self._features[self._front(self._done)]
-            counted, radius = self._is_clear(self._features, shunned), _ANYWHERE
-        improvement = self._improvement(counted & (self._done | self._running))
-        centres = self._front(counted)
+        leap = radius == _ANYWHERE and stalled >= _PATIENCE
+        improvement = self._improvement(_LEAP if leap else 0)
+        optimism = _OPTIMISM if leap else 1
+        centres = self._front(self._likely)
         if not centres.any():
             centres[np.argmax(np.where(self._running, -np.inf, self._log_chance))] = True
 
         def score(points: Array) -> Array:
-            features = self._space.features(points)
-            allowed = self._is_clear(features, shunned) & [*map(self._history.is_new, points)]
-            return np.where(allowed, self._score(points, features, improvement), -np.inf)
+            forecast = self._belief.forecast(points)
+            logs = _BOLDNESS * forecast.log_within + _CAUTION * forecast.log_survival
+            if improvement:
+                gain = improvement.expected(forecast.losses, optimism * forecast.deviations)
+                logs += np.log(gain + 1e-250)
+            is_new = [self._history.is_new(point) for point in points]
+            return np.where(is_new, logs + self._log_room(points), -np.inf)
 
         rounds = 4 if self._space.resources.all else 7
         return Region(self._space, self._points[centres], radius).best(score, rounds, rng)
 
-    def _score(self, points: Array, features: Array, improvement: Improvement | None) -> Array:
-        forecast = self._belief.forecast(points)
-        score = _BOLDNESS * forecast.log_within + _CAUTION * forecast.log_survival
-        if improvement:
-            score += np.log(improvement.expected(forecast.losses, forecast.deviations) + 1e-250)
-        crowding = cdist(features, self._features[self._running], "sqeuclidean") / _ELBOW_ROOM**2
-        return np.asarray(score + np.log1p(-0.99 * np.exp(-crowding)).sum(axis=1))
-
-    def _improvement(self, rows: Mask) -> Improvement | None:
+    def _improvement(self, least: float) -> Improvement | None:
         """None until some trial keeps within bounds: finding one is then all that matters."""
-        front = self._losses[self._front(rows)]
-        if not front.size:
-            return None
-        return Improvement(front, front.max(axis=0) + _MARGIN)
+        front = self._losses[self._front(self._done | self._running)] - least
+        return Improvement(front, front.max(axis=0) + _MARGIN) if front.size else None
+
+    def _log_room(self, points: Array) -> Array:
+        """A penalty for being close to a running trial."""
+        running = self._features[self._running]
+        distances = cdist(self._space.features(points), running, "sqeuclidean")
+        return np.asarray(np.log1p(-0.99 * np.exp(-distances / _ELBOW_ROOM**2)).sum(axis=1))
 
     def _front(self, rows: Mask) -> Mask:
         front = rows & self._likely
@@ -124,6 +123,8 @@ class _Turn:
         if not self._space.resources.all:  # nothing is known of the shape, so look everywhere
             settling = self._history.baseline is not None and turn < 2 * len(self._space.axes)
             return _MIDDLING if turn % 2 or settling else _ANYWHERE
+        if stalled >= 2 * _PATIENCE and turn % 3 == 1:
+            return _ANYWHERE
         if not self._likely.any() or (stalled >= _PATIENCE and turn % 3 == 0):
             return _FAR
         return _MIDDLING if self._losses.shape[1] > 1 or stalled >= _PATIENCE else _NEAR
@@ -136,10 +137,6 @@ class _Turn:
             return len(losses)
         matched = np.all(losses[:, None] <= front[None] + _PROGRESS, axis=2)
         return int(len(losses) - 1 - np.argmax(matched, axis=0).max())
-
-    def _is_clear(self, features: Array, shunned: Array) -> Mask:
-        reach = _BASIN**2 * len(self._space.axes)
-        return np.asarray(np.all(cdist(features, shunned, "sqeuclidean") > reach, axis=1))
 
 
 @cache

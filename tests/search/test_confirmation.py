@@ -1,0 +1,163 @@
+import itertools
+
+import pytest
+
+from kubetrial.errors import InputError
+from kubetrial.search import Confirmation, Observation, Recommendation, best_observed
+from tests.search.experiments import BOUNDED_LATENCY, COST, LATENCY, LOSS, experiment
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = {"name": "x", "min": 1, "max": 100}
+BOUNDED = experiment([X | {"baseline": 100}], [COST, BOUNDED_LATENCY])
+SINGLE = experiment([X | {"baseline": 100}], [LOSS])
+
+
+def truth(x):
+    """The bound holds from 50 up."""
+    return {"cost": x, "latency": 30 - x / 5}
+
+
+def searched(xs, measure=truth):
+    return [Observation({"x": x}, measure(x)) for x in xs]
+
+
+def confirm(subject, trials, measure=truth, repeats=3):
+    """The values of `x` that were run, and the conclusion."""
+    confirmation, runs = Confirmation(subject, trials, repeats), []
+    while assignments := confirmation.next(runs, []):
+        runs.append(Observation(assignments, measure(assignments["x"])))
+    return [run.assignments["x"] for run in runs], confirmation.recommendation(runs)
+
+
+TRIALS = searched([100, 20, 40, 60, 70, 80, 90])
+
+
+def test_interleaves_the_choice_with_the_baseline_and_proves_the_gain():
+    order, advice = confirm(BOUNDED, TRIALS)
+
+    assert order == [60, 100] * 3
+    assert (advice.assignments, advice.confirmed, advice.verdict) == (
+        {"x": 60},
+        True,
+        "proven gain",
+    )
+    assert advice.summary == "Proven gain: against the baseline, cost is 40% lower."
+    assert Recommendation.model_validate_json(advice.model_dump_json()) == advice
+
+
+def test_passes_over_a_lucky_trial():
+    wobble = itertools.cycle([1, -1])
+    trials = searched(
+        range(100, 20, -4), lambda x: {"cost": x, "latency": 30 - x / 5 + next(wobble)}
+    )
+    trials.append(Observation({"x": 42}, {"cost": 42, "latency": 19.9}))
+
+    assert trials[best_observed(BOUNDED, trials)].assignments == {"x": 42}
+    assert 50 <= confirm(BOUNDED, trials)[1].assignments["x"] <= 64
+
+
+def test_counts_running_trials_and_resumes_from_the_runs_alone():
+    running = []
+    while assignments := Confirmation(BOUNDED, TRIALS, 2, seed=1).next(searched([100]), running):
+        running.append(assignments)
+
+    assert running == [{"x": 60}, {"x": 100}, {"x": 60}]
+
+
+@pytest.mark.parametrize(("result", "runs"), [({"cost": 60, "latency": 21}, 3), (None, 1)])
+def test_falls_back_when_the_choice_breaks_a_bound_or_fails(result, runs):
+    order, advice = confirm(BOUNDED, TRIALS, lambda x: result if x == 60 else truth(x))
+
+    assert [order.count(x) for x in (60, 70, 100)] == [runs, 3, 3]
+    assert (advice.assignments, advice.confirmed) == ({"x": 70}, True)
+
+
+def test_keeps_the_baseline_when_no_candidate_holds():
+    order, advice = confirm(BOUNDED, TRIALS, lambda x: truth(x if x == 100 else 1))
+
+    assert len(order) == 12
+    assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
+
+
+def test_recommends_nothing_when_everything_fails():
+    assert confirm(BOUNDED, TRIALS, lambda x: None)[1] is None
+    assert confirm(BOUNDED, searched([100, 50], lambda x: None)) == ([], None)
+    assert confirm(BOUNDED, []) == ([], None)
+
+
+def test_a_difference_within_noise_is_no_proven_gain():
+    losses = iter([9, 10, 10, 11, 11, 12])
+
+    _, advice = confirm(
+        SINGLE, searched([100, 50], lambda x: {"loss": x}), lambda x: {"loss": next(losses)}
+    )
+
+    assert advice.verdict == "no proven gain"
+    estimate = advice.values["loss"]
+    assert (estimate.low, estimate.mean, estimate.high) == pytest.approx((7.516, 10, 12.484), 1e-3)
+    assert (advice.baseline["loss"].mean, estimate.runs) == (11, 3)
+
+
+def test_keeps_the_baseline_when_the_choice_does_worse():
+    _, advice = confirm(SINGLE, searched([100, 50], lambda x: {"loss": x}), lambda x: {"loss": -x})
+
+    assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
+
+
+@pytest.mark.parametrize(
+    ("query", "verdict"), [("{{ values.x }}", "proven gain"), ("0", "no proven gain")]
+)
+def test_one_repeat_proves_only_what_a_formula_says(query, verdict):
+    subject = experiment([X | {"baseline": 100}], [COST | {"query": query}, BOUNDED_LATENCY])
+
+    _, advice = confirm(subject, TRIALS, repeats=1)
+
+    assert advice.verdict == verdict
+    assert advice.values["latency"].low is None
+
+
+@pytest.mark.parametrize(("result", "fault"), [(None, "fails"), (truth(10), "breaks the bound")])
+def test_holding_where_the_baseline_does_not_is_a_gain(result, fault):
+    subject = experiment([X | {"baseline": 10}], [COST, BOUNDED_LATENCY])
+
+    _, advice = confirm(subject, TRIALS, lambda x: result if x == 10 else truth(x))
+
+    assert (advice.assignments, advice.verdict) == ({"x": 60}, "proven gain")
+    assert f"the baseline {fault}" in advice.summary
+
+
+@pytest.mark.parametrize(
+    ("baseline", "choice", "verdict"), [((95, 3), 90, "proven gain"), ((0.5, 200), 10, "trade-off")]
+)
+def test_on_a_front_prefers_what_beats_the_baseline_and_else_the_knee(baseline, choice, verdict):
+    outcomes = {100: baseline, 1: (1, 100), 10: (10, 10), 90: (90, 1)}
+    names = {"name": "x", "values": [f"v{x}" for x in outcomes], "baseline": "v100"}
+
+    def measure(name):
+        return dict(zip(["cost", "latency"], outcomes[int(name[1:])], strict=True))
+
+    subject = experiment([names], [COST, LATENCY])
+    _, advice = confirm(subject, searched(names["values"] * 2, measure), measure)
+
+    assert (advice.assignments, advice.verdict) == ({"x": f"v{choice}"}, verdict)
+
+
+def test_without_a_baseline_only_the_choice_runs():
+    order, advice = confirm(experiment([X], [COST, BOUNDED_LATENCY]), TRIALS)
+
+    assert order == [60] * 3
+    assert (advice.verdict, advice.confirmed, advice.baseline) == ("no baseline", True, None)
+
+
+def test_zero_repeats_run_nothing_and_prove_nothing():
+    order, advice = confirm(BOUNDED, TRIALS, repeats=0)
+
+    assert order == []
+    assert (advice.assignments, advice.verdict, advice.confirmed) == (
+        {"x": 60},
+        "unconfirmed",
+        False,
+    )
+    with pytest.raises(InputError, match="0 or more"):
+        Confirmation(BOUNDED, TRIALS, -1)
