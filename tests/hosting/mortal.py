@@ -1,0 +1,40 @@
+"""Applies or destroys a deployment, and is killed as soon as it has made a number of writes."""
+
+import json
+import os
+import signal
+import sys
+
+from kubetrial.cluster.transport import Transport
+from kubetrial.control import verbs
+from kubetrial.control.hosting.run import HostingRun
+from kubetrial.reader import read_hosting
+
+left, target, namespace, document = json.loads(sys.argv[1])
+
+
+def count_writes(owner, method, reads):
+    send = getattr(owner, method)
+
+    def counted(self, what, *arguments, **options):
+        global left
+        reply = send(self, what, *arguments, **options)
+        left -= not what.startswith(reads)
+        if left <= 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return reply
+
+    setattr(owner, method, counted)
+
+
+count_writes(Transport, "open", "GET")
+if target == "sagemaker":
+    from kubetrial.hosting.sagemaker.client import Client
+
+    count_writes(Client, "call", ("Describe", "List"))
+if document:
+    HostingRun.of_file(read_hosting(document), target=target, namespace=namespace).go()
+else:
+    verbs.managed("shop", namespace=namespace, context=None, local=False).destroy(
+        print, purge=False
+    )
