@@ -25,7 +25,7 @@ unit: .venv/installed-for-tests  ## The tests that need no server
 
 faults: .venv/installed-for-tests  ## The whole fault suite
 	tools/provision.sh programs
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal --all-faults tests/faults $(OPTIONS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal --long tests/faults $(OPTIONS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
-    parser.addoption("--all-faults", action="store_true", help="run the whole fault suite")
+    parser.addoption("--long", action="store_true", help="run the long tests too")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("cluster")
         if "prefect" in item.fixturenames:
             item.add_marker("service")
-    if not config.getoption("--all-faults"):
+    if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 

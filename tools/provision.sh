@@ -2,7 +2,7 @@
 # Installs what the tests and `make demo-cluster` need besides Python, as far as this machine allows.
 #
 #   programs   Kubernetes, Helm 3 and 4 and Prometheus from conda-forge (needs micromamba), and
-#              nginx, ab, PostgreSQL and Pushgateway from Debian (needs root).
+#              nginx, ab, PostgreSQL, Redis, Pushgateway and Chromium from Debian (needs root).
 #   images     load stand-ins for public images into the running test cluster. Each is busybox plus
 #              Debian's build of the real program, under the name that the examples use.
 set -euo pipefail
@@ -18,7 +18,7 @@ programs() {
   else
     echo "provision: no micromamba, so Kubernetes, Helm and Prometheus are not installed" >&2
   fi
-  local packages=(nginx-light apache2-utils postgresql prometheus-pushgateway)
+  local packages=(nginx-light apache2-utils postgresql prometheus-pushgateway redis-server chromium)
   if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
     echo "provision: not root on Debian, so these are not installed: ${packages[*]}" >&2
   elif ! dpkg -s "${packages[@]}" &>/dev/null; then

@@ -23,7 +23,7 @@ app = App(
 )
 _GROUPS = {
     "Run experiments": (running.demo, running.run, results.trials),
-    "Check files": (files.validate, files.render, files.schema, files.rbac),
+    "Check files": files.COMMANDS,
     "Manage": (
         running.plan,
         running.apply,
@@ -34,8 +34,8 @@ _GROUPS = {
         managing.free,
         managing.destroy,
         managing.sweep,
-        serving.serve,
     ),
+    "Serve": serving.COMMANDS,
 }
 for _title, _commands in _GROUPS.items():
     for _order, _command in enumerate(_commands):

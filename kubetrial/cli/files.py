@@ -96,3 +96,6 @@ def _print_yaml(*documents: "Object") -> None:
 
     copies = (loads(dumps(document)) for document in documents)  # or it writes anchors
     yaml.safe_dump_all(copies, sys.stdout, sort_keys=False)
+
+
+COMMANDS = (validate, render, schema, rbac)

@@ -26,3 +26,6 @@ def serve(
     from kubetrial.deployments import serve
 
     serve(port=port, allow_local=local, announce=say, reconcile_every=reconcile_every)
+
+
+COMMANDS = (serve,)
