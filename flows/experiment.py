@@ -41,6 +41,7 @@ def experiment_flow(
     namespace: str | None = None,
     context: str | None = None,
     allow_cluster_roles: bool = False,
+    assignments: list[dict[str, Any]] | None = None,
 ) -> Any:
     """Find the best settings for a workload by experiment.
 
@@ -55,8 +56,19 @@ def experiment_flow(
         namespace: The experiment's namespace, by default the context's.
         context: The kubeconfig context, by default the current one.
         allow_cluster_roles: Agree to creating ClusterRoles and ClusterRoleBindings.
+        assignments: Run just these trials, on top of the budget. Each maps parameters to values.
     """
-    options = (budget, seed, confirm, local, new, namespace, context, allow_cluster_roles)
+    options = (
+        budget,
+        seed,
+        confirm,
+        local,
+        new,
+        namespace,
+        context,
+        allow_cluster_roles,
+        assignments,
+    )
 
     def prepare() -> Run:
         return _checked.get() or Run(Request(_submitted(experiment, local), *options))
@@ -119,7 +131,8 @@ class ExperimentFlow(PublicFlow):
         token = _checked.set(run)
         try:
             yield {f.name: getattr(request, f.name) for f in fields(request)} | {
-                "experiment": saved
+                "experiment": saved,
+                "assignments": run.requested or None,
             }
         finally:
             _checked.reset(token)

@@ -17,7 +17,10 @@ class Campaign:
         record: ExperimentRecord,
         trials: Sequence[TrialRecord],
         earlier: Sequence[Observation],
+        *,
+        only_requested: bool = False,
     ) -> None:
+        self._only_requested = only_requested
         self._experiment, self._settings = record.definition, record.settings
         self._trials = {trial.number: trial for trial in trials}
         self._fresh: list[Observation] = []
@@ -39,6 +42,8 @@ class Campaign:
 
     def next(self, elapsed: float) -> TrialRecord | None:
         """A new trial, or None if there is none to start until a running one has ended."""
+        if self._only_requested:
+            return None
         limit = self._experiment.spec.search.max_duration
         if self._searching() and limit is not None and elapsed >= limit:
             self.ending = Ending(
@@ -75,11 +80,11 @@ class Campaign:
     def progress(self, at_once: int) -> Progressed:
         counted = [trial for trial in self._trials.values() if trial.counts]
         live = [trial for trial in self._trials.values() if trial.fault != "infrastructure"]
-        searched = sum(trial.role != "confirm" for trial in live)
-        to_search = self._experiment.budget - searched if self._searching() else 0
+        to_search = self._experiment.budget - self._spent() if self._searching() else 0
         repeats = self._settings.confirm * (2 if self._experiment.baseline else 1)
         confirming = 0 if to_search else len(self._confirming())
         total = len(live) + to_search + max(repeats - confirming, 0)
+        total = len(live) if self._only_requested else total
         spans = [
             (t.finished_at - t.started_at).total_seconds()
             for t in counted
@@ -97,10 +102,13 @@ class Campaign:
         return self._add("baseline" if is_baseline else "search", assignments)
 
     def _searching(self) -> bool:
-        spent = sum(
-            t.role != "confirm" and t.fault != "infrastructure" for t in self._trials.values()
+        return self.ending is None and self._spent() < self._experiment.budget
+
+    def _spent(self) -> int:
+        return sum(
+            t.role != "confirm" and t.fault != "infrastructure" and not t.requested
+            for t in self._trials.values()
         )
-        return self.ending is None and spent < self._experiment.budget
 
     def _unsettled(self) -> list[TrialRecord]:
         return [trial for trial in self._trials.values() if not trial.decided]

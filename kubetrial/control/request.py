@@ -1,12 +1,15 @@
 """What a user asks for, and which stored experiment and which site that means."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 from kubetrial.errors import InputError
+from kubetrial.reader import check_assignments
 from kubetrial.reader.hosting import KIND as HOSTING
 from kubetrial.site import Site
-from kubetrial.spec import Experiment
+from kubetrial.spec import Assignments, Experiment
 from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, Settings
 
 
@@ -21,6 +24,8 @@ class Request:
     namespace: str | None = None
     context: str | None = None
     allow_cluster_roles: bool = False
+    assignments: Sequence[Mapping[str, Any]] | None = ()
+    """Trials to run in place of a search."""
 
     def __post_init__(self) -> None:
         for name, least in (("budget", 1), ("seed", 0), ("confirm", 0)):
@@ -56,6 +61,12 @@ class Request:
             update={"budget": self.budget or self.experiment.spec.budget}
         )
         return self.experiment.model_copy(update={"spec": spec})
+
+    def trials(self) -> list[Assignments]:
+        """The requested trials, checked against the parameters and the constraints."""
+        if isinstance(self.assignments, str | Mapping):
+            raise InputError("assignments must be a list, with a mapping for each trial")
+        return check_assignments(self.experiment, self.assignments or ())
 
     def locate(self) -> tuple[Identity, Site, Settings]:
         name = self.experiment.name

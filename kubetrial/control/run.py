@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
@@ -45,6 +46,7 @@ current_run: ContextVar["Run"] = ContextVar("current_run")
 class Run:
     def __init__(self, request: Request, stop: Stop | None = None) -> None:
         self.request, self.experiment = request, request.definition
+        self.requested = request.trials()
         self.stop = stop or Stop()
         self.sinks: list[Sink] = []
         self.read_block: Callable[[str], str] = no_blocks
@@ -195,7 +197,12 @@ class Run:
 
     def _redefine(self, record: ExperimentRecord) -> None:
         seed = record.settings.seed if self.request.seed is None else self.request.seed
-        self._experiments.redefine(record.id, self.experiment, self.settings.but(seed=seed))
+        experiment, settings = self.experiment, self.settings.but(seed=seed)
+        if self.requested:  # the search is later resumed on its own terms
+            budget = self.request.budget or record.definition.spec.budget
+            experiment = replace(self.request, budget=budget).definition
+            settings = settings.but(confirm=record.settings.confirm)
+        self._experiments.redefine(record.id, experiment, settings)
 
     def _open_round(self) -> ExperimentRecord:
         self._previous = self._compatible_round()  # again, now that nobody else can change it

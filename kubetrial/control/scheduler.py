@@ -32,7 +32,8 @@ class Scheduler:
         self._run, self._launch = run, launch
         self._pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="trial")
         self._flying: dict[Future[object], TrialRecord] = {}
-        self._queue = [trial for trial in run.trials.all() if trial.finished_at is None]
+        self._before = run.record
+        self._queue = self._waiting()
         self._faults: Counter[int] = Counter()
         self._misfires: Counter[int] = Counter()
         self._abandoned = 0
@@ -66,6 +67,17 @@ class Scheduler:
         except Stopped as stopped:
             raise run.error or stopped from None
 
+    def _waiting(self) -> list[TrialRecord]:
+        """What an earlier run left unfinished or, if trials are requested, just those."""
+        run, trials = self._run, self._run.trials.all()
+        added = [
+            TrialRecord(number=number, role="search", assignments=assignments, requested=True)
+            for number, assignments in enumerate(run.requested, len(trials) + 1)
+        ]
+        for trial in added:
+            run.save(trial)
+        return added or [trial for trial in trials if trial.finished_at is None]
+
     def _follow_changes(self) -> None:
         run = self._run
         with suppress(StoreError):
@@ -75,8 +87,11 @@ class Scheduler:
             self._generation, self._places = record.generation, None
             self._at_once = record.definition.at_once if record.wanted == "run" else 0
             self._queue = [self._dropped_if_outside(trial) for trial in self._queue]
-            self._campaign = Campaign(record, run.trials.all(), run.earlier)
-            run.set_phase("Running" if self._at_once else "Pausing", recommendation=None)
+            self._campaign = Campaign(
+                record, run.trials.all(), run.earlier, only_requested=bool(run.requested)
+            )
+            outdated = {} if run.requested else {"recommendation": None}
+            run.set_phase("Running" if self._at_once else "Pausing", **outdated)
             run.emit(self._campaign.progress(self._at_once))
 
     def _dropped_if_outside(self, trial: TrialRecord) -> TrialRecord:
@@ -177,6 +192,11 @@ class Scheduler:
         run, ending = self._run, self._campaign.ending
         if not self._at_once:
             return run.set_phase("Paused", "Its replicas is 0.")
+        if run.requested and self._before.phase == "Completed":
+            return run.set_phase("Completed", self._before.message)
+        if run.requested:
+            more = f"`kubetrial resume {run.record.name}` goes on with the search"
+            return run.set_phase("Paused", f"The requested trials have run; {more}.")
         best = self._campaign.recommendation()
         if not any(trial.values for trial in run.trials.all()):
             phase, message = "Failed", "No trial produced values."

@@ -23,6 +23,7 @@ def begun(trial: TrialRecord) -> TrialRecord:
         number=trial.number,
         role=trial.role,
         assignments=trial.assignments,
+        requested=trial.requested,
         namespace=trial.namespace,
         attempt=trial.attempt + 1,
         started_at=now(),

@@ -5,7 +5,7 @@ A reader for another kind of document takes the same steps as the one for experi
 and `build` makes the model. `files` then lists the kind.
 """
 
-from kubetrial.reader.assignments import parse_assignments
+from kubetrial.reader.assignments import check_assignments, parse_assignments
 from kubetrial.reader.files import (
     Reading,
     Validation,
@@ -28,6 +28,7 @@ __all__ = [
     "Source",
     "Validation",
     "build",
+    "check_assignments",
     "json_schema",
     "load_experiment",
     "parse_assignments",

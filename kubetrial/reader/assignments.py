@@ -1,6 +1,6 @@
-"""Assignments from the command line, as in `--set cpu=500`."""
+"""Assignments that a user gives: `--set cpu=500`, or whole trials to run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kubetrial.errors import InputError
 from kubetrial.reader.checks.space import describe
@@ -31,6 +31,47 @@ def parse_assignments(experiment: Experiment, settings: Sequence[str]) -> Assign
     if errors:
         raise InputError("\n".join(errors))
     return (experiment.baseline or {name: p.lowest for name, p in parameters.items()}) | given
+
+
+def check_assignments(experiment: Experiment, trials: Sequence[object]) -> list[Assignments]:
+    """Each trial's values, typed. A parameter that is left out takes its baseline."""
+    checked, errors = [], []
+    for index, given in enumerate(trials):
+        assignments, problems = _trial(experiment, given)
+        checked.append(assignments)
+        errors += [f"assignments[{index}]: {problem}" for problem in problems]
+    if errors:
+        raise InputError("\n".join(errors))
+    return checked
+
+
+def _trial(experiment: Experiment, given: object) -> tuple[Assignments, list[str]]:
+    if not isinstance(given, Mapping):
+        return {}, [f"{given!r} is not a mapping from parameter names to values"]
+    parameters = {parameter.name: parameter for parameter in experiment.spec.parameters}
+    usual = experiment.baseline or {name: p.lowest for name, p in parameters.items() if p.constant}
+    problems = [
+        f"there is no parameter `{name}`; {suggestion(str(name), parameters)}"
+        for name in given
+        if name not in parameters
+    ]
+    assignments: Assignments = {}
+    for name, parameter in parameters.items():
+        if (written := given.get(name, usual.get(name))) is None:
+            problems.append(f"`{name}` has no value; give it {describe(parameter)}")
+        elif (value := _value(parameter, _text(written))) is None:
+            problems.append(f"{written!r} is not a value of `{name}`; use {describe(parameter)}")
+        else:
+            assignments[name] = value
+    return assignments, problems or [
+        f"these values break constraint {rule.name or index + 1}; change them, or the constraint"
+        for index, rule in enumerate(experiment.spec.constraints)
+        if not rule.holds(assignments)
+    ]
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _value(parameter: Parameter, text: str) -> Value | None:

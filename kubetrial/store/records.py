@@ -114,6 +114,8 @@ class TrialRecord(Record):
     number: int
     role: Role
     assignments: Assignments
+    requested: bool = False
+    """A user gave its assignments, so it comes on top of the budget."""
     attempt: int = 0
     namespace: str = ""
     phase: str = "Created"

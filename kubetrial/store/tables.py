@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -72,6 +72,7 @@ trials = sa.Table(
     sa.Column("finished_at", Instant),
     sa.Column("start_time", Instant),
     sa.Column("completion_time", Instant),
+    sa.Column("requested", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 hostings = sa.Table(
