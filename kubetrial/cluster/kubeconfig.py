@@ -8,6 +8,7 @@ from typing import Any
 from kubernetes import client, config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
+from kubetrial.environment import setting
 from kubetrial.errors import InputError
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -24,7 +25,7 @@ class Kubeconfig:
     @classmethod
     def load(cls, context: str | None = None, paths: str | None = None) -> "Kubeconfig":
         """Read the files, without contacting the cluster or running a credential plugin."""
-        paths = paths or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        paths = paths or setting("KUBECONFIG") or "~/.kube/config"
         try:
             merger = KubeConfigMerger(paths)
             if merger.config is not None:

@@ -1,12 +1,12 @@
 """The headers that a metric sends, with every secret among them registered for redaction."""
 
 import base64
-import os
 import re
 from collections.abc import Mapping, Sequence
 
 import httpx
 
+from kubetrial.environment import setting
 from kubetrial.metrics.inquiry import Inquiry
 from kubetrial.metrics.problems import Misconfigured
 from kubetrial.redaction import remember
@@ -48,7 +48,7 @@ def keys_from_environment(metric: Metric, keys: Keys) -> dict[str, str]:
 
 def from_environment(*variables: str) -> str:
     """The first of the variables that is set."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
+    return next(filter(None, (setting(name).strip() for name in variables)), "")
 
 
 def _vetted(name: str, value: str) -> str:

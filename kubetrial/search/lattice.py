@@ -62,7 +62,10 @@ class Lattice:
                 yield (known := found)[None]
             axis = np.argmax(high - low)
             along, middle = np.arange(len(low)) == axis, (low[axis] + high[axis]) // 2
-            halves = [(low, np.where(along, middle, high)), (np.where(along, middle + 1, low), high)]
+            halves = [
+                (low, np.where(along, middle, high)),
+                (np.where(along, middle + 1, low), high),
+            ]
             boxes += halves if known[axis] > middle else halves[::-1]
 
     def _narrow(self, low: Array, high: Array) -> None:

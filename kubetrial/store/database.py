@@ -1,7 +1,6 @@
 """Connecting to the store, bringing its tables up to date, and transactions."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from kubetrial.environment import setting
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.home import home
 from kubetrial.store.tables import REVISION
@@ -24,7 +24,7 @@ class Database:
     """The store at `url`, else at `KUBETRIAL_STORE`, else in `KUBETRIAL_HOME`."""
 
     def __init__(self, url: str | None = None) -> None:
-        self._engine = _connect(url or os.environ.get("KUBETRIAL_STORE") or _default_url())
+        self._engine = _connect(url or setting("KUBETRIAL_STORE") or _default_url())
         with self.reading() as connection:
             current = _revision(connection) == REVISION
         if not current:

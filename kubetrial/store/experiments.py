@@ -20,13 +20,22 @@ class Experiments:
         self._database = database
 
     def save_definition(self, name: str, document: Object) -> str:
-        """Keep a document under a name that follows from its content, and return that name."""
+        """Keep a document under a name that follows from its content, and return that name.
+
+        The plain name means whichever was saved last.
+        """
         digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
         saved = f"{name}@{digest[:10]}"
         with self._database.writing() as connection:
-            connection.execute(definitions.delete().where(definitions.c.name == saved))
-            connection.execute(definitions.insert().values(name=saved, document=document))
+            for each in (saved, name):
+                connection.execute(definitions.delete().where(definitions.c.name == each))
+                connection.execute(definitions.insert().values(name=each, document=document))
         return saved
+
+    def saved_names(self) -> list[str]:
+        query = sa.select(definitions.c.name).where(~definitions.c.name.contains("@"))
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(query))
 
     def definition(self, saved: str) -> Object | None:
         query = sa.select(definitions.c.document).where(definitions.c.name == saved)

@@ -11,6 +11,7 @@ import boto3
 from botocore import exceptions, xform_name
 from botocore.config import Config
 
+from kubetrial.environment import override
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, TrialFailure
 from kubetrial.objects import Object
 from kubetrial.waiting import Stop, backoff
@@ -43,9 +44,14 @@ class Client:
     def __init__(self, region: str, api_url: str, stop: Stop) -> None:
         self.region, self.stop = region, stop
         try:
-            self._client = boto3.Session().client(
-                "sagemaker", region, endpoint_url=api_url or None, config=_CONFIG
+            session = boto3.Session(
+                aws_access_key_id=override("AWS_ACCESS_KEY_ID"),
+                aws_secret_access_key=override("AWS_SECRET_ACCESS_KEY"),
+                aws_session_token=override("AWS_SESSION_TOKEN"),
+                profile_name=override("AWS_PROFILE"),
             )
+            url = api_url or override("AWS_ENDPOINT_URL")
+            self._client = session.client("sagemaker", region, endpoint_url=url, config=_CONFIG)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise InputError(f"cannot set up a SageMaker client: {error}") from error
 
