@@ -145,7 +145,7 @@ def test_six_hundred_models_cost_a_no_op_pass_only_their_pages(world):
 
 
 def killed_after(writes, world, document):
-    """Apply or destroy in a process that is killed right after that many writes, if it makes them."""
+    """Apply or destroy in a process that is killed after that many writes, if it makes them."""
     order = [writes, world.target, world.kube.namespace, document and world.prepare(document)]
     done = subprocess.run([sys.executable, "-m", "tests.hosting.mortal", json.dumps(order)])
     assert done.returncode in (0, -signal.SIGKILL)
