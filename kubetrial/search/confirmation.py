@@ -8,7 +8,7 @@ confirmation resumes after a restart with no state of its own.
 from collections.abc import Mapping, Sequence
 
 from kubetrial.errors import InputError
-from kubetrial.search.evidence import Evidence, compare
+from kubetrial.search.evidence import Background, Evidence, compare
 from kubetrial.search.observations import Observation
 from kubetrial.search.recommendation import Recommendation, Verdict
 from kubetrial.search.shortlist import Shortlist
@@ -32,6 +32,7 @@ class Confirmation:
         self._repeats = repeats
         self._baseline_first = seed % 2 == 1
         self._shortlist = Shortlist(experiment, self._searched)
+        self._background = Background(self._searched, self._shortlist.exact)
 
     def next(
         self, confirmed: Sequence[Observation], running: Sequence[Mapping[str, Value]]
@@ -106,7 +107,7 @@ class Confirmation:
 
     def _evidence(self, assignments: Assignments | None, runs: Sequence[Observation]) -> Evidence:
         matching = [run for run in runs if run.assignments == assignments]
-        return Evidence(self._experiment, matching, self._shortlist.exact)
+        return Evidence(self._experiment, matching, self._background)
 
 
 def _recommend(

@@ -1,7 +1,7 @@
 """What repeated runs prove: means with intervals, and a verdict against the baseline.
 
-Only confirmation runs count as proof. The search's own measurement of a winner is biased, because
-luck is part of why it won.
+Only confirmation runs count towards a mean. The search's own measurement of a winner is biased,
+because luck is part of why it won. It can still show how much the metric varies from run to run.
 """
 
 import math
@@ -28,39 +28,81 @@ class Sample:
     """The standard error of the mean, if anything tells it."""
     freedom: float
     """The error's degrees of freedom."""
+    least: float = -math.inf
+    """The lowest value that the metric has taken in any trial."""
 
     def estimate(self) -> Estimate:
         if self.error is None:
             return Estimate(mean=self.mean, low=None, high=None, runs=self.runs)
-        margin = self.error * float(stats.t.ppf((1 + _CONFIDENCE) / 2, self.freedom))
-        low, high = self.mean - margin, self.mean + margin
+        margin = self.error * _deviations(self.freedom)
+        if self._varies_by_factors:
+            factor = math.exp(margin / self.mean)
+            low, high = self.mean / factor, self.mean * factor
+        else:
+            floor = 0.0 if self.least >= 0 else -math.inf
+            low, high = max(self.mean - margin, floor), self.mean + margin
         return Estimate(mean=self.mean, low=low, high=high, runs=self.runs)
 
     def differs_from(self, other: "Sample") -> bool:
-        """Welch's test, two-sided."""
+        """Welch's test, two-sided, on the same scale as the intervals."""
         if self.error is None or other.error is None or math.isclose(self.mean, other.mean):
             return False
-        error = math.hypot(self.error, other.error)
+        gap, ours, theirs = self.mean - other.mean, self.error, other.error
+        if self._varies_by_factors and other._varies_by_factors:
+            gap = math.log(self.mean) - math.log(other.mean)
+            ours, theirs = ours / self.mean, theirs / other.mean
+        error = math.hypot(ours, theirs)
         if error == 0:
             return True
-        spread = (self.error / error) ** 4 / self.freedom + (
-            other.error / error
-        ) ** 4 / other.freedom
-        needed = stats.t.ppf((1 + _CONFIDENCE) / 2, 1 / spread if spread else math.inf)
-        return bool(abs(self.mean - other.mean) > needed * error)
+        spread = (ours / error) ** 4 / self.freedom + (theirs / error) ** 4 / other.freedom
+        return abs(gap) > error * _deviations(1 / spread if spread else math.inf)
+
+    @property
+    def _varies_by_factors(self) -> bool:
+        """Noise multiplies a positive metric, such as a time, and so never takes it below 0."""
+        return self.least > 0 and self.error is not None and self.error < self.mean
+
+
+@dataclass(frozen=True)
+class Background:
+    """What the search showed of the metrics' nature."""
+
+    searched: Sequence[Observation]
+    exact: frozenset[str]
+    """The names of the metrics that are computed, and so have no noise."""
+
+    def sample(self, metric: Metric, runs: Sequence[Observation]) -> Sample:
+        values = _values(metric, runs)
+        error, freedom = self._error(metric, runs)
+        least = min(values + _values(metric, self.searched))
+        return Sample(float(statistics.mean(values)), len(values), error, freedom, least)
+
+    def _error(self, metric: Metric, runs: Sequence[Observation]) -> tuple[float | None, float]:
+        """The standard error of the runs' mean, and its degrees of freedom."""
+        first, values = runs[0], _values(metric, runs)
+        if len(runs) == 1:
+            if metric.name in self.exact:
+                return 0.0, math.inf
+            if reported := first.errors.get(metric.name):
+                return reported, math.inf
+            alike = [o for o in self.searched if o.assignments == first.assignments]
+            values += _values(metric, [o for o in alike if o is not first])
+        if len(values) == 1:
+            return None, math.inf
+        return statistics.stdev(values) / math.sqrt(len(runs)), len(values) - 1
 
 
 class Evidence:
-    """The runs of one configuration. `exact` names the metrics that are known to have no noise."""
+    """The runs of one configuration."""
 
     def __init__(
-        self, experiment: Experiment, runs: Sequence[Observation], exact: frozenset[str]
+        self, experiment: Experiment, runs: Sequence[Observation], background: Background
     ) -> None:
         self._experiment = experiment
         self.runs = len(runs)
         self.failures = sum(run.values is None for run in runs)
         self.samples = {
-            metric.name: _sample(metric, measured, metric.name in exact)
+            metric.name: background.sample(metric, measured)
             for metric in experiment.spec.metrics
             if (measured := [run for run in runs if math.isfinite(run.value(metric))])
         }
@@ -82,10 +124,8 @@ class Evidence:
         for metric in self._experiment.spec.metrics:
             sample = self.samples.get(metric.name)
             if sample and not metric.within_bounds(sample.mean):
-                bounds = [
-                    Sample(b, 1, 0, math.inf) for b in (metric.min, metric.max) if b is not None
-                ]
-                if all(map(sample.differs_from, bounds)):
+                bounds = [bound for bound in (metric.min, metric.max) if bound is not None]
+                if all(sample.differs_from(Sample(b, 1, 0, math.inf, least=b)) for b in bounds):
                     return f"breaks the bound on {metric.name}"
         return ""
 
@@ -117,15 +157,18 @@ def compare(candidate: Evidence, baseline: Evidence) -> tuple[Verdict, str]:
         return "proven gain", f"Proven gain: against the baseline, {gains}."
     if losses:
         return "no proven gain", f"No proven gain: against the baseline, {losses}."
-    return "no proven gain", "No proven gain: noise could explain the difference from the baseline."
+    seen = " and ".join(candidate.changes(baseline, better=True, proven=False))
+    what = f"against the baseline, {seen}, but" if seen else "the baseline fell short, but"
+    return "no proven gain", f"No proven gain: {what} noise could explain that."
 
 
-def _sample(metric: Metric, runs: Sequence[Observation], exact: bool) -> Sample:
-    values = [run.value(metric) for run in runs]
-    mean, count = float(statistics.mean(values)), len(values)
-    if count > 1:
-        return Sample(mean, count, statistics.stdev(values) / math.sqrt(count), count - 1)
-    return Sample(mean, 1, 0.0 if exact else runs[0].errors.get(metric.name) or None, math.inf)
+def _values(metric: Metric, runs: Sequence[Observation]) -> list[float]:
+    return [value for run in runs if math.isfinite(value := run.value(metric))]
+
+
+def _deviations(freedom: float) -> float:
+    """How many standard errors the confidence interval spans on either side."""
+    return float(stats.t.ppf((1 + _CONFIDENCE) / 2, freedom))
 
 
 def _change(metric: Metric, new: float, old: float) -> str:

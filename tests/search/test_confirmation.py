@@ -1,9 +1,11 @@
 import itertools
 
+import numpy as np
 import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Recommendation, best_observed
+from kubetrial.search.evidence import Background, Evidence, compare
 from tests.search.experiments import BOUNDED_LATENCY, COST, LATENCY, LOSS, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -93,9 +95,11 @@ def test_a_difference_within_noise_is_no_proven_gain():
         SINGLE, searched([100, 50], lambda x: {"loss": x}), lambda x: {"loss": next(losses)}
     )
 
-    assert advice.verdict == "no proven gain"
+    assert advice.summary == (
+        "No proven gain: against the baseline, loss is 9.1% lower, but noise could explain that."
+    )
     estimate = advice.values["loss"]
-    assert (estimate.low, estimate.mean, estimate.high) == pytest.approx((7.516, 10, 12.484), 1e-3)
+    assert (estimate.low, estimate.mean, estimate.high) == pytest.approx((7.800, 10, 12.82), 1e-3)
     assert (advice.baseline["loss"].mean, estimate.runs) == (11, 3)
 
 
@@ -106,15 +110,56 @@ def test_keeps_the_baseline_when_the_choice_does_worse():
 
 
 @pytest.mark.parametrize(
-    ("query", "verdict"), [("{{ values.x }}", "proven gain"), ("0", "no proven gain")]
+    ("query", "drift", "verdict"),
+    [
+        pytest.param("{{ values.x }}", 1, "proven gain", id="a formula in the file"),
+        pytest.param("0", 1, "proven gain", id="a formula that the trial computes"),
+        pytest.param("0", 1.02, "proven gain", id="little noise"),
+        pytest.param("0", 1.3, "no proven gain", id="much noise"),
+    ],
 )
-def test_one_repeat_proves_only_what_a_formula_says(query, verdict):
+def test_one_repeat_judges_noise_by_how_well_it_repeats_the_search(query, drift, verdict):
     subject = experiment([X | {"baseline": 100}], [COST | {"query": query}, BOUNDED_LATENCY])
 
-    _, advice = confirm(subject, TRIALS, repeats=1)
+    _, advice = confirm(subject, TRIALS, lambda x: truth(x) | {"cost": x * drift}, repeats=1)
 
     assert advice.verdict == verdict
-    assert advice.values["latency"].low is None
+    assert (advice.values["cost"].mean, advice.values["cost"].runs) == (60 * drift, 1)
+
+
+@pytest.mark.parametrize(
+    ("in_search", "reruns", "low"),
+    [
+        pytest.param(5, [1, 2, 12], 0.2525, id="always positive"),
+        pytest.param(5, [0, 3, 12], 0, id="never negative"),
+        pytest.param(-5, [1, 2, 12], -10.11, id="of either sign"),
+    ],
+)
+def test_an_interval_is_negative_only_if_the_metric_can_be(in_search, reruns, low):
+    trials, losses = searched([50], lambda x: {"loss": in_search}), iter(reruns)
+
+    _, advice = confirm(experiment([X]), trials, lambda x: {"loss": next(losses)})
+
+    assert advice.values["loss"].low == pytest.approx(low, rel=0.05)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_intervals_cover_the_truth_and_chance_is_seldom_proven(repeats):
+    rng = np.random.default_rng(0)
+
+    def runs(x, count):
+        return searched([x] * count, lambda x: {"loss": rng.lognormal(-0.02, 0.2)})
+
+    covered = proven = 0
+    for _ in range(300):
+        luckiest = min(runs(50, 10), key=lambda run: run.values["loss"])
+        background = Background([luckiest, *runs(100, 1)], exact=frozenset())
+        ours, theirs = (Evidence(SINGLE, runs(x, repeats), background) for x in (50, 100))
+        covered += ours.estimates()["loss"].low <= 1 <= ours.estimates()["loss"].high
+        proven += compare(ours, theirs)[0] == "proven gain"
+
+    assert covered >= 0.92 * 300
+    assert proven <= 0.04 * 300
 
 
 @pytest.mark.parametrize(("result", "fault"), [(None, "fails"), (truth(10), "breaks the bound")])

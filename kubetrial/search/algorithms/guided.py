@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController
 
 from kubetrial.search.algorithms.improvement import Improvement, undominated
 from kubetrial.search.algorithms.opening import spread_out
