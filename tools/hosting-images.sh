@@ -26,8 +26,8 @@ copy() { # FOLDER DESTINATION NAME...
 python_image() { # NAME [PATH...]: Python, with the packages in $WORK/python/site-packages
   local stdlib; stdlib=$(ask 'sysconfig.get_path("stdlib")')
   copy "$stdlib" "$WORK/python" .
-  mapfile -t linked < <(ldd "$stdlib"/lib-dynload/*.so "$WORK"/python/site-packages/numpy/_core/*.so \
-    2>/dev/null | grep -o '=> /[^ ]*' | cut -c4- | grep -v "^$WORK" | sort -u)
+  mapfile -t linked < <(find "$WORK/python" -name '*.so*' -exec ldd {} + 2>/dev/null |
+    grep -o '=> /[^ ]*' | cut -c4- | grep -v "^$WORK" | sort -u)
   local interpreter; interpreter=$(ask 'os.path.realpath(sys.executable)')
   printf '#!/bin/sh\nPYTHONPATH=%s/site-packages exec %s "$@"\n' "$stdlib" "$interpreter" >"$WORK/python3"
   chmod +x "$WORK/python3"

@@ -113,6 +113,11 @@ class OnKubernetes(World):
         each = dict.fromkeys(("Deployment", "Service", "ReplicaSet"), variants + 1)
         return Counter(each, Model=models, Pod=variants + 2)
 
+    def versions(self):
+        """What any write to one of our objects would change."""
+        found = self.kube.list("models,deployments,services", "-l", "kubetrial.dev/owner")
+        return {obj["metadata"]["uid"]: obj["metadata"]["resourceVersion"] for obj in found}
+
     def fleet(self):
         """What identifies the instances that run the models."""
         return {p["metadata"]["uid"] for p in self.kube.list("pods", "-l", "kubetrial.dev/variant")}
@@ -139,9 +144,11 @@ class OnKubernetes(World):
     def post(self, body="", options="", host="shop"):
         return f"timeout 20 wget -qO- {options} --post-data '{body}' http://{host}:8080/invocations"
 
-    def shell(self, script):
+    def shell(self, script, host="shop"):
         """Run a script in a pod, once the endpoint's Service has reached the node."""
-        return self.kube("exec", self.client(), "--", "sh", "-c", f"{self.reachable()}; {script}")
+        return self.kube(
+            "exec", "-i", self.client(), "--", "sh", stdin=f"{self.reachable(host)}; {script}"
+        )
 
     def reachable(self, host="shop"):
         ping = f"timeout 1 wget -qO /dev/null http://{host}:8080/ping 2>/dev/null"

@@ -116,7 +116,7 @@ class Custody:
         self.change(phase="InService", message=address, experiment="")
 
     def _fall_back(self) -> str:
-        """Returns all that there is to say about the failure."""
+        """Returns a line that sums up the failure, and below it the model's last output."""
         standing = "Nothing has served yet"
         if self.record.serving:
             standing = "The last good version is serving"
@@ -124,10 +124,12 @@ class Custody:
                 self.reconcile(self.record.serving)
             except Fault as fault:
                 standing = f"The last good version is in trouble too: {fault}"
-        return (
-            f"{self.record.name} did not roll out: {self.record.failure}\n{standing}. "
+        cause, _, output = self.record.failure.partition("\n")
+        summary = (
+            f"{self.record.name} did not roll out: {cause.rstrip('.')}. {standing}. "
             "This spec is not tried again until you change it, or apply it with --retry."
         )
+        return f"{summary}\nLast output:\n{output}" if output else summary
 
     @contextmanager
     def _in_phase(self, phase: str) -> Iterator[None]:
@@ -137,7 +139,7 @@ class Custody:
         except KubetrialError as error:
             with suppress(KubetrialError):  # the store may be the very thing that failed
                 ending = "Stopped" if isinstance(error, Stopped) else "Failed"
-                self.change(phase=ending, message=redact(str(error)))
+                self.change(phase=ending, message=redact(str(error)).partition("\n")[0])
             raise
 
 
@@ -182,4 +184,4 @@ def _take(database: Database, record: HostingRecord, stop: Stop, patience: float
 
 
 def _explained(fault: Fault) -> str:
-    return redact(f"{fault}\n{fault.logs}".strip())
+    return redact(f"{' '.join(str(fault).split())}\n{fault.logs}".strip())

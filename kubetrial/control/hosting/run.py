@@ -134,9 +134,8 @@ class HostingRun:
         record = self.record
         where = f"{record.target}, from {api.transport.kubeconfig}"
         if record.failure:
-            warnings += (
-                f"this spec has failed, and only --retry tries it again: {record.failure}",
-            )
+            cause = record.failure.partition("\n")[0]
+            warnings += (f"this spec has failed, and only --retry tries it again: {cause}",)
         if not (document := record.serving if record.failure else record.desired):
             return Plan(where, (), warnings)
         goal = goal_of(record, document)

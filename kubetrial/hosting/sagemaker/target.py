@@ -57,7 +57,8 @@ class SageMakerTarget:
         if not self._goal.deleting:
             self._live = self._endpoint.ours()
             actions = [self._config_action(), self._endpoint_action()]
-        return actions + [Action("delete", _ref(*leftover)) for leftover in self._leftovers()]
+        doomed = dict.fromkeys(_ref(*leftover) for leftover in self._leftovers())
+        return actions + [Action("delete", ref) for ref in doomed]
 
     def has_model(self, name: str) -> bool:
         return name in self._arns["Model"]
@@ -73,6 +74,7 @@ class SageMakerTarget:
             if requests.adjustments(self._goal, live):
                 raise self._endpoint.failure(live, "went back to its old counts and weights")
         self._client.retag(live["EndpointArn"], self._tags, self._dropped_tags)
+        self._live = live
 
     def prune(self) -> None:
         leftovers = list(self._leftovers())
@@ -187,13 +189,17 @@ class SageMakerTarget:
             names = {t.endpoint for t in self._traces if (t.region, t.api_url) == place}
             for name in sorted(names - {self._endpoint.name} if here and goal.variants else names):
                 endpoint = Endpoint(client, name, goal.uid, self._report)
-                if (live := endpoint.look()) and endpoint.is_ours(live):
+                if (live := endpoint.look()) and endpoint.is_ours(live) and not self._serves(live):
                     yield _Leftover(client, "Endpoint", name)
             for kind in _IMMUTABLE:
                 arns = self._arns[kind] if here else client.arns(kind, goal.uid)
                 for name, arn in arns.items():
                     if name not in desired and client.tags(arn).get(OWNER) == goal.uid:
                         yield _Leftover(client, kind, name)
+
+    def _serves(self, endpoint: Object) -> bool:
+        """Two API URLs may lead to one account, and so an earlier one to the desired endpoint."""
+        return all(endpoint[f] == dig(self._live, f) for f in ("EndpointArn", "CreationTime"))
 
     def _delete(self, leftover: _Leftover) -> None:
         client, kind, name = leftover
