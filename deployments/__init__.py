@@ -1,5 +1,1 @@
-"""The flows as Prefect deployments."""
-
-from kubetrial.deployments.served import serve
-
-__all__ = ["serve"]
+"""The flows as Prefect deployments: served from one process, scheduled, or run on work pools."""

@@ -12,16 +12,19 @@ from prefect.runtime import flow_run
 
 from kubetrial.blocks import read_secret
 from kubetrial.control.request import Request
+from kubetrial.control.rounds import next_round
 from kubetrial.control.run import Run
 from kubetrial.control.scheduler import Scheduler
 from kubetrial.errors import InputError
 from kubetrial.flows.public import PublicFlow, conclude, result_of
+from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.trial import run_trial
 from kubetrial.reader import load_experiment
 from kubetrial.report import Result
 from kubetrial.spec import Experiment
 from kubetrial.store import Database, Experiments
+from kubetrial.tasks.artifacts import showing_progress
 from kubetrial.tasks.experiment import report, restore, validate
 from kubetrial.tasks.reporting import prefect_sink
 from kubetrial.waiting import Stop
@@ -42,6 +45,7 @@ def experiment_flow(
     context: str | None = None,
     allow_cluster_roles: bool = False,
     assignments: list[dict[str, Any]] | None = None,
+    blocks: list[str] | None = None,
 ) -> Any:
     """Find the best settings for a workload by experiment.
 
@@ -57,6 +61,7 @@ def experiment_flow(
         context: The kubeconfig context, by default the current one.
         allow_cluster_roles: Agree to creating ClusterRoles and ClusterRoleBindings.
         assignments: Run just these trials, on top of the budget. Each maps parameters to values.
+        blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
     """
     options = (
         budget,
@@ -71,14 +76,17 @@ def experiment_flow(
     )
 
     def prepare() -> Run:
-        return _checked.get() or Run(Request(_submitted(experiment, local), *options))
+        if checked := _checked.get():
+            return checked
+        request = Request(_submitted(experiment, local), *options)
+        return Run(next_round(request) if scheduled_run() else request)
 
     def work() -> Result:
         run: Run = result_of(validate(prepare, return_state=True))
         run.read_block = read_secret
         run.sinks.append(prefect_sink(run.identity))
         launch = partial(run_trial, run.experiment.name, return_state=True)
-        with supervised(run.stop), run, Scheduler(run, launch) as scheduler:
+        with supervised(run.stop), showing_progress(run), run, Scheduler(run, launch) as scheduler:
             try:
                 scheduler.run_trials()
             finally:
@@ -86,7 +94,9 @@ def experiment_flow(
         result: Result = result_of(report(run, return_state=True))
         return result
 
-    return conclude(work, lambda result: result.message if result.phase == "Failed" else None)
+    return conclude(
+        work, lambda result: result.message if result.phase == "Failed" else None, blocks
+    )
 
 
 def _submitted(text: str, local: bool) -> Experiment:
@@ -106,7 +116,7 @@ def _submitted(text: str, local: bool) -> Experiment:
     return experiment
 
 
-class ExperimentFlow(PublicFlow):
+class ExperimentFlow(PublicFlow[Result]):
     """Takes a path, YAML text, a dict or an `Experiment`, and returns a `Result`."""
 
     def start(self, run: Run) -> Result:

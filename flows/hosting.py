@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from prefect import Task, get_run_logger
-from prefect.context import FlowRunContext
 
 from kubetrial.control.hosting.run import HostingRun
 from kubetrial.control.verbs import stored_hostings
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.flows.public import PublicFlow, conclude, result_of
+from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.supervision import supervised
 from kubetrial.hosting.reconciler import Steps
 from kubetrial.reader import read_hosting
@@ -44,6 +44,7 @@ def reconcile_flow(
     retry: bool = False,
     namespace: str | None = None,
     context: str | None = None,
+    blocks: list[str] | None = None,
 ) -> Any:
     """Bring hosting deployments to their declared state, and return each model's backing name.
 
@@ -56,6 +57,7 @@ def reconcile_flow(
         retry: Try a spec again although its rollout has failed.
         namespace: The deployment's namespace, by default the context's.
         context: The kubeconfig context, by default the current one.
+        blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
     """
     given = (deployment or "").strip()
     options = {
@@ -77,7 +79,7 @@ def reconcile_flow(
         runs: list[HostingRun] = result_of(tasks.validate(prepare, return_state=True))
         return _reconcile(runs[0]) if given else _reconcile_each(runs)
 
-    return conclude(work)
+    return conclude(work, blocks=blocks)
 
 
 def _reconcile(run: HostingRun) -> dict[str, str]:
@@ -137,14 +139,13 @@ def _is_name(deployment: object) -> bool:
 
 
 def _refuse_if_scheduled() -> None:
-    current = FlowRunContext.get()
-    if current and current.flow_run and current.flow_run.auto_scheduled:
+    if scheduled_run():
         raise InputError(
             "a schedule with YAML would undo every later apply; give it the deployment's name"
         )
 
 
-class ReconcileFlow(PublicFlow):
+class ReconcileFlow(PublicFlow[dict[str, str]]):
     """Takes a path, YAML text, a dict or a stored name, and returns the models' backing names."""
 
     def start(self, run: HostingRun) -> dict[str, str]:

@@ -7,21 +7,26 @@ it was given into references. A served or scheduled run enters the flow's body d
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 from prefect import Flow
 from prefect.client.schemas import State
-from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 from prefect.states import Cancelled, Failed
 from prefect.utilities.callables import get_call_parameters
 
-from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.blocks.loading import using
+from kubetrial.errors import KubetrialError, Skipped, Stopped
+from kubetrial.flows.scheduled import scheduled_run, skip_if_overtaken, skipped
 from kubetrial.redaction import redact
 from kubetrial.server import embedded_server
+from kubetrial.store import Busy
 from kubetrial.waiting import Stop
+
+R = TypeVar("R")
 
 _outcomes: ContextVar[list[Any]] = ContextVar("outcomes")
 
@@ -33,7 +38,8 @@ def prefect_api(stop: Stop) -> Iterator[None]:
         yield
         return
     server.wait(stop)
-    with temporary_settings({PREFECT_API_URL: f"{server.url}/api"}):
+    settings = {PREFECT_API_URL: f"{server.url}/api", PREFECT_API_AUTH_STRING: server.password}
+    with temporary_settings({key: value for key, value in settings.items() if value}):
         yield
 
 
@@ -42,15 +48,23 @@ def result_of(state: State[Any]) -> Any:
     return state.result(_sync=True)  # type: ignore[call-overload]
 
 
-def conclude(work: Callable[[], Any], failure: Callable[[Any], str | None] = lambda _: None) -> Any:
+def conclude(
+    work: Callable[[], Any],
+    failure: Callable[[Any], str | None] = lambda _: None,
+    blocks: Sequence[str] | None = None,
+) -> Any:
     """Run a flow's body, and hand its outcome both to Prefect and straight to our caller.
 
     The caller thus has it even if Prefect's server is gone by then. `failure` gives the message
     for a result that should show as failed in Prefect, and yet be returned.
     """
     try:
-        outcome = work()
+        skip_if_overtaken()
+        with using(blocks):
+            outcome = work()
     except KubetrialError as error:
+        if isinstance(error, Skipped | Busy) and scheduled_run():
+            return skipped(str(error))
         outcome = error
     _outcomes.get([]).append(outcome)
     message = str(outcome) if isinstance(outcome, KubetrialError) else failure(outcome)
@@ -60,15 +74,15 @@ def conclude(work: Callable[[], Any], failure: Callable[[Any], str | None] = lam
     return ending(message=redact(message), data=KubetrialError(redact(message)))
 
 
-class PublicFlow(Flow[..., Any]):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+class PublicFlow(Flow[..., Any], Generic[R]):
+    def __call__(self, *args: Any, **kwargs: Any) -> R:  # type: ignore[override]
         """Run the flow. Called from within an `async def`, this returns an awaitable."""
         caller = inspect.currentframe()
         if caller and caller.f_back and caller.f_back.f_code.co_flags & inspect.CO_COROUTINE:
-            return self.aio(*args, **kwargs)
+            return self.aio(*args, **kwargs)  # type: ignore[return-value]
         return self._call(Stop(), *args, **kwargs)
 
-    async def aio(self, *args: Any, **kwargs: Any) -> Any:
+    async def aio(self, *args: Any, **kwargs: Any) -> R:
         """Run the flow in a thread. Cancelling this stops the flow, and waits for its clean-up."""
         stop = Stop()
         running = asyncio.ensure_future(asyncio.to_thread(self._call, stop, *args, **kwargs))
@@ -99,9 +113,17 @@ class PublicFlow(Flow[..., Any]):
         return_state: bool = False,
         wait_for: Any = None,
         **kwargs: Any,
-    ) -> Any:
-        with self._prepared(get_call_parameters(self.fn, args, kwargs), stop) as parameters:
-            return self._launch(parameters, stop, return_state=return_state, wait_for=wait_for)
+    ) -> R:
+        given = get_call_parameters(self.fn, args, kwargs)
+        with ExitStack() as stack:
+            if blocks := given.pop("blocks", None):
+                blocks = [blocks] if isinstance(blocks, str) else list(blocks)
+                stack.enter_context(prefect_api(stop))
+                stack.enter_context(using(blocks))
+            parameters = stack.enter_context(self._prepared(given, stop))
+            parameters |= {"blocks": blocks} if blocks else {}
+            result: R = self._launch(parameters, stop, return_state=return_state, wait_for=wait_for)
+            return result
 
     def _launch(
         self,

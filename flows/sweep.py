@@ -4,25 +4,34 @@ from typing import Any
 
 from prefect import get_run_logger
 
+from kubetrial.cluster.kubeconfig import NoKubeconfig
 from kubetrial.control import verbs
+from kubetrial.errors import Skipped
 from kubetrial.flows.public import PublicFlow, conclude
+from kubetrial.flows.scheduled import scheduled_run
 
 
-def sweep_flow(namespace: str | None = None, context: str | None = None) -> Any:
+def sweep_flow(
+    namespace: str | None = None, context: str | None = None, blocks: list[str] | None = None
+) -> Any:
     """Undo what dead runs have left in a cluster. Live runs are left alone.
 
     Args:
         namespace: The one namespace to sweep. By default all of them.
         context: The kubeconfig context, by default the current one.
+        blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
     """
 
     def work() -> list[str]:
         log = get_run_logger()
-        undone = [str(action) for action in verbs.sweep(namespace, context, log.warning)]
+        try:
+            undone = [str(action) for action in verbs.sweep(namespace, context, log.warning)]
+        except NoKubeconfig as error:  # a host that only runs local trials has the schedule too
+            raise Skipped(str(error)) if scheduled_run() else error from None
         log.info("%s", "\n".join(undone) or "Nothing was left behind.")
         return undone
 
-    return conclude(work)
+    return conclude(work, blocks=blocks)
 
 
-sweep = PublicFlow(sweep_flow, name="sweep", persist_result=False)
+sweep = PublicFlow[list[str]](sweep_flow, name="sweep", persist_result=False)

@@ -6,9 +6,10 @@ from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
     from kubetrial.reader import load_experiment
+    from kubetrial.report import Result
     from kubetrial.spec import Experiment
 
-__all__ = ["Experiment", "InputError", "KubetrialError", "load_experiment"]
+__all__ = ["Experiment", "InputError", "KubetrialError", "Result", "load_experiment"]
 
 
 def __getattr__(name: str) -> object:
@@ -17,6 +18,10 @@ def __getattr__(name: str) -> object:
         from kubetrial.spec import Experiment
 
         return Experiment
+    if name == "Result":
+        from kubetrial.report import Result
+
+        return Result
     if name == "load_experiment":
         from kubetrial.reader import load_experiment
 

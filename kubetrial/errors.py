@@ -40,3 +40,7 @@ class InfrastructureFault(Fault):
 
 class Stopped(KubetrialError):
     """The run was told to stop, or lost its right to go on."""
+
+
+class Skipped(KubetrialError):
+    """A scheduled run has no business now. This is no failure."""

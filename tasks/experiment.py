@@ -1,13 +1,13 @@
 """The tasks around an experiment's trials."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
-import httpx
-from prefect.artifacts import create_markdown_artifact
-
+from kubetrial.control.rounds import earlier_recommendation
 from kubetrial.control.run import Run
-from kubetrial.report import Result, as_markdown, comparison, trial_table
+from kubetrial.report import Result, comparison, describe
+from kubetrial.search import Recommendation
+from kubetrial.tasks.artifacts import show_markdown
+from kubetrial.tasks.reporting import emit
 from kubetrial.tasks.step import step
 
 
@@ -25,12 +25,24 @@ def restore(run: Run) -> None:
 
 @step
 def report(run: Run) -> Result:
-    """Publish the recommendation and the trials as an artifact."""
-    result, experiment = run.result(), run.record.definition
+    """Publish the recommendation, and compare it with the last round's."""
+    result = run.result()
     parts = [[[result.message]]] if result.message else []
     if best := result.recommendation:
-        parts += [[[best.summary]], comparison(experiment, best)]
-    parts.append(trial_table(experiment, run.trials.all()))
-    with suppress(httpx.HTTPError):  # the store has the results, whatever Prefect's server is doing
-        create_markdown_artifact("\n\n".join(map(as_markdown, parts)), description="Results")
+        parts += [[[best.summary]], comparison(run.record.definition, best)]
+        if before := earlier_recommendation(run.database, run.record):
+            parts.append([[_compare(run, before, best)]])
+    if parts:
+        show_markdown("Recommendation", parts)
     return result
+
+
+def _compare(run: Run, before: Recommendation, after: Recommendation) -> str:
+    means = describe({name: estimate.mean for name, estimate in before.values.items()})
+    if before.assignments == after.assignments:
+        return f"The last round recommended the same, and measured {means}."
+    # Running a finished round again is no news.
+    if (run.record.recommendation or {}).get("assignments") != after.assignments:
+        both = {"before": before.model_dump(mode="json"), "after": after.model_dump(mode="json")}
+        emit(run.identity, "recommendation", "moved", {"round": run.record.round, **both})
+    return f"The last round recommended {describe(before.assignments)}, and measured {means}."

@@ -4,23 +4,30 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 
 from kubetrial.control import events
+from kubetrial.objects import Object
 from kubetrial.report import as_json, summarize
 from kubetrial.store import Identity
+from kubetrial.tasks.artifacts import show_failure
+
+_TRIAL_FACTS = ("number", "role", "assignments", "values", "reason", "message")
+
+
+def emit(experiment: Identity, kind: str, what: str, payload: Object) -> None:
+    """Emit `kubetrial.<kind>.<what>`. A `number` in the payload tells trials apart."""
+    parts = (experiment.namespace or experiment.cluster, experiment.name, payload.get("number"))
+    name = ".".join(str(part) for part in parts if part)
+    resource = {
+        "prefect.resource.id": f"kubetrial.{kind}.{name}",
+        "prefect.resource.name": name,
+        "kubetrial.experiment": experiment.name,
+        "kubetrial.cluster": experiment.cluster,
+    }
+    emit_event(f"kubetrial.{kind}.{what.lower().replace(' ', '-')}", resource, payload=payload)
 
 
 def prefect_sink(identity: Identity) -> events.Sink:
     """Emits `kubetrial.experiment.<phase>` and `kubetrial.trial.<phase>` at each transition."""
-    experiment = f"{identity.namespace or identity.cluster}.{identity.name}"
     phases: dict[int, str] = {}
-
-    def emit(kind: str, name: str, phase: str, payload: dict[str, object]) -> None:
-        resource = {
-            "prefect.resource.id": f"kubetrial.{kind}.{name}",
-            "prefect.resource.name": name,
-            "kubetrial.experiment": identity.name,
-            "kubetrial.cluster": identity.cluster,
-        }
-        emit_event(f"kubetrial.{kind}.{phase.lower().replace(' ', '-')}", resource, payload=payload)
 
     def sink(event: events.Event) -> None:
         log = get_run_logger()
@@ -33,18 +40,14 @@ def prefect_sink(identity: Identity) -> events.Sink:
                 log.warning("%s", message)
             case events.PhaseChanged(phase, message):
                 log.info("%s%s", phase, message and f": {message}")
-                emit("experiment", experiment, phase, {"message": message})
+                emit(identity, "experiment", phase, {"message": message})
             case events.TrialChanged(trial) if phases.get(trial.number) != trial.phase:
                 phases[trial.number] = trial.phase
                 facts = as_json(trial)
-                keys = ("number", "role", "assignments", "values", "reason", "message")
-                emit(
-                    "trial",
-                    f"{experiment}.{trial.number}",
-                    trial.phase,
-                    {k: facts[k] for k in keys},
-                )
+                emit(identity, "trial", trial.phase, {key: facts[key] for key in _TRIAL_FACTS})
                 if trial.decided or trial.reason:
                     log.info("%s", summarize(trial))
+                if trial.phase == "Failed":
+                    show_failure(trial)
 
     return sink

@@ -14,6 +14,10 @@ from kubetrial.errors import InputError
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
+class NoKubeconfig(InputError):
+    """No cluster is configured at all."""
+
+
 @dataclass(frozen=True)
 class Kubeconfig:
     paths: str
@@ -40,7 +44,7 @@ class Kubeconfig:
         if context is None and _OWN_NAMESPACE.exists():
             host, port = (os.environ.get(f"KUBERNETES_SERVICE_{x}") for x in ("HOST", "PORT"))
             return cls("", "in-cluster", f"https://{host}:{port}", _OWN_NAMESPACE.read_text())
-        raise InputError(
+        raise NoKubeconfig(
             f"no kubeconfig at {paths}; set KUBECONFIG, or use --local to run with no cluster"
         )
 

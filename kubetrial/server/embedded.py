@@ -6,6 +6,7 @@ exits when it can take that lock whole.
 """
 
 import fcntl
+import ipaddress
 import json
 import os
 import socket
@@ -23,6 +24,8 @@ from kubetrial.home import home
 from kubetrial.waiting import Stop, backoff
 
 _START_PATIENCE = 240
+_LOOPBACK = "127.0.0.1"
+_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 _SETTINGS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -41,7 +44,9 @@ class EmbeddedServer:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        self._folder, self._port = folder, 0
+        self._folder, self._host, self._port = folder, _LOOPBACK, 0
+        self.password = os.environ.get(_PASSWORD, "")
+        """As `USER:PASSWORD`, or empty if the server asks for none."""
         self._process: subprocess.Popen[bytes] | None = None
         self._mutex = threading.Lock()
         self._share = (folder / "clients.lock").open("a")
@@ -49,10 +54,13 @@ class EmbeddedServer:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self._port}"
+        everywhere = ipaddress.IPv4Address(self._host).is_unspecified
+        return f"http://{_LOOPBACK if everywhere else self._host}:{self._port}"
 
-    def start(self, port: int | None = None) -> None:
+    def start(self, port: int | None = None, host: str | None = None) -> None:
         """Start it unless it is running, and do not wait. After a crash it keeps its address."""
+        if host:
+            self._refuse_if_exposed(host)
         address = self._folder / "address.json"
         with (
             self._mutex,
@@ -63,15 +71,20 @@ class EmbeddedServer:
             try:
                 fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                self._port = json.loads(address.read_text())["port"]
-                if port and port != self._port:
+                found = json.loads(address.read_text())
+                self._port, self._host = found["port"], found.get("host", _LOOPBACK)
+                self.password = found.get("password", "")
+                if port not in (None, self._port) or host not in (None, self._host):
                     raise InputError(
                         f"Prefect's server is already at {self.url} for another kubetrial "
-                        "process; drop --port, or let that process end"
+                        "process; drop --port and --host, or let that process end"
                     ) from None
             else:
+                self._host = host or self._host
                 pid = self._spawn(life, port or self._port)
-                address.write_text(json.dumps({"port": self._port, "pid": pid}))
+                found = {"host": self._host, "port": self._port, "password": self.password}
+                address.touch(mode=0o600)
+                address.write_text(json.dumps(found | {"pid": pid}))
 
     def wait(self, stop: Stop) -> None:
         for _ in backoff(stop, _START_PATIENCE, longest=0.2):
@@ -84,11 +97,24 @@ class EmbeddedServer:
         self._process = None
         raise KubetrialError(f"Prefect's server did not start; see {self._folder / 'server.log'}")
 
+    def _refuse_if_exposed(self, host: str) -> None:
+        try:
+            private = ipaddress.IPv4Address(host).is_loopback
+        except ValueError:
+            raise InputError(
+                f"--host takes an IPv4 address such as 0.0.0.0, not {host!r}"
+            ) from None
+        if not (private or self.password):
+            raise InputError(
+                f"anyone who reaches {host} could run code here and change your clusters; "
+                f"set {_PASSWORD} to USER:PASSWORD, or drop --host"
+            )
+
     def _spawn(self, life: IO[str], port: int) -> int:
         try:
-            listener = socket.create_server(("127.0.0.1", port), backlog=512)
+            listener = socket.create_server((self._host, port), backlog=512)
         except OSError as error:
-            raise InputError(f"cannot listen on port {port}: {error.strerror}") from error
+            raise InputError(f"cannot listen on {self._host}:{port}: {error.strerror}") from error
         with listener, (self._folder / "server.log").open("w") as log:
             self._port = listener.getsockname()[1]
             inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
@@ -98,6 +124,7 @@ class EmbeddedServer:
                 "PREFECT_UI_API_URL": "/api",
                 "PREFECT_UI_URL": self.url,
             }
+            places |= {_PASSWORD: self.password} if self.password else {}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kubetrial.server.process", str(listener.fileno())],
                 cwd=self._folder,

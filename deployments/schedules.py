@@ -1,0 +1,121 @@
+"""Schedules. They live in Prefect's database, where the UI can edit them and restarts keep them."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule, RRuleSchedule
+from pydantic import ValidationError
+
+from kubetrial.deployments.catalogue import EXPORTS, deployed, deployment
+from kubetrial.deployments.forms import Choices
+from kubetrial.errors import InputError
+from kubetrial.objects import Object
+from kubetrial.spec.base import parse_duration
+
+Timing = CronSchedule | IntervalSchedule
+
+_DEFAULTS = {"model-reconcile": "5m", "sweep": "10m"}
+_SHORTEST = 10  # seconds, as each run is a process that takes several to start
+_LEAD = timedelta(seconds=15)  # in which Prefect's scheduler notices a new schedule
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    flow: str
+    when: str
+    active: bool
+    parameters: Object
+
+
+def every(duration: str) -> IntervalSchedule:
+    """An interval whose first run is in a moment."""
+    days, rest = re.fullmatch(r"(?:(\d+)d)?(.*)", duration.strip(), re.DOTALL).groups()  # type: ignore[union-attr]
+    try:
+        seconds = int(days or 0) * 86400 + (parse_duration(rest) if rest or not days else 0)
+        if seconds >= _SHORTEST:
+            first = datetime.now(UTC) + _LEAD
+            return IntervalSchedule(interval=timedelta(seconds=seconds), anchor_date=first)
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(
+        f"{duration!r} is not an interval of {_SHORTEST} seconds or more, such as 90s, 12h or 7d"
+    )
+
+
+def cron(expression: str, timezone: str | None) -> CronSchedule:
+    try:
+        return CronSchedule(cron=expression, timezone=timezone or "UTC")
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("timezone",):
+            raise InputError(f"{timezone!r} is not a time zone such as Europe/Paris") from None
+        raise InputError(f"{expression!r} is not a cron expression such as '0 3 * * 1'") from None
+
+
+def ensure_deployed(client: SyncPrefectClient, flow: str) -> UUID:
+    """A deployment's default schedule comes with it once, so that removing it is for good."""
+    if found := deployed(client, flow):
+        return found.id
+    created: UUID = deployment(flow, Choices([], [], [])).apply(_sync=True)  # type: ignore[call-arg, assignment]
+    if flow in _DEFAULTS:
+        put(client, flow, flow, every(_DEFAULTS[flow]), {})
+    return created
+
+
+def put(client: SyncPrefectClient, flow: str, name: str, when: Timing, parameters: Object) -> None:
+    """Add a schedule, in place of any of that name."""
+    deployment_id = ensure_deployed(client, flow)
+    for schedule in client.read_deployment_schedules(deployment_id):
+        if schedule.slug == name:
+            client.delete_deployment_schedule(deployment_id, schedule.id)
+    created = DeploymentScheduleCreate(schedule=when, slug=name, parameters=parameters)
+    client.create_deployment_schedules(deployment_id, [created])
+
+
+def listed(client: SyncPrefectClient) -> list[Schedule]:
+    return [
+        Schedule(_name(each), flow, _describe(each), each.active, each.parameters or {})
+        for flow, _, each in _all(client)
+    ]
+
+
+def remove(client: SyncPrefectClient, name: str) -> str:
+    """`name` may leave out the namespace where that is unambiguous. Returns the whole name."""
+    known = _all(client)
+    found = [entry for entry in known if name == _name(entry[2])] or [
+        entry for entry in known if name == _name(entry[2]).partition("/")[2]
+    ]
+    if len(found) != 1:
+        names = ", ".join(_name(schedule) for _, _, schedule in found or known) or "none"
+        problem = "could be any of" if found else "is not among the schedules"
+        raise InputError(f"{name} {problem}: {names}")
+    _, deployment_id, schedule = found[0]
+    client.delete_deployment_schedule(deployment_id, schedule.id)
+    return _name(schedule)
+
+
+def _all(client: SyncPrefectClient) -> list[tuple[str, UUID, DeploymentSchedule]]:
+    found = filter(None, (deployed(client, flow) for flow in EXPORTS))
+    return [(each.name, each.id, schedule) for each in found for schedule in each.schedules]
+
+
+def _name(schedule: DeploymentSchedule) -> str:
+    return schedule.slug or str(schedule.id)[:8]  # one made in the UI may have no name
+
+
+def _describe(schedule: DeploymentSchedule) -> str:
+    match schedule.schedule:
+        case CronSchedule(cron=expression, timezone=timezone):
+            return f"{expression} ({timezone or 'UTC'})"
+        case IntervalSchedule(interval=interval):
+            minutes, seconds = divmod(interval.seconds, 60)
+            parts = zip((interval.days, *divmod(minutes, 60), seconds), "dhms", strict=True)
+            return "every " + "".join(f"{count}{unit}" for count, unit in parts if count)
+        case RRuleSchedule(rrule=rule):
+            return rule
+    return "never"

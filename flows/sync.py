@@ -1,0 +1,82 @@
+"""The sync flow: start what kubectl has applied, report on it, and tear down what it deleted."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelling
+
+from kubetrial.control.sync import cycle
+from kubetrial.control.sync.surroundings import Outcome
+from kubetrial.errors import KubetrialError
+from kubetrial.flows.public import PublicFlow, conclude
+from kubetrial.objects import Object
+
+_TIME_TO_CLAIM = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class _Deployments:
+    client: SyncPrefectClient
+    shared: Object
+    """Parameters that every run gets."""
+
+    def start(self, flow: str, parameters: Object, key: str) -> str:
+        try:
+            deployment = self.client.read_deployment_by_name(f"{flow}/{flow}")
+        except ObjectNotFound:
+            raise KubetrialError(f"{flow} is not deployed; run `kubetrial serve`") from None
+        run = self.client.create_flow_run_from_deployment(
+            deployment.id, parameters=self.shared | parameters, idempotency_key=key
+        )
+        return str(run.id)
+
+    def outcome(self, run: str) -> Outcome:
+        try:
+            state = self.client.read_flow_run(UUID(run)).state
+        except ObjectNotFound:
+            state = None
+        if state is None or state.is_crashed() or state.is_cancelled():
+            return Outcome("lost")
+        if state.is_final():
+            return Outcome("failed" if state.is_failed() else "ended", state.message or "")
+        # A run whose process was killed stays as it is in Prefect, for ever.
+        recent = datetime.now(UTC) - state.timestamp < _TIME_TO_CLAIM
+        return Outcome("starting" if recent or state.is_scheduled() else "lost")
+
+    def cancel(self, run: str) -> None:
+        state = self.client.read_flow_run(UUID(run)).state
+        if state and not (state.is_cancelling() or state.is_final()):
+            self.client.set_flow_run_state(
+                UUID(run), Cancelling(message="its resource was deleted")
+            )
+
+
+def sync_flow(
+    namespace: str | None = None, context: str | None = None, blocks: list[str] | None = None
+) -> Any:
+    """Act on the Experiments, Trials and HostingDeployments that kubectl has applied.
+
+    Args:
+        namespace: The one namespace to follow. By default all of them.
+        context: The kubeconfig context, by default the current one.
+        blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
+    """
+
+    def work() -> None:
+        log = get_run_logger()
+        shared = {key: value for key, value in (("context", context), ("blocks", blocks)) if value}
+        with get_client(sync_client=True) as client:
+            flows = _Deployments(client, shared)
+            problems = cycle.sync(namespace, context, flows, lambda what: log.info("%s", what))
+        if problems:
+            raise KubetrialError("\n".join(problems))
+
+    return conclude(work, blocks=blocks)
+
+
+sync = PublicFlow[None](sync_flow, name="sync", persist_result=False)

@@ -1,0 +1,1 @@
+"""Following what kubectl has applied, and writing back what the store says."""
