@@ -17,6 +17,7 @@ from kubetrial.reader.files import (
 )
 from kubetrial.reader.models import build
 from kubetrial.reader.problems import Finding, Problems
+from kubetrial.reader.scheduler import read_schedulers
 from kubetrial.reader.schema import json_schema
 from kubetrial.reader.sources import Documents, Source, read_documents
 
@@ -36,5 +37,6 @@ __all__ = [
     "read_either",
     "read_experiment",
     "read_hosting",
+    "read_schedulers",
     "validate_file",
 ]

@@ -12,6 +12,7 @@ from kubetrial.reader.hosting import HostingFile, build_hosting
 from kubetrial.reader.layouts import API_VERSIONS
 from kubetrial.reader.problems import Problems
 from kubetrial.reader.resources import read_resource, remember_secrets
+from kubetrial.reader.scheduler import build_schedulers, is_scheduler_file
 from kubetrial.reader.sources import Documents, Source, read_documents
 from kubetrial.spec import API_VERSION, Experiment
 from kubetrial.spec.syntax import Node, suggestion
@@ -134,6 +135,10 @@ def load_experiment(source: Source | Experiment, *, strict: bool = False) -> Exp
 def validate_file(path: Source, *, strict: bool = False) -> Validation:
     """Check a file of any kinds that we know. Raises `InputError`, which lists every error."""
     documents = read_documents(path, strict=strict)
+    if is_scheduler_file(documents):
+        names = [scheduling.name for scheduling in build_schedulers(documents)]
+        summary = f"{_counted(len(names), 'scheduler')} ({', '.join(names)})"
+        return Validation(summary, documents.problems.conclude())
     read = _read(documents)
     warnings = documents.problems.conclude()
     return Validation(_summary(read), warnings)

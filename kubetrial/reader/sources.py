@@ -2,15 +2,18 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kubetrial.errors import InputError
 from kubetrial.reader.problems import Problems
-from kubetrial.spec.syntax import Node, TreeError, parse, tree_of
+from kubetrial.spec.syntax import Node, Note, TreeError, parse, tree_of
+from kubetrial.spec.syntax.json5 import may_be_json5, parse_json5
 
 MAX_BYTES = 8 * 2**20
 
@@ -43,12 +46,26 @@ def read_documents(source: Source, *, strict: bool = False) -> Documents:
         if isinstance(source, Mapping):
             return Documents((*_unpacked(tree_of(source)),), directory, (), problems)
         text = _normalised(str(source) if name == "<text>" else _decoded(_bytes(source)))
-        roots, notes = parse(text)
+        roots, notes = _parsed(text, name)
     except TreeError as error:
         raise InputError(f"{name}:{error.line or 1}: {error}") from None
     problems.extend(notes)
     nodes = tuple(node for root in roots for node in _unpacked(root))
     return Documents(nodes, directory, tuple(text.split("\n")), problems)
+
+
+def _parsed(text: str, name: str) -> tuple[list[Node], list[Note]]:
+    """Only a scheduler file may be JSON5, and one in braces may still be YAML."""
+    schedules = re.search(r"""\bschedulers["']?\s*:""", text) and "apiVersion" not in text
+    if not (may_be_json5(text) and (schedules or name.endswith(".json5"))):
+        return parse(text)
+    try:
+        return [parse_json5(text)], []
+    except TreeError:
+        if not name.endswith((".json", ".json5")) and not re.search(r"(^|\s)/[/*]", text):
+            with suppress(TreeError):
+                return parse(text)
+        raise
 
 
 def _identify(source: Source) -> tuple[str, Path]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from kubetrial.objects import Object
-from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Selector
+from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Selector, Value
 from kubetrial.spec.metric import Metric
 from kubetrial.spec.space import Constraint, Parameter, Search
 from kubetrial.spec.trial import Patch, TrialSpec, TrialTemplate
@@ -18,6 +18,15 @@ class NamespaceTemplate(Model):
     """The namespaces' labels and annotations, and a name or a prefix for their names."""
     spec: Annotated[Object, ApiType("NamespaceSpec")] = {}
     """The namespaces' spec."""
+
+
+class Placement(Model):
+    properties: dict[str, Value] = {}
+    """What a trial needs of its [worker](placement.md). Each value is a template."""
+    priority: int | str = 0
+    """Waiting trials with a higher number go first. It may be a template."""
+    scheduler: str = ""
+    """Which of a scheduler file's schedulers to use, by default its first."""
 
 
 class ExperimentSpec(Model):
@@ -43,6 +52,8 @@ class ExperimentSpec(Model):
     """The namespaces in which trials run, one at a time in each."""
     namespace_template: NamespaceTemplate | None = None
     """A template for namespaces to create when there are fewer than `replicas`."""
+    placement: Placement = Placement()
+    """Which workers suit a trial."""
     selector: Selector | None = None
     """Labels that the experiment's trials must match."""
     trial_template: TrialTemplate = TrialTemplate()

@@ -12,6 +12,7 @@ from kubetrial.templates.model import (
     Role,
     Window,
 )
+from kubetrial.templates.placement import render_placement
 from kubetrial.templates.queries import exact_value, is_exact, render_query
 from kubetrial.templates.trial import render_trial, trial_name, variable_name
 
@@ -28,6 +29,7 @@ __all__ = [
     "Window",
     "exact_value",
     "is_exact",
+    "render_placement",
     "render_query",
     "render_trial",
     "spell",

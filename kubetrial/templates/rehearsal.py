@@ -13,6 +13,7 @@ from kubetrial.templates.engine import compile_template
 from kubetrial.templates.errors import EvaluationError, MissingData, TemplateError
 from kubetrial.templates.model import PodSpan, QueryContext, RenderedPatch, RenderedTrial, Window
 from kubetrial.templates.patches import render_patch
+from kubetrial.templates.placement import render_priority
 from kubetrial.templates.scope import (
     PATCH_NAMES,
     QUERY_NAMES,
@@ -71,8 +72,11 @@ class Rehearsal:
     def patch(self, patch: Patch) -> tuple[RenderedPatch, list[Note]]:
         return render_patch(self._experiment, patch, self._scope)
 
-    def helm_value(self, text: str) -> str:
+    def text(self, text: str) -> str:
         return compile_template(self._experiment.dialect, text).render(self._scope)
+
+    def priority(self) -> int:
+        return render_priority(self._experiment, self._scope)
 
     def trial(self) -> RenderedTrial:
         return render_trial(

@@ -113,8 +113,13 @@ def _sites(experiment: Experiment) -> Iterator[_Site]:
     for index, task in enumerate(experiment.trial.setup_tasks):
         for number, value in enumerate(task.helm_values):
             if value.value_from is None:
-                path = (*TRIAL, "setupTasks", index, "helmValues", number, "value")
-                yield _Site(path, value.value, False, partial(_helm_value, value.value))
+                path: Path = (*TRIAL, "setupTasks", index, "helmValues", number, "value")
+                yield _Site(path, value.value, False, partial(_text, value.value))
+    placement = experiment.spec.placement
+    for name, text in placement.properties.items():
+        path = ("spec", "placement", "properties", name)
+        yield _Site(path, str(text), False, partial(_text, str(text)))
+    yield _Site(("spec", "placement", "priority"), str(placement.priority), False, _priority)
     for index, metric in enumerate(experiment.spec.metrics):
         texts = {"query": metric.query, "errorQuery": metric.error_query, "url": metric.url}
         for field, text in texts.items():
@@ -138,8 +143,13 @@ def _patch(patch: Patch, rehearsal: Rehearsal) -> Iterator[_Remark]:
         yield _Remark(f"{problem}; to patch the trial's, leave the name out", fatal=False)
 
 
-def _helm_value(text: str, rehearsal: Rehearsal) -> Iterable[_Remark]:
-    rehearsal.helm_value(text)
+def _text(text: str, rehearsal: Rehearsal) -> Iterable[_Remark]:
+    rehearsal.text(text)
+    return ()
+
+
+def _priority(rehearsal: Rehearsal) -> Iterable[_Remark]:
+    rehearsal.priority()
     return ()
 
 

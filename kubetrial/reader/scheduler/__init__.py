@@ -1,0 +1,10 @@
+"""Reads a scheduler file: JSON5 or YAML, in the layout of NativeLink's configuration."""
+
+from kubetrial.reader.scheduler.document import (
+    SchedulerFile,
+    build_schedulers,
+    is_scheduler_file,
+    read_schedulers,
+)
+
+__all__ = ["SchedulerFile", "build_schedulers", "is_scheduler_file", "read_schedulers"]
