@@ -60,7 +60,8 @@ class Optuna:
         trial, self._trial = self._trial, None
         if values is None and problem.timed_out:
             values = problem.timed_out(assignments)
-        assert trial and values
+        assert trial is not None
+        assert values is not None
         scale: Callable[[float], float] = math.log if problem.logged else float
         for metric in problem.experiment.spec.metrics:
             if metric.max is not None:

@@ -1,7 +1,7 @@
 """A synthetic service whose cost and latency are known for every configuration.
 
 A trial fails, with no value, when a container runs out of memory or requests time out. The models
-take whole columns of configurations, so that the true optimum and front can be found by brute force.
+take whole columns of configurations, so that brute force can find the true optimum and front.
 """
 
 from collections.abc import Callable, Mapping

@@ -134,9 +134,11 @@ class Evidence:
         found = []
         for metric in self._experiment.objectives:
             new, old = self.samples.get(metric.name), baseline.samples.get(metric.name)
-            if new and old and new.mean != old.mean and (new.differs_from(old) or not proven):
-                if (direction(metric) * (new.mean - old.mean) < 0) == better:
-                    found.append(_change(metric, new.mean, old.mean))
+            if not (new and old):
+                continue
+            gain = direction(metric) * (old.mean - new.mean)
+            if (gain > 0 if better else gain < 0) and (not proven or new.differs_from(old)):
+                found.append(_change(metric, new.mean, old.mean))
         return found
 
 

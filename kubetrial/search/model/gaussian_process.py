@@ -88,7 +88,7 @@ def fit_kernel(
 
 
 class Posterior:
-    """The process given each row of `targets`, and given that `expected` inputs hold no surprise."""
+    """The process given each row of `targets`, and no surprise at the `expected` inputs."""
 
     def __init__(
         self,

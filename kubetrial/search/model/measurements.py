@@ -1,4 +1,4 @@
-"""One metric's results, today's and an earlier experiment's, as arrays with a row for each trial."""
+"""One metric's results, today's and an earlier experiment's, as arrays with a row a trial."""
 
 from dataclasses import dataclass, replace
 from typing import Any

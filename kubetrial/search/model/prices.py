@@ -1,4 +1,4 @@
-"""A trend for what a configuration costs: a sum of parameters and their products, at unknown prices.
+"""A trend for a configuration's cost: a sum of parameters and their products, at unknown prices.
 
 `resourceRequests` and most cost queries have this form, such as replicas times (CPU + memory).
 Prices cannot be negative, which makes the fit sparse, so a handful of trials recover it. Before
