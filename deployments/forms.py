@@ -58,11 +58,13 @@ def _field(name: str, field: Object, saved: list[str]) -> Object:
     field["title"] = _TITLES.get(name, name.capitalize())
     field["description"] = " ".join(field["description"].split())
     if not saved:
-        return field | (kind if len(kinds) == 1 else {"anyOf": [kind, {"type": "null"}]})
+        # Prefect lets a field with no default be null, and the UI then shows no choice of types.
+        return {key: value for key, value in (field | kind).items() if value is not None}
     # Free text stays valid, as what was saved a moment ago is not in the list yet.
     listed = {"type": "string", "enum": saved}
     if kind["type"] == "array":
         ways = [kind | {"title": "Pick", "items": listed}, kind | {"title": "Type"}]
     else:
         ways = [kind | {"title": "Paste YAML"}, listed | {"title": "Pick a saved one"}]
-    return field | {"anyOf": ways + [each for each in kinds if each["type"] == "null"]}
+    nothing = {"type": "null", "title": "Enforce all" if name == "deployment" else "None"}
+    return field | {"anyOf": ways + [nothing] * (len(kinds) > 1)}

@@ -1,6 +1,5 @@
 """Commands for Prefect's UI, its schedules, and kubectl."""
 
-import json as jsonlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -129,8 +128,7 @@ def crds(
     """Print the resource definitions that let kubectl drive kubetrial."""
     from kubetrial.control.sync.definitions import definitions
 
-    items = definitions(stormforge=stormforge)
-    print(jsonlib.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))
+    print_json({"apiVersion": "v1", "kind": "List", "items": definitions(stormforge=stormforge)})
 
 
 def _retuning(reading: "Reading", where: Where, how: How) -> tuple[str, dict[str, Any]]:

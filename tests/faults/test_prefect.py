@@ -4,15 +4,11 @@ import json
 import os
 import random
 import signal
-import socket
-import subprocess
-import sys
 
-import httpx
 import pytest
 
 from tests.support.command import background, kubetrial
-from tests.support.kube import eventually
+from tests.support.prefect import stock_server
 from tests.support.proxy import faulty
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
@@ -31,20 +27,6 @@ def test_the_embedded_server_is_restarted_if_it_dies(scene, tmp_path):
 
 
 def test_a_stock_server_that_answers_503_is_ridden_out(scene, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", f"--port={port}"]
-    settings = {
-        "PREFECT_HOME": str(tmp_path / "stock"),
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    }
-
-    def healthy():
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/api/health").is_success
-        except httpx.HTTPError:
-            return False
-
     # Beyond its own 503s, one subflow is refused for longer than Prefect's client retries.
     dice, refusals = random.Random(0), iter(range(7))
 
@@ -52,14 +34,9 @@ def test_a_stock_server_that_answers_503_is_ridden_out(scene, tmp_path):
         blocked = head.startswith("POST /api/task_runs/") and next(refusals, None) is not None
         return (503, {}) if blocked or (head.startswith("POST") and dice.random() < 0.1) else None
 
-    with subprocess.Popen(command, env=os.environ | settings, start_new_session=True) as server:
-        try:
-            eventually(healthy, 240, every=1)
-            with faulty(port) as proxy:
-                proxy.rule = rule
-                said = kubetrial(*scene.command, PREFECT_API_URL=f"{proxy.url}/api").stderr
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
+    with stock_server(tmp_path / "stock") as port, faulty(port) as proxy:
+        proxy.rule = rule
+        said = kubetrial(*scene.command, PREFECT_API_URL=f"{proxy.url}/api").stderr
 
     assert "trying again" in said
     assert [trial["attempt"] for trial in scene.assert_exact()] == [1, 1]

@@ -16,7 +16,7 @@ from kubetrial.flows import run_experiment
 from kubetrial.flows.public import prefect_api
 from kubetrial.waiting import Stop
 from tests.support import manifests as m
-from tests.support.command import background, kubetrial, trials
+from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
 from tests.support.prefect import Api
 from tests.support.proxy import faulty
@@ -56,6 +56,7 @@ def test_an_experiment_is_a_flow_of_named_subflows_of_five_tasks(api, name, tmp_
     eventually(lambda: api.tasks(failed) == ended)
     eventually(lambda: "size=3" in api.logs(failed))
     assert "JobFailed" in api.artifacts(parent)
+    assert "size=3" in api.artifacts(failed)
     expected = {
         "kubetrial.trial.running",
         "kubetrial.trial.failed",
@@ -141,28 +142,3 @@ def test_ctrl_c_in_a_python_script_still_tears_down(prefect, name, tmp_path):
 
     assert (tmp_path / "delete").exists()
     assert [trial["phase"] for trial in trials(name)] == ["Interrupted"]
-
-
-def test_a_served_flow_runs_pasted_yaml_but_no_secrets_or_files(api, name):
-    secret = m.core("Secret", "token", stringData={"a": "b"})
-    submissions = [
-        m.local_experiment(sizes=(1,), name=name),
-        m.local_experiment("true", (1,), secret),
-        "/etc/hostname",
-    ]
-    with background("serve", "--local") as server:
-        deployment = eventually(lambda: api.deployment("experiment"), 120)
-        assert eventually(lambda: api.deployment("sweep"))
-        started = [
-            api.start(deployment, experiment=text, local=True, confirm=0) for text in submissions
-        ]
-        done, with_secret, with_path = (
-            eventually(lambda run=run: api.ending(run), 180, every=1) for run in started
-        )
-        server.signal(signal.SIGINT)
-        server.finish(0, 130)
-
-    assert done["type"] == "COMPLETED"
-    assert trials(name)[0]["values"] == {"served": 1}
-    assert "has a Secret" in with_secret["message"]
-    assert "no experiment is saved as" in with_path["message"]

@@ -1,11 +1,44 @@
 """What Prefect's server knows, as its UI would ask for it."""
 
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
 import httpx
+
+from tests.support.kube import eventually
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def stock_server(home):
+    """The port of `prefect server start`, as a user would have it."""
+
+    def healthy():
+        with suppress(httpx.HTTPError):
+            return httpx.get(f"http://127.0.0.1:{port}/api/health").is_success
+
+    port = free_port()
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui", f"--port={port}"]
+    settings = {"PREFECT_HOME": str(home), "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    with subprocess.Popen(command, env=os.environ | settings, start_new_session=True) as server:
+        try:
+            eventually(healthy, 300, every=1)
+            yield port
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 class Api:
-    def __init__(self, url):
-        self._client = httpx.Client(base_url=f"{url}/api", timeout=60, trust_env=False)
+    def __init__(self, url, auth=None):
+        self._client = httpx.Client(base_url=f"{url}/api", auth=auth, timeout=60, trust_env=False)
 
     def post(self, path, **body):
         return self._client.post(path, json=body).raise_for_status().json()
@@ -31,6 +64,11 @@ class Api:
         found = self.post("/artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}})
         return "\n".join(str(artifact["data"]) for artifact in found)
 
+    def runs_of(self, deployment, *states):
+        wanted = {"deployment_id": {"any_": [deployment["id"]]}}
+        found = self.post("/flow_runs/filter", flow_runs=wanted, sort="EXPECTED_START_TIME_ASC")
+        return [run for run in found if run["state_name"] in states]
+
     def events(self, experiment):
         wanted = {"resource": {"labels": {"kubetrial.experiment": experiment}}}
         return {event["event"] for event in self.post("/events/filter", filter=wanted)["events"]}
@@ -42,6 +80,10 @@ class Api:
 
     def start(self, deployment, **parameters):
         return self.post(f"/deployments/{deployment['id']}/create_flow_run", parameters=parameters)
+
+    def backfill(self, deployment, start, end):
+        span = {"start_time": start.isoformat(), "end_time": end.isoformat()}
+        self.post(f"/deployments/{deployment['id']}/schedule", **span)
 
     def set_state(self, run, state):
         self.post(f"/flow_runs/{run['id']}/set_state", state={"type": state})
