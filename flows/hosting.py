@@ -19,6 +19,7 @@ from kubetrial.hosting.reconciler import Steps
 from kubetrial.reader import read_hosting
 from kubetrial.store import Database
 from kubetrial.tasks import hosting as tasks
+from kubetrial.tasks.artifacts import show_markdown
 from kubetrial.waiting import Stop
 
 _checked: ContextVar[list[HostingRun] | None] = ContextVar("checked_hostings", default=None)
@@ -90,11 +91,15 @@ def _reconcile(run: HostingRun) -> dict[str, str]:
     log.info("Reconciling %s, target %s", run.record.identity, run.record.target)
     with supervised(run.stop):
         try:
-            return run.go(_STEPS)
+            names = run.go(_STEPS)
         except BaseException as error:
             if not isinstance(error, KubetrialError):
                 run.stop.set()  # for the threads that provide models
             raise
+    if names and not scheduled_run():
+        serving = f"{run.record.name} is in service at {run.record.message}"
+        show_markdown("Models", [[[serving]], [("model", "backing name"), *names.items()]])
+    return names
 
 
 def _reconcile_each(runs: list[HostingRun]) -> dict[str, str]:
