@@ -12,6 +12,8 @@ import joblib
 import numpy as np
 
 FILE = Path(os.environ.get("MODEL_FILE", "/opt/ml/model/model.joblib"))
+if not FILE.is_file():
+    sys.exit(f"there is no model at {FILE}")
 MODEL = joblib.load(FILE)
 
 

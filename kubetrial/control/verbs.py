@@ -82,7 +82,7 @@ def sweep(namespace: str | None, context: str | None, warn: Callable[[str], None
     from kubetrial.cluster.kubeconfig import Kubeconfig
 
     config, database = Kubeconfig.load(context), Database()
-    undone = [a for a in sweep.sweep(config, namespace, warn) if a.ref.kind != hosting.KIND]
+    undone = sweep.sweep(config, namespace, warn)
     # Only the store knows what a hosting deployment was before its experiment.
     for record in Hostings(database).matching(namespace=namespace, cluster=config.server):
         if record.experiment and record.wanted == "run" and _hosting(database, record).restore():

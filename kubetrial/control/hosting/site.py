@@ -15,7 +15,7 @@ from kubetrial.objects import Object, Ref
 from kubetrial.reader.hosting import API_VERSION, KIND
 from kubetrial.site import Action, Attempt, Bench, Plan, Site, Tenancy, owner_of, sample_trial
 from kubetrial.spec import Experiment, Patch
-from kubetrial.store import Database, Entry, HostingRecord, Hostings, Identity
+from kubetrial.store import Database, Entry, HostingRecord, Hostings, Identity, Journal
 from kubetrial.templates import RenderedPatch, RenderedTrial, Window
 
 
@@ -66,7 +66,7 @@ class HostingSite:
 
     def enter(self, tenancy: Tenancy) -> None:
         self._tenancy, self._journal = tenancy, tenancy.journal
-        self._inner.enter(tenancy)
+        self._inner.enter(replace(tenancy, journal=_JournalOfTheRest(tenancy.journal)))
 
     def places(self, experiment: Experiment) -> list[str]:
         found = self._inner.places(self._without_hosting(experiment))
@@ -85,10 +85,9 @@ class HostingSite:
         self._inner.teardown(number, failure, keep_job_for=keep_job_for)
 
     def restore(self, *, kept_too: bool = False) -> None:
-        """The load stops first. The cluster's site drops every entry, so ours are written again."""
-        entries = self._entries()
+        """The load stops first."""
         with ExitStack() as stack:
-            for entry in entries:
+            for entry in self._entries():
                 stack.callback(self._give_back, entry)
             self._inner.restore(kept_too=kept_too)
 
@@ -115,16 +114,13 @@ class HostingSite:
         return self._loans[ref]
 
     def _give_back(self, entry: Entry) -> None:
-        with ExitStack() as on_failure:
-            on_failure.callback(self._journal.record, entry)
-            if loan := self._loans.pop(entry.ref, None):
-                try:
-                    loan.restore()
-                finally:
-                    loan.close()
-            elif record := Hostings(self._database).get(self._identity_of(entry.ref)):
-                ManagedHosting(self._database, record).restore(self._identity.name)
-            on_failure.pop_all()
+        if loan := self._loans.pop(entry.ref, None):
+            try:
+                loan.restore()
+            finally:
+                loan.close()
+        elif record := Hostings(self._database).get(self._identity_of(entry.ref)):
+            ManagedHosting(self._database, record).restore(self._identity.name)
         self._journal.close(entry)
 
     def _entries(self) -> list[Entry]:
@@ -137,6 +133,24 @@ class HostingSite:
         if record := Hostings(self._database).get(self._identity_of(ref)):
             return record
         raise InputError(f"a patch is for {ref}, which is not stored; `kubetrial apply` it first")
+
+
+class _JournalOfTheRest(Journal):
+    """The run's journal without the entries for hosting, which the cluster's site cannot undo."""
+
+    def __init__(self, whole: Journal) -> None:
+        self._whole = whole
+        self.on_record = lambda entry: None
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self._whole.entries() if entry.ref.kind != KIND]
+
+    def record(self, entry: Entry) -> None:
+        self._whole.record(entry)
+        self.on_record(entry)
+
+    def close(self, entry: Entry) -> None:
+        self._whole.close(entry)
 
 
 class _HostingBench:

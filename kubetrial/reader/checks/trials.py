@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kubetrial.objects import dig
 from kubetrial.reader.checks.names import check_labels, check_name, check_selector, check_unique
+from kubetrial.reader.hosting import KIND as HOSTING
 from kubetrial.reader.problems import Finding, warning
 from kubetrial.reader.resources import check_mounts
 from kubetrial.spec import Experiment, ReadinessGate, SetupTask
@@ -78,7 +79,7 @@ def _check_kind(version: str, kind: str, path: Path) -> Iterator[Finding]:
             (*path, "apiVersion"),
             f"{version} is no longer served, so {current} is used; write that",
         )
-    elif kind and kind not in known_kinds() and "." not in version.partition("/")[0]:
+    elif kind not in ("", HOSTING, *known_kinds()) and "." not in version.partition("/")[0]:
         fix = suggestion(kind, known_kinds(), "give its `apiVersion`")
         yield warning((*path, "kind"), f"`{kind}` is not a built-in kind; {fix}")
 

@@ -108,10 +108,8 @@ def _check_variants(spec: HostingSpec) -> Iterator[Finding]:
             yield Finding(
                 (*here, "initialInstanceCount"), "set `initialInstanceCount` to 1 or more"
             )
-        if variant.initial_variant_weight < 0:
-            yield Finding(
-                (*here, "initialVariantWeight"), "a weight cannot be negative; correct it"
-            )
+        if not 0 <= variant.initial_variant_weight <= 1e38:  # the API's are single-precision
+            yield Finding((*here, "initialVariantWeight"), "make the weight from 0 to 1e38")
     if variants and not any(variant.initial_variant_weight for variant in variants):
         yield Finding(path, "every weight is 0, so nothing would be served; raise one")
 
