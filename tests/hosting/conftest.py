@@ -60,7 +60,7 @@ def requests(monkeypatch):
 @pytest.fixture
 def kubernetes(kube, requests, load_images):
     load_images("proxy")
-    return OnKubernetes(kube, requests)
+    return OnKubernetes(kube, requests, "kubernetes")
 
 
 @pytest.fixture

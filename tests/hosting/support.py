@@ -63,8 +63,8 @@ def split(a, b):
 class World:
     """The verbs without Prefect, which costs seconds a run."""
 
-    def __init__(self, kube, requests):
-        self.kube, self.requests = kube, requests
+    def __init__(self, kube, requests, target):
+        self.kube, self.requests, self.target = kube, requests, target
 
     def prepare(self, document):
         return document
@@ -90,7 +90,8 @@ class World:
         return {obj["metadata"]["name"]: obj for obj in self.kube.list("models")}
 
     def writes(self):
-        return [request for request in self.requests if not request.startswith("GET")]
+        """An experiment renews its Lease all the while, so that does not count."""
+        return [r for r in self.requests if not r.startswith("GET") and "/leases" not in r]
 
     @contextmanager
     def without_writes(self):
@@ -100,7 +101,6 @@ class World:
 
 
 class OnKubernetes(World):
-    target = "kubernetes"
     cause = "cannot load the model"
 
     def census(self):
@@ -182,11 +182,10 @@ class OnKubernetes(World):
 
 
 class OnSageMaker(World):
-    target = "sagemaker"
     cause = "did not pass the ping health check"
 
     def __init__(self, kube, requests, aws):
-        super().__init__(kube, requests)
+        super().__init__(kube, requests, "sagemaker")
         self.aws, self.region = aws, aws.regions["us-east-1"]
 
     @property

@@ -54,7 +54,7 @@ def test_the_example_predicts_and_survives_updates_and_damage(kubernetes, comman
         command("apply", "-", stdin=version("v2"))
         said = command("apply", "-", stdin=version("missing"), code=1).stderr
     print(f"replies under load: {Counter(replies)}")
-    assert "No such file" in said
+    assert "there is no model at" in said
     assert "dropped" not in replies
     assert {json.loads(each)["model"] for each in replies} == {"v1", "v2"}
     assert json.loads(replies[-1]) == {"model": "v2", "predictions": [digits[0]]}
