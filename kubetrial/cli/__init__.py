@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from kubetrial.cli import files, hosting, managing, results, running, serving
+from kubetrial.cli import files, hosting, managing, promoting, results, running, serving, starting
 from kubetrial.cli.output import say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
@@ -21,8 +22,16 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+
+
+def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
+    """Print the script that completes commands and options in a shell."""
+    print(app.generate_completion(shell=shell))
+
+
 _GROUPS = {
-    "Run experiments": (running.demo, running.run, results.trials),
+    "Run experiments": (running.demo, starting.init, running.run),
+    "Use results": (*results.COMMANDS, promoting.promote),
     "Check files": files.COMMANDS,
     "Manage": (
         running.plan,
@@ -36,6 +45,7 @@ _GROUPS = {
         managing.sweep,
     ),
     "Serve": serving.COMMANDS,
+    "Set up": (completion,),
 }
 for _title, _commands in _GROUPS.items():
     for _order, _command in enumerate(_commands):

@@ -1,14 +1,13 @@
 """Commands that manage what is stored or running, from any terminal."""
 
 import json as jsonlib
-import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
 from kubetrial.cli.options import ANYWHERE, Context, Json, Name, Where
-from kubetrial.cli.output import plain, print_json, print_table, say, warn
+from kubetrial.cli.output import agreed, plain, print_json, print_table, say, warn
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
@@ -79,11 +78,8 @@ def destroy(
     proposal = subject.plan_destroy()
     steps = [*map(str, proposal.actions), *(["delete all its results"] if purge else [])]
     say(f"Destroying {proposal.where}" + "".join(f"\n  {step}" for step in steps))
-    if not yes:
-        sys.stderr.write("Go ahead? [y/N] ")
-        sys.stderr.flush()
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise KubetrialError("nothing was destroyed; answer y, or pass --yes")
+    if not (yes or agreed("Go ahead?")):
+        raise KubetrialError("nothing was destroyed; answer y, or pass --yes")
     subject.destroy(warn, purge=purge)
     print(f"{name} destroyed")
 

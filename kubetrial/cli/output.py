@@ -38,6 +38,15 @@ def warn(text: str) -> None:
     say(f"warning: {text}", "yellow")
 
 
+def agreed(question: str) -> bool:
+    sys.stderr.write(f"{question} [y/N] ")
+    sys.stderr.flush()
+    reply = sys.stdin.readline()
+    if not (sys.stdin.isatty() and reply):
+        sys.stderr.write("\n")  # nothing has echoed the end of the line
+    return reply.strip().lower() in ("y", "yes")
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 

@@ -15,6 +15,9 @@ from kubetrial.control import events
 from kubetrial.report import describe, summarize
 from kubetrial.store import TrialRecord
 
+_HEADLINE_EVERY = 300
+"""Seconds between lines on how the run stands, where there is no footer to show that."""
+
 
 class Progress:
     def __init__(self) -> None:
@@ -22,7 +25,7 @@ class Progress:
         self._running: dict[int, TrialRecord] = {}
         self._waiting: dict[int, str] = {}
         self._standing: events.Progressed | None = None
-        self._as_of = 0.0
+        self._as_of = self._said_at = time.monotonic()
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -50,7 +53,9 @@ class Progress:
                 self._waiting[number] = what
             case events.Progressed():
                 self._standing, self._as_of = event, time.monotonic()
-                if event.done and not sys.stderr.isatty():
+                due = self._as_of - self._said_at >= _HEADLINE_EVERY
+                if due and event.done and not sys.stderr.isatty():
+                    self._said_at = self._as_of
                     say(f"  {self._headline()}")
 
     def _trial_changed(self, trial: TrialRecord) -> None:

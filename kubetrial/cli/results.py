@@ -1,12 +1,34 @@
-"""Commands that show results."""
+"""Commands that show results. They read only the store, so they work mid-run and offline."""
 
 from dataclasses import asdict
-from typing import Annotated, Literal
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from kubetrial.cli.options import ANYWHERE, Name, Where
-from kubetrial.cli.output import print_json, print_table
+from kubetrial.cli.options import ANYWHERE, Json, Name, Where
+from kubetrial.cli.output import plain, print_json, print_table, say
+from kubetrial.errors import InputError
+
+if TYPE_CHECKING:
+    from kubetrial.store import ExperimentRecord, TrialRecord
+
+Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the first.")]
+
+
+def list_(*, where: Where = ANYWHERE, json: Json = False) -> None:
+    """List the experiments, with what each has found."""
+    from kubetrial.control.results import all_findings
+    from kubetrial.report.answer import overview
+
+    found = all_findings(**asdict(where))
+    if json:
+        print_json([each.to_object() for each in found])
+    elif found:
+        print_table(overview(found))
+    else:
+        say("No experiments yet. `kubetrial init deployment/NAME` writes one.")
 
 
 def trials(
@@ -16,20 +38,97 @@ def trials(
     format: Annotated[
         Literal["table", "json", "csv"], Parameter(help="How to print them.")
     ] = "table",
-    round: Annotated[int | None, Parameter(help="From before a --new: 1 is the first.")] = None,
+    json: Annotated[bool, Parameter(help="The same as --format json.")] = False,
+    round: Round = None,
     where: Where = ANYWHERE,
 ) -> None:
     """List an experiment's trials."""
-    from kubetrial.control.request import find
     from kubetrial.report import as_csv, as_json, trial_table
-    from kubetrial.store import Database, Trials
 
-    database = Database()
-    record = find(database, name, round_=round, **asdict(where))
-    found = Trials(database, record.id).all()
-    if format == "json":
+    if json and format == "csv":
+        raise InputError("give --json or --format csv, not both")
+    record, found = _stored(name, round, where)
+    if json or format == "json":
         print_json([as_json(trial) for trial in found])
     elif format == "csv":
         print(as_csv(record.definition, found), end="")
     else:
         print_table(trial_table(record.definition, found))
+
+
+def trial(
+    name: Name,
+    number: Annotated[int, Parameter(help="The trial's number.")],
+    /,
+    *,
+    json: Json = False,
+    round: Round = None,
+    where: Where = ANYWHERE,
+) -> None:
+    """Show one trial: its settings, values, steps and patches, and the logs of a failure."""
+    from kubetrial.control.results import trial_numbered
+    from kubetrial.report import as_json
+    from kubetrial.report.details import details
+
+    found = trial_numbered(_stored(name, round, where)[1], number, name)
+    if json:
+        return print_json(as_json(found))
+    for title, text in details(found).items():
+        print(plain(f"{title}:\n{indent(text, '  ')}" if "\n" in text else f"{title}: {text}"))
+    return None
+
+
+def report(
+    name: Name,
+    /,
+    *,
+    output: Annotated[
+        str | None,
+        Parameter(
+            name=("--output", "-o"),
+            allow_leading_hyphen=True,
+            help="The file, by default NAME.html, or - for standard output. "
+            "One that ends in .md gets just the answer, for a pull request.",
+        ),
+    ] = None,
+    json: Annotated[bool, Parameter(help="Print the findings as JSON instead.")] = False,
+    round: Round = None,
+    where: Where = ANYWHERE,
+) -> None:
+    """Write a report: one HTML file that works offline."""
+    from kubetrial.control.results import findings_of
+    from kubetrial.report.answer import answer_of
+
+    if json and output:
+        raise InputError("--json prints to standard output; drop --output, or --json")
+    findings = findings_of(name, round_=round, **asdict(where))
+    if json:
+        return print_json(findings.to_object())
+    output, answer = output or f"{name}.html", answer_of(findings)
+    if output.lower().endswith(".md"):
+        text = answer.as_markdown()
+    else:
+        from kubetrial.report.page import as_html
+
+        text = as_html(findings)
+    if output == "-":
+        return print(text)
+    try:
+        Path(output).write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}; choose another -o") from error
+    return say(f"Wrote {output}. {answer.headline}")
+
+
+def _stored(
+    name: str, round: int | None, where: Where
+) -> "tuple[ExperimentRecord, list[TrialRecord]]":
+    from kubetrial.control.request import find
+    from kubetrial.store import Database, Trials
+
+    database = Database()
+    record = find(database, name, round_=round, **asdict(where))
+    return record, Trials(database, record.id).all()
+
+
+COMMANDS = (list_, trials, trial, report)

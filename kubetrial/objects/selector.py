@@ -13,6 +13,17 @@ def matches(selector: Mapping[str, Any] | None, labels: Mapping[str, str]) -> bo
     )
 
 
+def as_text(selector: Mapping[str, Any]) -> str:
+    """As `kubectl get -l` takes it."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    terms += [
+        forms[term["operator"]].format(term["key"], ",".join(term.get("values", ())))
+        for term in selector.get("matchExpressions", ())
+    ]
+    return ",".join(terms)
+
+
 def _holds(expression: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
     key, operator = expression["key"], expression["operator"]
     if operator in ("Exists", "DoesNotExist"):

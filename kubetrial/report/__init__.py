@@ -1,10 +1,12 @@
-"""Results, as tables and as text."""
+"""Results, as tables, as text and as changes to commit. `page` is slow to import, so not here."""
 
+from kubetrial.report.findings import Findings
 from kubetrial.report.result import Result, observation_of
 from kubetrial.report.summary import comparison, describe, number, summarize, trial_table
 from kubetrial.report.tables import as_csv, as_json, as_markdown
 
 __all__ = [
+    "Findings",
     "Result",
     "as_csv",
     "as_json",

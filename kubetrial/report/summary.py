@@ -14,6 +14,12 @@ def number(value: Value | None) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def span(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def describe(values: Mapping[str, Value]) -> str:
     return ", ".join(f"{name}={number(value)}" for name, value in values.items())
 
@@ -56,4 +62,6 @@ def _interval(estimate: Estimate | None) -> str:
 
 
 def _change(before: Estimate | None, after: Estimate) -> str:
-    return f"{(after.mean - before.mean) / abs(before.mean):+.0%}" if before and before.mean else ""
+    if not before or before.mean in (0, after.mean):
+        return ""
+    return f"{(after.mean - before.mean) / abs(before.mean):+.0%}"

@@ -1,0 +1,195 @@
+"""The report's charts, as the plain data that plotly.js draws.
+
+plotly reads its own dialect of HTML in every label, so all text from a user is escaped here.
+"""
+
+from collections.abc import Callable, Sequence
+from html import escape
+from itertools import accumulate, combinations
+
+from kubetrial.objects import Object
+from kubetrial.report.effects import Effect
+from kubetrial.report.findings import Findings
+from kubetrial.report.summary import number
+from kubetrial.spec import Metric, Value
+from kubetrial.store import TrialRecord
+
+Reading = Callable[[TrialRecord], Value]
+
+_BLUE, _GREEN, _GREY, _INK, _RED = "#2563c9", "#0d8a54", "#9aa4b2", "#1c2430", "#cf3d3d"
+_MARKERS: dict[str, Object] = {
+    "within bounds": {"color": _GREY, "size": 7, "opacity": 0.7},
+    "out of bounds": {"color": _RED, "size": 7, "symbol": "x", "opacity": 0.7},
+    "Pareto front": {"color": _BLUE, "size": 8},
+    "baseline": {"color": _INK, "size": 12, "symbol": "diamond"},
+    "recommended": {"color": _GREEN, "size": 16, "symbol": "star"},
+}
+_WIDE = 30
+"""Values that span this factor get a logarithmic axis."""
+
+
+def trade_offs(findings: Findings) -> list[Object]:
+    """Each pair of objectives or, if there is only one, that against each bounded metric."""
+    objectives = findings.experiment.objectives
+    if len(objectives) > 1:
+        front = findings.front()
+        pairs = combinations(objectives, 2)
+        return [_trade_off(findings, x, y, front, joined=len(objectives) == 2) for x, y in pairs]
+    charts: list[Object] = []
+    for metric in findings.experiment.spec.metrics:
+        bounded = metric.min is not None or metric.max is not None
+        if objectives and bounded and not metric.optimize:
+            aim = metric.model_copy(update={"optimize": True, "minimize": metric.max is not None})
+            if len({t.measured[metric.name] for t in findings.measured}) > 1 or not charts:
+                charts.append(_trade_off(findings, objectives[0], aim, findings.front([aim])))
+    return charts
+
+
+def progress(findings: Findings, metric: Metric) -> Object:
+    trials, value = findings.measured, _value_of(metric)
+    within = [t for t in trials if t.role != "confirm" and _is_within(findings, t)]
+    best = accumulate(map(value, within), min if metric.minimize else max)
+    line = {
+        "name": "best so far",
+        "x": [trial.number for trial in within],
+        "y": list(best),
+        "mode": "lines",
+        "line": {"color": _BLUE, "shape": "hv"},
+        "hoverinfo": "skip",
+    }
+    xaxis = _axis("trial", []) | ({"dtick": 1} if len(findings.trials) < 8 else {})
+    data = [line, *_points(findings, lambda trial: trial.number, value)]
+    return _chart(data, xaxis, _metric_axis(metric, trials), _bounds(metric, "y"))
+
+
+def effect(findings: Findings, metric: Metric, swept: Effect) -> Object:
+    name, categorical = swept.parameter.name, bool(swept.parameter.values)
+
+    def place(value: Value) -> Value:
+        return swept.at.index(value) if categorical else value
+
+    line = {
+        "x": list(map(place, swept.at)),
+        "y": swept.means,
+        "mode": "markers" if categorical else "lines",
+        "line": {"color": _BLUE, "width": 3},
+        "marker": {"symbol": "line-ew", "size": 28, "line": {"color": _BLUE, "width": 3}},
+        "hoverinfo": "skip",
+    }
+    xaxis = _axis(name, [] if categorical else swept.at)
+    if categorical:
+        xaxis |= {"tickvals": line["x"], "ticktext": [_text(str(each)[:20]) for each in swept.at]}
+    dots = _trace(
+        "trials",
+        findings.measured,
+        lambda trial: place(trial.assignments[name]),
+        _value_of(metric),
+        {"color": _GREY, "size": 5, "opacity": 0.6},
+    )
+    dots["hovertext"] = [f"trial {trial.number}" for trial in findings.measured]
+    yaxis = _axis(metric.name, [trial.measured[metric.name] for trial in findings.measured])
+    return _chart([dots, line], xaxis, yaxis, _bounds(metric, "y"), legend=False)
+
+
+def _trade_off(
+    findings: Findings, x: Metric, y: Metric, front: list[TrialRecord], *, joined: bool = True
+) -> Object:
+    across, up = _value_of(x), _value_of(y)
+    line = _trace("Pareto front", sorted(front, key=across), across, up)
+    line |= {"mode": "lines+markers" if joined else "markers", "line": {"color": _BLUE, "width": 1}}
+    data = _points(findings, across, up)
+    data.insert(2, line)
+    xaxis, yaxis = (_metric_axis(metric, findings.measured) for metric in (x, y))
+    return _chart(data, xaxis, yaxis, [*_bounds(x, "x"), *_bounds(y, "y")])
+
+
+def _points(findings: Findings, x: Reading, y: Reading) -> list[Object]:
+    """Every run of the baseline and of the recommendation is marked, which shows the noise."""
+    best = findings.recommendation and findings.recommendation.assignments
+    groups: dict[str, list[TrialRecord]] = {n: [] for n in _MARKERS if n != "Pareto front"}
+    for trial in findings.measured:
+        if trial.assignments == findings.experiment.baseline:
+            groups["baseline"].append(trial)
+        elif trial.assignments == best:
+            groups["recommended"].append(trial)
+        else:
+            groups["within bounds" if _is_within(findings, trial) else "out of bounds"].append(
+                trial
+            )
+    return [_trace(name, trials, x, y) for name, trials in groups.items()]
+
+
+def _trace(
+    name: str, trials: Sequence[TrialRecord], x: Reading, y: Reading, marker: Object | None = None
+) -> Object:
+    return {
+        "name": name,
+        "mode": "markers",
+        "x": list(map(x, trials)),
+        "y": list(map(y, trials)),
+        "marker": marker or _MARKERS[name],
+        "hovertext": list(map(_label, trials)),
+        "hoverinfo": "text",
+    }
+
+
+def _label(trial: TrialRecord) -> str:
+    pairs = (*trial.measured.items(), *trial.assignments.items())
+    lines = (_text(f"{name} = {number(value)}") for name, value in pairs)
+    return "<br>".join((f"<b>trial {trial.number}</b>", *lines))
+
+
+def _chart(
+    data: list[Object], xaxis: Object, yaxis: Object, shapes: list[Object], legend: bool = True
+) -> Object:
+    layout = {
+        "xaxis": xaxis,
+        "yaxis": yaxis,
+        "shapes": shapes,
+        "showlegend": legend,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "margin": {"l": 50, "r": 10, "t": 10, "b": 40},
+        "font": {"family": "system-ui, sans-serif", "color": _INK},
+    }
+    return {"data": [trace for trace in data if trace["x"]], "layout": layout}
+
+
+def _metric_axis(metric: Metric, trials: Sequence[TrialRecord]) -> Object:
+    title = f"{metric.name} ({'lower' if metric.minimize else 'higher'} is better)"
+    return _axis(title, [trial.measured[metric.name] for trial in trials])
+
+
+def _axis(title: str, values: Sequence[Value]) -> Object:
+    numbers = list(map(float, values))
+    wide = bool(numbers) and 0 < min(numbers) * _WIDE < max(numbers)
+    scale = {"type": "log", "minorloglabels": "complete"} if wide else {"type": "linear"}
+    return {"title": {"text": _text(title)}, "automargin": True, "zeroline": False, **scale}
+
+
+def _bounds(metric: Metric, axis: str) -> list[Object]:
+    other = "x" if axis == "y" else "y"
+    return [
+        {
+            "type": "line",
+            f"{other}ref": "paper",
+            f"{other}0": 0,
+            f"{other}1": 1,
+            f"{axis}0": bound,
+            f"{axis}1": bound,
+            "line": {"color": _RED, "width": 1, "dash": "dash"},
+        }
+        for bound in (metric.min, metric.max)
+        if bound is not None
+    ]
+
+
+def _is_within(findings: Findings, trial: TrialRecord) -> bool:
+    return all(m.within_bounds(trial.measured[m.name]) for m in findings.experiment.spec.metrics)
+
+
+def _value_of(metric: Metric) -> Callable[[TrialRecord], float]:
+    return lambda trial: trial.measured[metric.name]
+
+
+def _text(text: str) -> str:
+    return escape(text, quote=False)

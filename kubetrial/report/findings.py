@@ -1,0 +1,101 @@
+"""What an experiment has shown so far, in the terms that a report and a script ask for."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubetrial.objects import Object
+from kubetrial.report.result import observation_of
+from kubetrial.report.timing import seconds_by_step
+from kubetrial.search import Estimate, Recommendation, pareto_front
+from kubetrial.spec import Experiment, Metric
+from kubetrial.store import ExperimentRecord, TrialRecord
+
+_MONTHLY = ("cost", "monthly_cost", "monthly-cost")
+
+
+@dataclass(frozen=True)
+class Findings:
+    record: ExperimentRecord
+    """With the phase as it really is, which differs from the stored one if the run has died."""
+    trials: Sequence[TrialRecord]
+    recommendation: Recommendation | None
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.record.definition
+
+    @property
+    def provisional(self) -> bool:
+        """Whether the run has yet to reach its conclusion."""
+        return self.record.recommendation is None and self.record.phase != "Completed"
+
+    @cached_property
+    def measured(self) -> list[TrialRecord]:
+        """The trials with values, within bounds or not."""
+        return [trial for trial in self.trials if trial.counts and trial.values]
+
+    @cached_property
+    def chosen(self) -> TrialRecord | None:
+        """The first trial with the recommended settings."""
+        best = self.recommendation
+        return next((t for t in self.measured if best and t.assignments == best.assignments), None)
+
+    def front(self, objectives: Sequence[Metric] | None = None) -> list[TrialRecord]:
+        """The search's trials within bounds that no other beats, by default on the objectives."""
+        experiment = self.experiment
+        if objectives is not None:
+            given = {metric.name: metric for metric in objectives}
+            metrics = tuple(given.get(metric.name, metric) for metric in experiment.spec.metrics)
+            spec = experiment.spec.model_copy(update={"metrics": metrics})
+            experiment = experiment.model_copy(update={"spec": spec})
+        searched = [
+            t for t in self.measured if t.role != "confirm" and experiment.admits(t.assignments)
+        ]
+        return [searched[i] for i in pareto_front(experiment, list(map(observation_of, searched)))]
+
+    @property
+    def cost(self) -> Metric | None:
+        """The metric that is taken for a price a month."""
+        metrics = self.experiment.spec.metrics
+        return next((m for m in metrics if m.minimize and m.name.lower() in _MONTHLY), None)
+
+    @property
+    def saving(self) -> Estimate | None:
+        """The baseline's cost less the recommendation's."""
+        best, name = self.recommendation, self.cost and self.cost.name
+        if not (best and best.baseline and name and name in best.baseline and name in best.values):
+            return None
+        before, after = best.baseline[name], best.values[name]
+        mean, runs = before.mean - after.mean, min(before.runs, after.runs)
+        if best.assignments == self.experiment.baseline or None in (before.high, after.high):
+            return Estimate(mean=mean, low=None, high=None, runs=runs)
+        margin = math.hypot(*((each.high or 0) - each.mean for each in (before, after)))
+        return Estimate(mean=mean, low=mean - margin, high=mean + margin, runs=runs)
+
+    @cached_property
+    def failures(self) -> dict[str, list[TrialRecord]]:
+        """By reason, the commonest first."""
+        found = defaultdict(list)
+        for trial in self.trials:
+            if trial.phase == "Failed":
+                found[trial.reason].append(trial)
+        return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+    def to_object(self) -> Object:
+        record, best, saving = self.record, self.recommendation, self.saving
+        return {
+            **{key: getattr(record, key) for key in ("name", "namespace", "cluster", "round")},
+            "phase": record.phase,
+            "message": record.message,
+            "budget": self.experiment.budget,
+            "trials": sum(trial.decided for trial in self.trials),
+            "failures": {reason: len(trials) for reason, trials in self.failures.items()},
+            "recommendation": best and best.model_dump(mode="json"),
+            "provisional": self.provisional,
+            "monthlySaving": saving and saving.model_dump(mode="json"),
+            "pareto": [trial.number for trial in self.front()],
+            "seconds": seconds_by_step(self.trials),
+        }

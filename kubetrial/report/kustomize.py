@@ -1,0 +1,97 @@
+"""A trial's patches in the forms that Kustomize reads."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from kubetrial.objects import Object
+from kubetrial.objects.merge import merge_key
+from kubetrial.objects.selector import as_text
+from kubetrial.templates import RenderedPatch
+
+_AMBIGUOUS = re.compile(r"[yYnN]|[-+]?[\d.]+(?:[eE][-+]?\d+)?|0o[0-7]+")
+"""Text to PyYAML, which therefore would not quote it, but a boolean or a number to Kubernetes."""
+
+
+def stands_alone(patch: RenderedPatch) -> bool:
+    """Whether the patch can name its own target, as one in a file of patches must."""
+    return patch.type != "json" and bool(patch.target.name and patch.target.api_version)
+
+
+def needs_schema(patch: RenderedPatch) -> bool:
+    """Whether it merges a list of a custom resource, which Kustomize would replace instead."""
+    return _is_custom(patch) and _replacing_lists(patch.data) != patch.data
+
+
+def as_patches(patches: Sequence[RenderedPatch]) -> str:
+    return as_yaml(*map(_document, patches))
+
+
+def as_component(patches: Sequence[RenderedPatch]) -> str:
+    """A Component, which takes any kind of patch and finds its targets in any namespace."""
+    entries = [
+        {"target": _target(p), "patch": as_yaml(p.data if p.type == "json" else _document(p))}
+        for p in patches
+    ]
+    header = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+    return as_yaml(header | {"patches": entries})
+
+
+def as_yaml(*documents: Any) -> str:
+    return str(yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes no anchors, and text of several lines as a block."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else '"' if _AMBIGUOUS.fullmatch(data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _document(patch: RenderedPatch) -> Object:
+    """With no namespace: most repositories set that in the kustomization, or when applying."""
+    ref = patch.target
+    data = (
+        _replacing_lists(patch.data)
+        if patch.type == "merge" and not _is_custom(patch)
+        else patch.data
+    )
+    metadata = {"name": ref.name or "any"} | data.get("metadata", {})
+    metadata.pop("namespace", None)
+    identity = {"apiVersion": ref.api_version or "v1", "kind": ref.kind, "metadata": metadata}
+    return identity | {key: value for key, value in data.items() if key not in identity}
+
+
+def _is_custom(patch: RenderedPatch) -> bool:
+    group = patch.target.api_version.rpartition("/")[0]
+    return not patch.target.api_version or ("." in group and not group.endswith(".k8s.io"))
+
+
+def _replacing_lists(value: Any, field: str = "") -> Any:
+    """A merge patch replaces every list, where Kustomize would merge some item by item."""
+    if isinstance(value, dict):
+        return {key: _replacing_lists(item, key) for key, item in value.items()}
+    if isinstance(value, list) and merge_key(field, value):
+        return [*value, {"$patch": "replace"}]
+    return value
+
+
+def _target(patch: RenderedPatch) -> Object:
+    ref = patch.target
+    labels = patch.selector and as_text(patch.selector.to_object())
+    fields = {
+        "group": ref.api_version.rpartition("/")[0],
+        "kind": ref.kind,
+        "name": ref.name,
+        "labelSelector": labels,
+    }
+    return {key: value for key, value in fields.items() if value}

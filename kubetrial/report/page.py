@@ -1,0 +1,44 @@
+"""The report as one HTML file, with its scripts and styles, and a policy that it fetch nothing."""
+
+from functools import partial
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from kubetrial.report import charts, effects
+from kubetrial.report.answer import answer_of
+from kubetrial.report.findings import Findings
+from kubetrial.report.summary import number, span
+from kubetrial.report.timing import seconds_by_step
+from kubetrial.store import now
+
+
+def as_html(findings: Findings) -> str:
+    experiment, measured = findings.experiment, findings.measured
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": number, "span": span}
+    return environment.from_string(_asset("page.html.jinja")).render(
+        findings=findings,
+        record=findings.record,
+        spec=experiment.spec,
+        written=now(),
+        answer=answer_of(findings),
+        front={trial.number for trial in findings.front()},
+        trade_offs=charts.trade_offs(findings) if measured else [],
+        progress=[charts.progress(findings, each) for each in experiment.objectives if measured],
+        explanations=effects.explain(experiment, measured),
+        confounded=effects.confounded(experiment, measured),
+        fewest=effects.FEWEST,
+        effect_chart=partial(charts.effect, findings),
+        seconds=seconds_by_step(findings.trials),
+        style=Markup(_asset("page.css")),
+        scripts=[Markup(s) for s in (get_plotlyjs() if measured else "", _asset("page.js")) if s],
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
