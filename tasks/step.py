@@ -22,8 +22,15 @@ def _without_our_tracebacks(record: logging.LogRecord) -> bool:
     return True
 
 
+def _unless_routine(record: logging.LogRecord) -> bool:
+    """A trial's log would otherwise be mostly this line, once for each task."""
+    ours = getattr(record, "flow_name", None) == "trial"
+    return not (ours and record.getMessage() == "Finished in state Completed()")
+
+
 for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).addFilter(_without_our_tracebacks)
+logging.getLogger("prefect.task_runs").addFilter(_unless_routine)
 
 
 def step(work: Callable[P, Any]) -> Task[P, Any]:

@@ -82,6 +82,16 @@ def test_it_runs_from_async_code_and_under_a_flow_that_caches(prefect, name):
         assert twice() == [1, 1]
 
 
+def test_it_runs_from_a_notebook_cell_whose_loop_is_running(prefect, name):
+    def cell():
+        return run_experiment(m.local_experiment(sizes=(1,), name=name), local=True, confirm=0)
+
+    async def kernel():
+        return cell()
+
+    assert asyncio.run(kernel()).best["served"] == 1
+
+
 def test_errors_reach_the_caller_as_our_own(prefect, name):
     with pytest.raises(InputError, match="cannot start load"):
         run_experiment(
