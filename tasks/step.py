@@ -19,6 +19,7 @@ def _without_our_tracebacks(record: logging.LogRecord) -> bool:
     """Prefect logs a traceback with every failure, and our messages already say it all."""
     if record.exc_info and isinstance(record.exc_info[1], KubetrialError | None):
         record.exc_info = None
+        return not record.getMessage().startswith("Engine execution exited")
     return True
 
 
