@@ -188,7 +188,7 @@ def _trial(findings: Findings, number: int | None) -> TrialRecord:
 def _doubts(findings: Findings, trial: TrialRecord) -> Iterator[str]:
     best = findings.recommendation
     if findings.provisional:
-        yield "the run has not ended, so its recommendation may change"
+        yield "the run has not finished, so its recommendation may change"
     if not best or best.assignments != trial.assignments:
         yield f"trial {trial.number} is unconfirmed: it is not the recommendation, and may be luck"
     elif not best.confirmed:

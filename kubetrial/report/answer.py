@@ -38,7 +38,7 @@ def answer_of(findings: Findings) -> Answer:
     basis += "made after the search" if best.confirmed else "of the search"
     basis += ", with 95% confidence intervals." if runs > 1 else "."
     if findings.provisional:
-        basis += " The run has not ended, so this may change."
+        basis += " The run has not finished, so this may change."
     return Answer(best.summary, _saving(findings), rows, basis)
 
 
@@ -67,7 +67,8 @@ def _why_none(findings: Findings) -> str:
     if not decided:
         return "No trial has ended yet."
     if findings.measured:
-        return "No recommendation: no configuration has held within bounds."
+        baseline = ", not even the baseline" if findings.experiment.baseline else ""
+        return f"No recommendation: no configuration has held within bounds{baseline}."
     commonest = next(iter(findings.failures), "")
     return f"No recommendation: every trial failed, most often with {commonest}."
 

@@ -72,7 +72,7 @@ def test_mid_run_the_best_so_far_is_promoted_with_a_warning(call):
 
     assert json.loads(said.out).items() >= {"assignments": SMALL, "confirmed": False}.items()
     assert "unconfirmed" in said.err
-    assert "has not ended" in said.err
+    assert "has not finished" in said.err
 
 
 def test_a_measured_cost_gives_the_saving_an_interval():
