@@ -7,14 +7,14 @@ from prefect.client.schemas import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from kubetrial.control.run import current_run
+from kubetrial.control.stage import current_stage
 from kubetrial.control.steps import Steps
 from kubetrial.report import describe, summarize
 from kubetrial.tasks import trial as tasks
 
 
 def _run_name() -> str:
-    run = current_run.get()
+    run = current_stage.get()
     trial = run.trials.get(flow_run.parameters["number"])
     role = "" if trial.role == "search" else f" {trial.role}"
     return f"{run.record.name}-{trial.number:03}{role} ({describe(trial.assignments)})"[:200]
@@ -23,7 +23,7 @@ def _run_name() -> str:
 @flow(name="trial", flow_run_name=_run_name, persist_result=False, retries=0)
 def run_trial(experiment: str, number: int) -> State[Any]:
     """One attempt at one trial of the named experiment. Its outcome is in the store."""
-    run = current_run.get()
+    run = current_stage.get()
     assert run.record.name == experiment, "a trial runs within its own experiment's flow"
     steps = Steps(run, number)
     upstream: list[Any] = []

@@ -48,7 +48,8 @@ class TrialClock(Stop):
             )
 
     def sleep(self, seconds: float) -> None:
-        super().sleep(min(seconds, self._end - time.monotonic()))
+        self._run.sleep(min(seconds, self._end - time.monotonic()))
+        self.check()
 
 
 def backoff(stop: Stop, seconds: float, first: float = 0.2, longest: float = 5.0) -> Iterator[int]:

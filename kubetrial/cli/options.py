@@ -35,6 +35,9 @@ class How:
     confirm: Annotated[
         int, Parameter(help="Runs of the winner and of the baseline after the search (default 3).")
     ] = 3
+    scheduler: Annotated[
+        str | None, Parameter(help="A scheduler file, which places trials on workers.")
+    ] = None
     new: Annotated[bool, Parameter(help="Start afresh, keeping the earlier results.")] = False
     allow_cluster_roles: Annotated[
         bool, Parameter(help="Agree to creating ClusterRoles and ClusterRoleBindings.")

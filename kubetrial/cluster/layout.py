@@ -1,6 +1,7 @@
 """Where an experiment's trials go, and what must exist there first. Nothing here writes."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class Place:
     """What to create where missing, namespaces first."""
     shared: frozenset[Ref]
     """What a trial here must have to itself: namespaces, and cluster-wide objects."""
+    generated: bool
 
     @property
     def namespace(self) -> str:
@@ -58,10 +60,17 @@ class Layout:
             names.append(self.home)
         for name in dict.fromkeys(names):
             if name in self._declared() or is_active(self.api, name):
-                yield self._place(name, [])
+                yield self.place(name, [])
         for name in self._generated():
             if name not in names:
-                yield self._place(name, self._from_template(name))
+                yield self.place(name, self._from_template(name))
+
+    def every_place(self) -> Iterator[Place]:
+        """All that exist, and as many generated ones as `replicas` then still needs."""
+        for count, place in enumerate(apart(self.candidates(), sys.maxsize)):
+            if place.generated and count >= max(self.experiment.at_once, 1):
+                return
+            yield place
 
     def _declared(self) -> dict[str, Object]:
         found = (obj for obj in self.experiment.resources if obj["kind"] == "Namespace")
@@ -132,7 +141,7 @@ class Layout:
             made.append(binding("kubetrial-setup-cluster-role", "ClusterRole", role))
         return made
 
-    def _place(self, namespace: str, made: list[Object]) -> Place:
+    def place(self, namespace: str, made: list[Object]) -> Place:
         experiment = self.experiment
         sample = sample_trial(experiment, namespace)
         targets = [self._resolve(patch.target) for patch in sample.patches if not patch.for_job]
@@ -144,7 +153,7 @@ class Layout:
             usable = ("ConfigMap", "Secret", "ServiceAccount")
             loose = (obj for obj in experiment.resources if not obj["metadata"].get("namespace"))
             documents += [self._placed(obj, namespace) for obj in loose if obj["kind"] in usable]
-        return Place(sample, in_creation_order(documents), frozenset(shared))
+        return Place(sample, in_creation_order(documents), frozenset(shared), bool(made))
 
     def _resolve(self, ref: Ref) -> Ref:
         with suppress(UnknownKind):  # a document or a chart may yet define it

@@ -96,6 +96,10 @@ class Lease:
                 self._write(api, current, notes)
                 return
 
+    def listed(self) -> list[Entry]:
+        """Its list of changes. This may find it lost."""
+        return entries_in(self._still_held(self._api) or {})
+
     def confirm(self, api: Api) -> None:
         """Renew now if it may have lapsed, as after an outage or a laptop's sleep."""
         if abs(time.time() - self._renewed) > DURATION / 2:

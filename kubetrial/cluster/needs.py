@@ -33,6 +33,8 @@ def _for_places(needs: Needs, survey: Survey) -> None:
         needs.add(namespace_ref(""), "get list")
     if spec.namespace_template:
         needs.add(namespace_ref(""), "get")
+    if spec.placement.properties:
+        needs.add(Ref("v1", "ResourceQuota", trial.namespace), "list", required=False)
     for namespace in survey.place.namespaces:
         needs.add(namespace_ref(namespace), "get", required=False)
         needs.add(lease_in(namespace), "get create patch delete")

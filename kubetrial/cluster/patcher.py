@@ -37,6 +37,10 @@ class Patcher:
     owner: str
     warn: Callable[[str], None]
 
+    def original(self, live: Object) -> Object:
+        """The object as it is without any trial's patch."""
+        return self._original(live)[0]
+
     def preview(self, live: Object, edit: Callable[[Object], Object]) -> list[Change]:
         """What `apply` would change, as the server's dry run has it."""
         original, _ = self._original(live)

@@ -16,20 +16,24 @@ from kubetrial.cluster.layout import Layout, Place, apart
 from kubetrial.cluster.lease import NamespaceBusy
 from kubetrial.cluster.maker import Maker, placed, refuse_cluster_roles
 from kubetrial.cluster.needs import needs_of
+from kubetrial.cluster.offers import offer_of
+from kubetrial.cluster.originals import originals_of
 from kubetrial.cluster.patcher import Patcher
 from kubetrial.cluster.preview import Preview
 from kubetrial.cluster.setup import Setup
+from kubetrial.cluster.setup_inputs import has_chart
 from kubetrial.cluster.survey import Survey
-from kubetrial.cluster.tenure import Tenure, is_active
+from kubetrial.cluster.tenure import Tenure, is_active, namespace_ref
 from kubetrial.cluster.transport import ApiError
 from kubetrial.cluster.undo import Undo
 from kubetrial.cluster.view import View
 from kubetrial.cluster.watch import Watches
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.objects import Object, Ref
-from kubetrial.site import Attempt, Plan, Tenancy, owner_of
+from kubetrial.site import BUSY, Attempt, Offer, Plan, Tenancy, content_digest, owner_of
 from kubetrial.spec import Experiment, SetupTask
 from kubetrial.store import Entry
+from kubetrial.templates import RenderedTrial
 from kubetrial.waiting import Stop, backoff
 
 _FIRST_CONTACT = 3.0  # a cluster that is down before we start is reported, not waited for
@@ -46,7 +50,9 @@ class ClusterSite:
         allow_cluster_roles: bool = False,
     ) -> None:
         self._kubeconfig, self._namespace, self._name = kubeconfig, namespace, name
+        self.address = kubeconfig.server
         self._owner = owner_of(namespace, name)
+        self._offered: dict[str, Place] = {}
         self._allow_cluster_roles = allow_cluster_roles
         self._api = Api.connect(kubeconfig)
         self._watches = Watches(self._api)
@@ -82,10 +88,51 @@ class ClusterSite:
         return seen
 
     def enter(self, tenancy: Tenancy) -> None:
-        self._tenancy, self._journal = tenancy, tenancy.journal
-        self._tenure = Tenure(self._api, tenancy, f"experiment {self._namespace}/{self._name}")
-        self._api = self._api.but(stop=tenancy.stop, guard=self._tenure.guard)
+        self._begin(tenancy)
         self._reclaim()
+
+    def visit(self, tenancy: Tenancy, experiment: Experiment, place: str, number: int) -> None:
+        self._begin(tenancy, guest=number)
+        with self._reading():
+            layout = Layout(self._api, experiment, self._namespace, self._owner)
+            for namespace in layout.place(place, []).namespaces:
+                self._tenure.join(namespace)
+
+    def offers(self, experiment: Experiment) -> list[Offer]:
+        with self._reading():
+            api = self._api.but(patience=_FIRST_CONTACT)
+            places = list(Layout(api, experiment, self._namespace, self._owner).every_place())
+            self._offered |= {place.namespace: place for place in places}
+            return [offer_of(api, place) for place in places]
+
+    def occupy(self, place: str) -> None:
+        try:
+            self._occupy(self._offered[place])
+        except NamespaceBusy as error:
+            self.vacate(place)  # two runs that each held a part would wait for ever
+            raise InfrastructureFault(BUSY, str(error)) from error
+
+    def vacate(self, place: str) -> None:
+        offered, entries = self._offered[place], self._undoable()
+        held = list(filter(self._tenure.holds, offered.namespaces))
+        if not held or any(entry.ref == namespace_ref(place) for entry in entries):
+            return  # a namespace that we made is of no use to another run
+        here = [e for e in entries if e.ref.namespace in held or e.ref in offered.shared]
+        self._undo(self._api).replay([e for e in here if not e.kept], self._journal.close)
+        for namespace in held:
+            self._tenure.give_up(namespace)
+
+    def originals(self, experiment: Experiment, trial: RenderedTrial) -> Object:
+        patcher = Patcher(self._api.but(patience=0), self._owner, self._tenancy.warn)
+        tasks = filter(has_chart, experiment.trial.setup_tasks)
+        charts = {t.name: content_digest(self._chart(t, experiment.directory)) for t in tasks}
+        targets = originals_of(patcher, trial)
+        # With nothing to go by, only the same namespace can be taken to hold the same application.
+        known = targets or charts or experiment.resources
+        return {"targets": targets, "charts": charts} if known else {"in": trial.target_namespace}
+
+    def silence(self) -> float:
+        return self._tenure.silence()
 
     def places(self, experiment: Experiment) -> list[str]:
         layout = Layout(self._api, experiment, self._namespace, self._owner)
@@ -150,6 +197,12 @@ class ClusterSite:
         self._tenure.release()
         self._watches.close()
         self._cache.cleanup()
+
+    def _begin(self, tenancy: Tenancy, guest: int | None = None) -> None:
+        self._tenancy, self._journal = tenancy, tenancy.journal
+        description = f"experiment {self._namespace}/{self._name}"
+        self._tenure = Tenure(self._api, tenancy, description, guest)
+        self._api = self._api.but(stop=tenancy.stop, guard=self._tenure.guard)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """All the Leases of one run: renewing them, copying the journal into them, and guarding writes."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -29,7 +30,13 @@ def is_active(api: Api, namespace: str) -> bool:
 
 
 class Tenure:
-    def __init__(self, api: Api, tenancy: Tenancy, description: str) -> None:
+    """With `guest`, a trial's number, it is that trial's share in Leases that its run holds."""
+
+    def __init__(
+        self, api: Api, tenancy: Tenancy, description: str, guest: int | None = None
+    ) -> None:
+        self._guest = guest
+        self._unanswered_since: float | None = None
         self.api = api.but(stop=tenancy.stop)
         """Unguarded, as Leases are written with it. The site swaps it while restoring."""
         self._tenancy, self._description = tenancy, description
@@ -51,9 +58,7 @@ class Tenure:
 
     def take(self, namespace: str, recover: Callable[[list[Entry]], None]) -> None:
         """Take a namespace, first having `recover` undo what a dead run left in it."""
-        claim = self._tenancy.claim
-        description = f"{self._description}, {claim.holder}"
-        lease = Lease(self.api, namespace, claim.uid, claim.epoch, description)
+        lease = self._lease(namespace)
         lease.take(self._tenancy.warn)
         self._leases[namespace] = lease
         if lease.inherited:
@@ -61,6 +66,28 @@ class Tenure:
             recover(lease.inherited)
             lease.inherited = []
         self._copy_journal(lease)
+
+    def join(self, namespace: str) -> None:
+        """As a guest. That the run's Lease is there also proves that this is the run's cluster."""
+        lease = self._lease(namespace)
+        listed = lease.listed()
+        if lease.lost:
+            raise InfrastructureFault(
+                "WrongCluster",
+                f"the run holds no namespace {namespace} in {self.api.transport.kubeconfig}; "
+                "give the worker the run's kubeconfig contexts",
+            )
+        self._leases[namespace] = lease
+        lease.inherited = [entry for entry in listed if not self._belongs(entry, namespace)]
+
+    def give_up(self, namespace: str) -> None:
+        """Release a namespace that has been put back."""
+        if lease := self._leases.pop(namespace, None):
+            lease.release(self.api, clean=True)
+
+    def silence(self) -> float:
+        since = self._unanswered_since
+        return 0 if since is None else time.monotonic() - since
 
     def refresh(self, namespace: str | None = None) -> None:
         """Find out now whether we still hold that Lease, or each of them."""
@@ -70,6 +97,9 @@ class Tenure:
 
     def guard(self, namespace: str) -> None:
         """Raise unless we may still write to the namespace. Any of our Leases covers the rest."""
+        if self._guest is not None:  # the Lease does not show whether the run has recalled us
+            with self._tenancy.claim.writing():
+                pass
         leases = self._leases.copy()
         covering = [leases[namespace]] if namespace in leases else list(leases.values())
         for lease in covering:
@@ -81,23 +111,29 @@ class Tenure:
 
     def release(self) -> None:
         self._over.set()
-        for namespace, lease in self._leases.items():
+        for namespace, lease in self._leases.copy().items() if self._guest is None else ():
             with suppress(KubetrialError):  # it will lapse
                 if left := self._entries_for(namespace) + lease.inherited:
                     lease.renew(self.api, left)
                 lease.release(self.api, clean=not left)
 
+    def _lease(self, namespace: str) -> Lease:
+        claim = self._tenancy.claim
+        description = f"{self._description}, {claim.holder}"
+        return Lease(self.api, namespace, claim.uid, claim.epoch, description)
+
     def _entries_for(self, namespace: str) -> list[Entry]:
-        return [
-            entry
-            for entry in self._tenancy.journal.entries()
-            if not entry.kept
-            and (entry.ref.namespace == namespace or entry.ref.namespace not in self._leases)
-        ]
+        return [e for e in self._tenancy.journal.entries() if self._belongs(e, namespace)]
+
+    def _belongs(self, entry: Entry, namespace: str) -> bool:
+        """Each Lease lists its own namespace's entries, and those that no other Lease would."""
+        there = entry.ref.namespace
+        known = not there or self._guest in (None, entry.trial)
+        return not entry.kept and (there == namespace or (known and there not in self._leases))
 
     def _mirror(self, entry: Entry) -> None:
         for namespace, lease in self._leases.copy().items():
-            if entry in self._entries_for(namespace):
+            if self._belongs(entry, namespace):
                 self._copy_journal(lease)
 
     def _copy_journal(self, lease: Lease) -> None:
@@ -108,13 +144,21 @@ class Tenure:
         with suppress(Stopped):
             while True:
                 self._over.sleep(RENEW_EVERY)
-                for lease in self._leases.copy().values():
+                self._unanswered_since = self._unanswered_since or time.monotonic()
+                held = [lease for lease in self._leases.copy().values() if not lease.lost]
+                for lease in held or (None,):
                     # Through an outage we keep trying; `guard` is what keeps writes safe.
                     with suppress(KubetrialError):
-                        if not lease.lost:
-                            lease.renew(self._quick)
-                            if lease.lost:
-                                self._explain_loss(lease, self._quick)
+                        self._renew(lease)
+                        self._unanswered_since = None
+
+    def _renew(self, lease: Lease | None) -> None:
+        if lease is None:
+            self._quick.clock()  # only to hear from the cluster
+            return
+        lease.renew(self._quick)
+        if lease.lost and lease in self._leases.values():
+            self._explain_loss(lease, self._quick)
 
     def _explain_loss(self, lease: Lease, api: Api) -> KubetrialError:
         """A deleted namespace only costs us a place. Being replaced by another run stops us."""

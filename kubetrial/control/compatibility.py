@@ -18,7 +18,7 @@ _TRIAL_LIMITS = (
 
 
 def refuse_if_invalidating(previous: Experiment, current: Experiment) -> None:
-    changes = changes_between(_measured(previous), _measured(current))
+    changes = changes_between(measuring(previous), measuring(current))
     if fields := list(dict.fromkeys(describe(change["path"][:2]) for change in changes)):
         raise InputError(
             f"{current.name} has results that a change to {', '.join(fields)} would invalidate; "
@@ -26,7 +26,7 @@ def refuse_if_invalidating(previous: Experiment, current: Experiment) -> None:
         )
 
 
-def _measured(experiment: Experiment) -> dict[str, Any]:
+def measuring(experiment: Experiment) -> dict[str, Any]:
     """All that decides which values a set of assignments produces."""
 
     def without(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from kubetrial.control.managed import Inspection, Item
 from kubetrial.control.request import Request
+from kubetrial.control.stations import Stations
 from kubetrial.control.status import interrupted
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.objects import dig, labels_of
 from kubetrial.report import as_json
-from kubetrial.site import Plan, Site, Tenancy, undo_action
+from kubetrial.site import Plan, Site, undo_action
 from kubetrial.store import (
     Claim,
     Database,
@@ -71,15 +73,19 @@ class ManagedExperiment:
         return not self._holder()
 
     def free(self, warn: Callable[[str], None]) -> None:
-        with self._taken_over("free", "Freed", warn) as site:
-            site.disown()
+        with self._taken_over("free", "Freed", warn) as stations:
+            stations.disown()
 
     def plan_destroy(self) -> Plan:
-        return Plan(str(self.record.identity), tuple(map(undo_action, self._entries())))
+        actions = list(map(undo_action, self._entries()))
+        for part in Journal.parts(self._database, self.record.identity.subject):
+            note = f"in context {part.partition(' ')[2]}"
+            actions += (replace(undo_action(entry), note=note) for entry in self._entries(part))
+        return Plan(str(self.record.identity), tuple(actions))
 
     def destroy(self, warn: Callable[[str], None], *, purge: bool) -> None:
-        with self._taken_over("destroy", "Destroyed", warn) as site:
-            site.restore(kept_too=True)
+        with self._taken_over("destroy", "Destroyed", warn) as stations:
+            stations.restore(kept_too=True)
         if purge:
             with self._claimed() as claim:
                 self._experiments.delete(claim, self.record.identity)
@@ -87,17 +93,20 @@ class ManagedExperiment:
     @contextmanager
     def _taken_over(
         self, wanted: Wanted, phase: str, warn: Callable[[str], None]
-    ) -> Iterator[Site]:
+    ) -> Iterator[Stations]:
         """Have a live run stop, and then act on the site in its place."""
-        site = self._site(Request.to_resume(self.record))
+        record = self.record
+        stations = Stations(record.identity, self._site(Request.to_resume(record)), record.settings)
         self._experiments.want(self.record.id, wanted)
         if not any(not self._holder() for _ in backoff(Stop(), _HANDOVER_PATIENCE, longest=0.5)):
             raise KubetrialError(f"{self._holder()} has not let go; end it, and try again")
         stop = Stop()
         with self._claimed() as claim, heartbeat(claim, stop), ExitStack() as stack:
-            stack.callback(site.leave)
-            site.enter(Tenancy(claim, Journal(claim), stop, warn))
-            yield site
+            stack.callback(stations.close)
+            stations.enter(claim, stop, warn)
+            yield stations
+            if stations.missed:
+                raise KubetrialError("; ".join(stations.missed))
             for trial in self._trials.all():
                 if trial.finished_at is None:
                     self._trials.save(claim, interrupted(trial, restored=True))
@@ -124,8 +133,8 @@ class ManagedExperiment:
         holder = holder_of(self._database, self.record.identity.subject)
         return str(holder) if holder else None
 
-    def _entries(self) -> list[Entry]:
-        return Journal.read(self._database, self.record.identity.subject)
+    def _entries(self, part: str = "") -> list[Entry]:
+        return Journal.read(self._database, self.record.identity.subject, part)
 
     def _trial_items(self) -> Iterator[Item]:
         for trial in self._trials.all():

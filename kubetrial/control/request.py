@@ -6,10 +6,12 @@ from difflib import get_close_matches
 from typing import Any
 
 from kubetrial.errors import InputError
-from kubetrial.reader import check_assignments
+from kubetrial.reader import Source, check_assignments
 from kubetrial.reader.hosting import KIND as HOSTING
+from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.site import Site
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, Settings
 
 
@@ -26,6 +28,8 @@ class Request:
     allow_cluster_roles: bool = False
     assignments: Sequence[Mapping[str, Any]] | None = ()
     """Trials to run in place of a search."""
+    scheduler: Source | SchedulerFile | None = None
+    """A scheduler file's path or text."""
 
     def __post_init__(self) -> None:
         for name, least in (("budget", 1), ("seed", 0), ("confirm", 0)):
@@ -52,6 +56,7 @@ class Request:
             namespace=None if local else record.namespace,
             context=settings.context,
             allow_cluster_roles=settings.allow_cluster_roles,
+            scheduler=settings.scheduler and SchedulerFile((settings.scheduler,), ()),
         )
 
     @property
@@ -67,6 +72,18 @@ class Request:
         if isinstance(self.assignments, str | Mapping):
             raise InputError("assignments must be a list, with a mapping for each trial")
         return check_assignments(self.experiment, self.assignments or ())
+
+    def scheduling(self) -> tuple[Scheduling | None, tuple[str, ...]]:
+        """The scheduler to follow, if one was given, and the warnings about its file."""
+        name, file = self.experiment.spec.placement.scheduler, self.scheduler
+        if file is None:
+            unused = f"spec.placement.scheduler names {name}, but no --scheduler was given"
+            return None, (unused,) if name else ()
+        if not isinstance(file, SchedulerFile):
+            file = read_schedulers(file)
+        chosen = file.named(name)
+        which = f"using the first scheduler, {chosen.name}; spec.placement.scheduler picks another"
+        return chosen, file.warnings + ((which,) if file.schedulers[1:] and not name else ())
 
     def locate(self) -> tuple[Identity, Site, Settings]:
         name = self.experiment.name

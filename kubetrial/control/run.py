@@ -1,66 +1,68 @@
-"""One run of an experiment: its claim on the store, its hold on a site, and its end.
+"""One run of an experiment: its claim on the store, its hold on its sites, and its end.
 
 Creating a `Run` checks everything and changes nothing. Entering it begins the run, and leaving it
-restores the site whatever has happened, unless the user has asked to keep things as they are.
+restores the sites whatever has happened, unless the user has asked to keep things as they are.
 """
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
 from kubetrial.control.compatibility import refuse_if_invalidating
-from kubetrial.control.events import Event, PhaseChanged, Planned, Sink, TrialChanged, Warned
+from kubetrial.control.events import PhaseChanged, Planned
+from kubetrial.control.fleet import Fleet
 from kubetrial.control.request import Request, find
+from kubetrial.control.stage import Stage, current_stage
+from kubetrial.control.stations import HOME, Station, Stations
 from kubetrial.control.status import interrupted
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.metrics import check_sources
+from kubetrial.placement import connect
 from kubetrial.redaction import redact
 from kubetrial.report import Result, observation_of
 from kubetrial.search import Observation
-from kubetrial.site import Tenancy, no_blocks
+from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store import (
     Claim,
     Database,
     ExperimentRecord,
     Experiments,
-    Journal,
-    StoreError,
     TrialRecord,
     Trials,
     heartbeat,
     holder_of,
     refuse_if_claimed,
 )
-from kubetrial.waiting import Stop, backoff
+from kubetrial.waiting import Stop
 
-_STORE_PATIENCE = 20.0
-
-current_run: ContextVar["Run"] = ContextVar("current_run")
-"""Flows and tasks pass only references to one another, and find the run itself here."""
+_DEFAULT = Scheduling(name="default")
 
 
-class Run:
+class Run(Stage):
     def __init__(self, request: Request, stop: Stop | None = None) -> None:
+        super().__init__(stop)
         self.request, self.experiment = request, request.definition
         self.requested = request.trials()
-        self.stop = stop or Stop()
-        self.sinks: list[Sink] = []
-        self.read_block: Callable[[str], str] = no_blocks
-        self.error: BaseException | None = None
-        self.identity, self.site, self.settings = request.locate()
+        given, notes = request.scheduling()
+        self.identity, site, settings = request.locate()
+        self.settings, self.scheduling = settings.but(scheduler=given), given or _DEFAULT
+        self.stations = Stations(self.identity, site, self.settings)
+        self.fleet = Fleet(self.stations, self.scheduling, local=request.local)
         self.database = Database()
+        if self.scheduling.forwarding and not self.database.shared:
+            raise InputError(
+                f"forwarded trials need a store that the workers can share, not {self.database}; "
+                "set KUBETRIAL_STORE to a PostgreSQL URL, here and on every worker"
+            )
         self._experiments = Experiments(self.database)
         live = holder_of(self.database, self.identity.subject) is not None
         self._previous = self._compatible_round(live=live)
         self.earlier = self._earlier_results()
         check_sources(self.experiment)
-        self.plan = self.site.plan(self.experiment)
-        self._steps = 0
-        self._idle = threading.Condition()
+        plan = self.fleet.plan(self.experiment)
+        self.plan = replace(plan, warnings=(*notes, *plan.warnings))
+        self.backend = connect(self.scheduling)
         self._exit = ExitStack()
         self._restored = False
 
@@ -71,6 +73,13 @@ class Run:
         """If the experiment is being run, have that run follow this request instead."""
         if self._previous is None or not holder_of(self.database, self.identity.subject):
             return False
+        following = self._previous.settings.scheduler
+        if self.settings.scheduler not in (None, following):
+            raise InputError(
+                f"{self.identity.name} is running, and cannot change its scheduler meanwhile; "
+                "stop it first, or drop --scheduler"
+            )
+        self.settings = self.settings.but(scheduler=following)
         self._redefine(self._previous)
         return True
 
@@ -80,16 +89,15 @@ class Run:
             stack.callback(self.claim.release)
             self.record = self._open_round()
             self.trials = Trials(self.database, self.record.id)
-            self.journal = Journal(self.claim)
             stack.enter_context(heartbeat(self.claim, self.stop, self.refresh))
-            stack.callback(current_run.reset, current_run.set(self))
+            stack.callback(current_stage.reset, current_stage.set(self))
             self.emit(Planned(self.plan))
-            stack.callback(self.site.leave)
-            self.site.enter(
-                Tenancy(self.claim, self.journal, self.stop, self.warn, self.read_block)
-            )
-            if self._previous is None and self.journal.entries():
-                self.site.restore()  # an earlier round's trials would pass for this one's
+            stack.callback(self.stations.close)
+            self.stations.enter(self.claim, self.stop, self.warn, self.read_block)
+            for problem in self.stations.missed:
+                self.warn(problem)
+            if self._previous is None and self.stations.entries():
+                self.stations.restore()  # an earlier round's trials would pass for this one's
             self._exit = stack.pop_all()
         return self
 
@@ -109,50 +117,22 @@ class Run:
         if self._restored:
             return
         self._restored = True
-        with self._idle:
-            self._idle.wait_for(lambda: not self._steps, timeout=25)
+        self.await_steps(25)
         if self.record.wanted == "free":
             return
-        if self.journal.entries():
+        if self.stations.entries():
             self.emit(PhaseChanged("Restoring", "putting everything back"))
         try:
-            self.site.restore()
+            self.stations.restore()
         except Stopped:
             raise
         except KubetrialError as error:
             again = f"`kubetrial destroy {self.record.name}` tries again, and keeps the results"
             raise KubetrialError(f"{error}\n{again}") from error
 
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        """Brackets a trial's work on the site, which must have ended before `restore` begins."""
-        with self._idle:
-            self.stop.check()
-            self._steps += 1
-        try:
-            yield
-        finally:
-            with self._idle:
-                self._steps -= 1
-                self._idle.notify_all()
-
-    def fail(self, error: BaseException) -> None:
-        """End the run from a trial's thread."""
-        self.error = self.error or error
-        self.stop.set(str(error))
-
-    def save(self, trial: TrialRecord, *, quietly: bool = False) -> None:
-        """Store a trial. A result cost minutes, so a failing store is given time to recover."""
-        for _ in backoff(Stop(), 0 if self.stop.is_set() else _STORE_PATIENCE):
-            try:
-                self.trials.save(self.claim, trial)
-            except StoreError as error:
-                problem = error
-            else:
-                if not quietly:
-                    self.emit(TrialChanged(trial))
-                return
-        raise problem
+    def station(self, trial: TrialRecord) -> Station:
+        """A context that is out of reach has left nothing that we could tear down."""
+        return self.stations.entered.get(trial.context) or self.stations.entered[HOME]
 
     def set_phase(self, phase: str, message: str = "", **more: object) -> None:
         self._experiments.report(self.claim, self.record.id, phase=phase, message=message, **more)
@@ -160,13 +140,6 @@ class Run:
 
     def result(self) -> Result:
         return Result(self._experiments.get(self.record.id), self.trials.all())
-
-    def emit(self, event: Event) -> None:
-        for sink in self.sinks:
-            sink(event)
-
-    def warn(self, message: str) -> None:
-        self.emit(Warned(redact(message)))
 
     def _compatible_round(self, *, live: bool = False) -> ExperimentRecord | None:
         """The round to carry on with. One that has no results yet is simply replaced by another."""
@@ -201,7 +174,9 @@ class Run:
         if self.requested:  # the search is later resumed on its own terms
             budget = self.request.budget or record.definition.spec.budget
             experiment = replace(self.request, budget=budget).definition
-            settings = settings.but(confirm=record.settings.confirm)
+            settings = settings.but(
+                confirm=record.settings.confirm, scheduler=record.settings.scheduler
+            )
         self._experiments.redefine(record.id, experiment, settings)
 
     def _open_round(self) -> ExperimentRecord:
@@ -226,5 +201,5 @@ class Run:
         with suppress(KubetrialError):  # the store may be the very thing that failed
             for trial in self.trials.all():
                 if trial.finished_at is None:
-                    self.save(interrupted(trial, restored=not self.journal.entries()))
+                    self.save(interrupted(trial, restored=not self.stations.entries()))
             self.set_phase("Failed" if failed else "Stopped", redact(str(error)))

@@ -1,4 +1,4 @@
-"""Keeps every place busy with a trial, and decides what happens when an attempt ends.
+"""Keeps the workers busy with trials, and decides what happens when an attempt ends.
 
 Trials run in threads, each through a launcher that the flow provides. Whether a launcher returns
 or raises says little, as Prefect may fail around a trial that went well, so the outcome is always
@@ -7,47 +7,60 @@ read from the store.
 
 import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from contextvars import copy_context
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Self
 
 from kubetrial.control import status
 from kubetrial.control.campaign import Campaign
+from kubetrial.control.events import Event, TrialChanged, TrialWaiting
+from kubetrial.control.fleet import Post
+from kubetrial.control.flight import Flight, Launcher
+from kubetrial.control.placer import Placer
+from kubetrial.control.reuse import Reuse
 from kubetrial.control.run import Run
-from kubetrial.errors import NO_ROOM, Fault, KubetrialError, Stopped
+from kubetrial.errors import NO_ROOM, Fault, InfrastructureFault, KubetrialError, Stopped
+from kubetrial.site import BUSY
 from kubetrial.store import StoreError, TrialRecord
 
-Launcher = Callable[[int], object]
-
 ATTEMPTS = 3
-"""Attempts at one trial that the infrastructure may spoil, before we go on without it."""
+"""With no scheduler file: attempts at one trial that the infrastructure may spoil."""
 ABANDONED_IN_A_ROW = 3
 _LAUNCH_ATTEMPTS = 15  # about five minutes for Prefect's server to come back
+_TICK = 0.25
 
 
 class Scheduler:
-    def __init__(self, run: Run, launch: Launcher) -> None:
-        self._run, self._launch = run, launch
-        self._pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="trial")
-        self._flying: dict[Future[object], TrialRecord] = {}
+    """`forward`, if given, launches every trial that has more than its teardown left."""
+
+    def __init__(self, run: Run, launch: Launcher, forward: Launcher | None = None) -> None:
+        self._run, self._launch, self._forward = run, launch, forward or launch
+        self._threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="trial")
+        self._reuse = Reuse(run)
+        self._placer = Placer(run, self._reuse)
+        self._flying: dict[int, Flight] = {}
+        self._stuck: list[Flight] = []
+        """Attempts that we have gone on without. Their workers stay out of use until they end."""
         self._before = run.record
-        self._queue = self._waiting()
+        self._backlog = self._unfinished()
         self._faults: Counter[int] = Counter()
         self._misfires: Counter[int] = Counter()
         self._abandoned = 0
-        self._places: list[str] | None = None
         self._generation = 0
         self._at_once = 0
         self._began = time.monotonic()
+        self._exit = ExitStack()
 
     def __enter__(self) -> Self:
+        self._run.sinks.append(self._notice)
+        self._exit.enter_context(self._placer)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._run.stop.set()
-        self._pool.shutdown()
+        with self._exit:
+            self._run.stop.set()
+            self._threads.shutdown()
 
     def run_trials(self) -> None:
         """Search, and then confirm, until there is nothing left to start."""
@@ -58,7 +71,9 @@ class Scheduler:
                 self._follow_changes()
                 self._fill()
                 run.stop.check()
-                if self._flying:
+                busy = len(self._placer)
+                self._dispatch()
+                if busy:
                     self._reap()
                 elif self._at_once or paused_from_the_start:
                     return self._conclude()
@@ -67,8 +82,8 @@ class Scheduler:
         except Stopped as stopped:
             raise run.error or stopped from None
 
-    def _waiting(self) -> list[TrialRecord]:
-        """What an earlier run left unfinished or, if trials are requested, just those."""
+    def _unfinished(self) -> list[TrialRecord]:
+        """What an earlier run left or, if trials are requested, just those."""
         run, trials = self._run, self._run.trials.all()
         added = [
             TrialRecord(number=number, role="search", assignments=assignments, requested=True)
@@ -78,15 +93,26 @@ class Scheduler:
             run.save(trial)
         return added or [trial for trial in trials if trial.finished_at is None]
 
+    def _notice(self, event: Event) -> None:
+        match event:
+            case TrialChanged(TrialRecord(number=number)) | TrialWaiting(number):
+                if flight := self._flying.get(number):
+                    flight.heard_from()
+
     def _follow_changes(self) -> None:
-        run = self._run
+        run, placer = self._run, self._placer
         with suppress(StoreError):
             run.refresh()
         run.stop.check()
         if (record := run.record).generation != self._generation:
-            self._generation, self._places = record.generation, None
+            self._generation = record.generation
             self._at_once = record.definition.at_once if record.wanted == "run" else 0
-            self._queue = [self._dropped_if_outside(trial) for trial in self._queue]
+            placer.survey_again()
+            waiting = [*map(placer.withdraw, placer.waiting(self._flying)), *self._backlog]
+            self._backlog = sorted(
+                map(self._dropped_if_outside, waiting),
+                key=lambda trial: (not trial.namespace, -placer.priority(trial), trial.number),
+            )
             self._campaign = Campaign(
                 record, run.trials.all(), run.earlier, only_requested=bool(run.requested)
             )
@@ -103,69 +129,112 @@ class Scheduler:
         return trial
 
     def _fill(self) -> None:
-        run = self._run
-        while len(self._flying) < self._at_once and not run.stop.is_set():
-            if self._places is not None and not self._free():
-                return
-            if not self._queue:
-                if (trial := self._campaign.next(time.monotonic() - self._began)) is None:
+        run, placer = self._run, self._placer
+        while len(placer) < placer.room(self._at_once) and not run.stop.is_set():
+            if self._backlog:
+                trial = self._backlog.pop(0)
+            else:
+                # A suggestion may take long, but priorities can only order trials that are there.
+                if (
+                    placer.waiting(self._flying)
+                    and not run.record.definition.spec.placement.priority
+                ):
+                    self._dispatch()
+                if (suggested := self._campaign.next(time.monotonic() - self._began)) is None:
                     return
-                run.save(trial)
-                self._queue.append(trial)
-            if self._places is None:  # only now, so that a finished experiment touches nothing
-                self._places = run.site.places(run.record.definition)
-            if free := self._free():
-                self._start(free)
+                run.save(trial := suggested)
+            if verdict := placer.submit(trial):
+                self._finish(verdict)
 
-    def _free(self) -> list[str]:
-        busy = {trial.namespace for trial in self._flying.values()}
-        return [place for place in self._places or () if place not in busy]
+    def _dispatch(self) -> None:
+        placer = self._placer
+        for number, fault in placer.hopeless(self._flying).items():
+            trial = placer.withdraw(number)
+            if isinstance(fault, InfrastructureFault):
+                self._abandon(trial, fault)
+            else:
+                self._finish(status.refused(trial, fault))
+        self._stuck = [flight for flight in self._stuck if not flight.future.done()]
+        for flight in self._stuck:
+            placer.rest(flight.post, f"trial {flight.trial.number} has not let go of it")
+        answer = placer.exchange(self._flying)
+        for number in answer.lost:
+            problem = "the scheduler gave its worker away, having heard nothing from this run"
+            self._flying[number].leash.pull(InfrastructureFault("DeadlineExceeded", problem))
+        for number, result in answer.results.items():
+            self._finish(self._reuse.adopted(placer.withdraw(number), result))
+        for number, worker in answer.workers.items():
+            if number not in self._flying:
+                self._start(number, placer.posts.get(worker))
 
-    def _start(self, free: list[str]) -> None:
-        """A trial that has been somewhere goes back there, where its Job may still be running."""
-        trial = next((t for t in self._queue if t.namespace in free), self._queue[0])
-        self._queue.remove(trial)
-        if trial.namespace not in free and not trial.decided:
-            trial = trial.but(namespace=free[0])
+    def _start(self, number: int, post: Post | None) -> None:
+        if post is None:  # it has gone since it was offered
+            return self._backlog.insert(0, self._placer.withdraw(number))
+        trial = self._placer.trial(number)
+        if not trial.decided and (trial.context, trial.namespace) != (post.context, post.place):
+            trial = trial.but(context=post.context, namespace=post.place)
             self._run.save(trial, quietly=True)
-        setbacks = self._faults[trial.number] + self._misfires[trial.number]
-
-        def launch() -> object:
-            self._run.stop.sleep(min(2**setbacks, 30) if setbacks else 0)
-            return self._launch(trial.number)
-
-        self._flying[self._pool.submit(copy_context().run, launch)] = trial
+        setbacks = self._faults[number] + self._misfires[number]
+        flight = self._flying[number] = Flight(self._run, self._reuse, trial, post)
+        launch = self._launch if trial.decided else self._forward
+        return flight.start(self._threads, launch, min(2**setbacks, 30) if setbacks else 0)
 
     def _reap(self) -> None:
-        for future in wait(self._flying, timeout=0.25, return_when=FIRST_COMPLETED).done:
-            launched = self._flying.pop(future)
-            self._run.stop.check()
-            trial = self._run.trials.get(launched.number)
-            if trial.finished_at:
-                self._abandoned = 0
-                self._settle(trial)
-            elif trial.phase == status.RETRYING and trial != launched:
-                self._after_fault(trial)
-            else:
-                self._after_misfire(trial, future.exception())
+        if futures := [flight.future for flight in self._flying.values()]:
+            wait(futures, timeout=_TICK, return_when=FIRST_COMPLETED)
+        elif len(self._placer):
+            self._run.stop.sleep(_TICK)
+        for number, flight in list(self._flying.items()):
+            if not flight.future.done():
+                flight.watch(partial(self._placer.has_alternative, number))
+            if flight.future.done() or flight.leash.is_cut:
+                self._run.stop.check()
+                self._stuck.append(self._flying.pop(number))
+                self._placer.withdraw(number)
+                self._after(flight, self._run.trials.get(number))
+
+    def _after(self, flight: Flight, trial: TrialRecord) -> None:
+        fault = flight.fault
+        if trial.decided and fault and not trial.finished_at:  # the journal has what is left
+            self._run.save(trial := status.torn_down(trial, fault))
+        if trial.finished_at:
+            self._abandoned = 0
+            self._placer.share(flight.key, trial)
+            self._settle(trial)
+        elif trial.phase == status.RETRYING and trial != flight.trial:
+            self._after_fault(trial)
+        elif fault and fault.reason == BUSY:
+            self._placer.rest(flight.post, fault.message)
+            self._backlog.insert(0, trial)
+        elif fault:
+            self._run.save(trial := status.retrying(trial, fault))
+            self._after_fault(trial)
+        else:
+            self._after_misfire(trial, flight.future.exception())
+
+    def _finish(self, trial: TrialRecord) -> None:
+        self._run.save(trial)
+        self._settle(trial)
 
     def _settle(self, trial: TrialRecord) -> None:
         self._campaign.settle(trial)
-        self._run.emit(self._campaign.progress(len(self._places or ()) or self._at_once))
+        self._run.emit(self._campaign.progress(self._placer.room(self._at_once)))
 
     def _after_fault(self, trial: TrialRecord) -> None:
-        self._places = None  # one of them may be what was lost
+        self._placer.survey_again()  # a worker may be what was lost
         self._faults[trial.number] += 1
-        if self._faults[trial.number] < ATTEMPTS and trial.reason != NO_ROOM:  # room was awaited
-            self._queue.insert(0, trial)
-            return
-        fault = Fault(trial.reason, trial.message, trial.logs)
-        trial = status.torn_down(status.failed(trial, fault, "infrastructure"))
-        self._run.save(trial)
-        self._settle(trial)
+        given = self._run.settings.scheduler
+        attempts = given.simple.max_job_retries + 1 if given else ATTEMPTS
+        if self._faults[trial.number] < attempts and trial.reason != NO_ROOM:  # room was awaited
+            self._backlog.insert(0, trial)
+        else:
+            self._abandon(trial, Fault(trial.reason, trial.message, trial.logs))
+
+    def _abandon(self, trial: TrialRecord, fault: Fault) -> None:
+        self._finish(status.torn_down(status.failed(trial, fault, "infrastructure")))
         self._abandoned += 1
         ever_worked = any(other.values for other in self._run.trials.all())
-        if self._abandoned >= ABANDONED_IN_A_ROW or not (ever_worked or trial.reason == NO_ROOM):
+        if self._abandoned >= ABANDONED_IN_A_ROW or not (ever_worked or fault.reason == NO_ROOM):
             raise KubetrialError(
                 f"trial {trial.number} could not be measured, through no fault of its settings: "
                 f"{fault}\nPut that right and run it again; no budget was spent on it."
@@ -177,11 +246,11 @@ class Scheduler:
         if self._misfires[trial.number] >= _LAUNCH_ATTEMPTS:
             raise KubetrialError(f"{said}; check Prefect's server, and run it again")
         self._run.warn(f"{said}; trying again")
-        self._queue.insert(0, trial)
+        self._backlog.insert(0, trial)
 
     def _sit_out_pause(self) -> None:
         run = self._run
-        run.site.restore()
+        run.stations.restore()
         run.set_phase("Paused", f"`kubetrial resume {run.record.name}` goes on")
         paused = time.monotonic()
         while run.record.generation == self._generation:

@@ -2,8 +2,10 @@
 
 from typing import Literal
 
-from kubetrial.errors import Fault
+from kubetrial.errors import Fault, TrialFailure
 from kubetrial.redaction import redact
+from kubetrial.report import number
+from kubetrial.spec import Experiment
 from kubetrial.store import Condition, ConditionType, TrialRecord, now
 
 RETRYING = "Retrying"
@@ -25,6 +27,7 @@ def begun(trial: TrialRecord) -> TrialRecord:
         assignments=trial.assignments,
         requested=trial.requested,
         namespace=trial.namespace,
+        context=trial.context,
         attempt=trial.attempt + 1,
         started_at=now(),
     )
@@ -52,6 +55,25 @@ def failed(
 ) -> TrialRecord:
     trial = with_condition(_explained(trial, fault), "Failed", "True", fault)
     return trial.but(phase="Failed", fault=whose)
+
+
+def refused(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    """The trial failed and finished, having never started."""
+    return failed(trial, fault, "configuration").but(started_at=now(), finished_at=now())
+
+
+def broken_bound(experiment: Experiment, trial: TrialRecord) -> TrialFailure | None:
+    """The baseline is what it is, so bounds do not apply to it."""
+    for metric in () if trial.assignments == experiment.baseline else experiment.spec.metrics:
+        if not metric.within_bounds(value := trial.measured[metric.name]):
+            above = metric.max is not None and value > metric.max
+            limit = (
+                f"above its max of {number(metric.max)}"
+                if above
+                else f"below its min of {number(metric.min)}"
+            )
+            return TrialFailure("MetricBound", f"{metric.name} is {number(value)}, {limit}")
+    return None
 
 
 def retrying(trial: TrialRecord, fault: Fault) -> TrialRecord:

@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 from kubetrial.control import status
 from kubetrial.control.events import TrialWaiting
+from kubetrial.control.leash import SILENT, current_leash
 from kubetrial.control.rendering import shown
-from kubetrial.control.run import Run
+from kubetrial.control.stage import Stage
 from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped, TrialFailure
 from kubetrial.metrics import collect
 from kubetrial.redaction import redact
-from kubetrial.report import number
 from kubetrial.site import Attempt
 from kubetrial.store import ConditionType, PatchOperation, StoreError, TrialRecord, TrialValue
 from kubetrial.templates import RenderedPatch, TemplateError, Window, render_trial
@@ -21,9 +21,10 @@ from kubetrial.waiting import TrialClock
 class Steps:
     """The first four raise a `Fault` that ends the attempt, and `teardown` follows regardless."""
 
-    def __init__(self, run: Run, number: int) -> None:
+    def __init__(self, run: Stage, number: int) -> None:
         self._run, self._experiment = run, run.record.definition
         self.trial = run.trials.get(number)
+        self._station, self._leash = run.station(self.trial), current_leash.get()
 
     def setup(self) -> None:
         with self._step():
@@ -56,18 +57,28 @@ class Steps:
             self._advance("Capturing", None, "Observed")
             values = self._measure(window)
             self.trial = status.with_condition(self.trial.but(values=values), "Observed", "True")
-            self._hold_to_bounds()
+            if failure := status.broken_bound(self._experiment, self.trial):
+                raise failure
             self._save(status.completed(self.trial))
+
+    def spoil(self, fault: InfrastructureFault) -> None:
+        """End an attempt that another process began, and could not end itself."""
+        if not self.trial.decided:
+            self._save(status.retrying(self.trial, fault))
 
     def teardown(self) -> None:
         """A failure here never changes the verdict, and what it leaves stays in the journal."""
+        if (fault := self._leash.fault) and (self._leash.is_cut or fault.reason == SILENT):
+            return
         spec, trial, problem = self._experiment.trial, self.trial, None
         keep = spec.ttl_seconds_after_finished if trial.decided else None
         if trial.phase == "Failed" and spec.ttl_seconds_after_failure is not None:
             keep = spec.ttl_seconds_after_failure
         with self._step():
             try:
-                self._run.site.teardown(trial.number, trial.reason, keep_job_for=max(keep or 0, 0))
+                self._station.site.teardown(
+                    trial.number, trial.reason, keep_job_for=max(keep or 0, 0)
+                )
             except (Stopped, StoreError):
                 raise
             except KubetrialError as error:
@@ -110,10 +121,10 @@ class Steps:
             rendered,
             trial.number,
             token=f"{run.record.uid[:12]}-{trial.number}-{trial.attempt}",
-            stop=TrialClock(run.stop, timeout) if timeout else run.stop,
+            stop=TrialClock(self._leash, timeout) if timeout else self._leash,
             report=lambda what: run.emit(TrialWaiting(trial.number, redact(what))),
         )
-        self._bench = run.site.bench(self._attempt)
+        self._bench = self._station.site.bench(self._attempt)
 
     def _resume(self) -> bool:
         if self.trial.phase in (status.RETRYING, "Interrupted"):
@@ -124,13 +135,14 @@ class Steps:
     def _clear_the_way(self) -> None:
         """Remove what an earlier attempt, or a failed teardown, has left where we are to run."""
         here = (self._attempt.trial.namespace, self._attempt.trial.target_namespace)
-        entries = (entry for entry in self._run.journal.entries() if not entry.kept)
+        entries = (entry for entry in self._station.journal.entries() if not entry.kept)
+        alone, own = self._leash.alone, self.trial.number
         for earlier in {
-            e.trial for e in entries if e.ref.namespace in here or e.trial == self.trial.number
+            e.trial for e in entries if (alone and e.ref.namespace in here) or e.trial == own
         }:
             try:
                 if earlier is not None:
-                    self._run.site.teardown(earlier, "")
+                    self._station.site.teardown(earlier, "")
             except (Stopped, StoreError, InfrastructureFault):
                 raise
             except KubetrialError as error:
@@ -148,25 +160,12 @@ class Steps:
         bench.verify(window)
         return tuple(TrialValue(**asdict(measurement)) for measurement in found)
 
-    def _hold_to_bounds(self) -> None:
-        trial, experiment = self.trial, self._experiment
-        if trial.assignments == experiment.baseline:
-            return
-        for metric in experiment.spec.metrics:
-            if not metric.within_bounds(value := trial.measured[metric.name]):
-                above = metric.max is not None and value > metric.max
-                limit = (
-                    f"above its max of {number(metric.max)}"
-                    if above
-                    else f"below its min of {number(metric.min)}"
-                )
-                raise TrialFailure("MetricBound", f"{metric.name} is {number(value)}, {limit}")
-
     def _advance(self, phase: str, done: ConditionType | None, doing: ConditionType | None) -> None:
         self._save(status.advanced(self.trial, phase, done, doing))
 
     def _save(self, trial: TrialRecord) -> None:
-        self._run.save(trial)
+        with self._leash.unless_cut():
+            self._run.save(trial)
         self.trial = trial
 
 

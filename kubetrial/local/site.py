@@ -1,6 +1,7 @@
 """This machine as a place for trials."""
 
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from kubetrial.local.environment import Sources
 from kubetrial.local.processes import Launcher, Process, kill_marked, wait
 from kubetrial.local.support import needs_cluster
 from kubetrial.objects import Object, Ref
-from kubetrial.site import Action, Attempt, Plan, Tenancy, sample_trial
+from kubetrial.site import Action, Attempt, Offer, Plan, Tenancy, content_digest, sample_trial
 from kubetrial.spec import Experiment
 from kubetrial.store import Entry
+from kubetrial.templates import RenderedTrial
 from kubetrial.waiting import Stop
 
 _TEARDOWN_PATIENCE = 300
@@ -20,6 +22,7 @@ _TEARDOWN_PATIENCE = 300
 
 class LocalSite:
     def __init__(self) -> None:
+        self.address = socket.gethostname()
         self._started: dict[int | None, list[Process]] = {}
 
     def plan(self, experiment: Experiment) -> Plan:
@@ -57,6 +60,34 @@ class LocalSite:
 
     def places(self, experiment: Experiment) -> list[str]:
         return [f"local-{number + 1}" for number in range(experiment.at_once)]
+
+    def offers(self, experiment: Experiment) -> list[Offer]:
+        return [Offer(name, {}, frozenset({name})) for name in self.places(experiment)]
+
+    def occupy(self, place: str) -> None:
+        """A slot is only a name."""
+
+    def vacate(self, place: str) -> None:
+        """Teardown has left nothing in it."""
+
+    def visit(self, tenancy: Tenancy, experiment: Experiment, place: str, number: int) -> None:
+        self.enter(tenancy)
+
+    def originals(self, experiment: Experiment, trial: RenderedTrial) -> Object:
+        """The files of the experiment's folder that its commands name."""
+        pod = trial.job["spec"]["template"]["spec"]
+        tasks = [task.to_object() for task in experiment.trial.setup_tasks]
+        paths = {
+            Path(step.get("workingDir", ""), word.strip("\"';"))
+            for step in (*tasks, *pod.get("initContainers", ()), *pod["containers"])
+            for argument in (*step.get("command", ()), *step.get("args", ()))
+            for word in str(argument).split()
+        }
+        files = {str(p): Path(experiment.directory, p) for p in paths if not p.is_absolute()}
+        return {name: content_digest(file) for name, file in files.items() if _is_file(file)}
+
+    def silence(self) -> float:
+        return 0
 
     def bench(self, attempt: Attempt) -> LocalBench:
         scratch = Path(tempfile.gettempdir(), f"kubetrial-{attempt.token}")
@@ -113,3 +144,10 @@ class LocalSite:
         self._tenancy.journal.close(entry)
         if problem:
             raise KubetrialError(f"the teardown of {entry.ref.name} failed: {problem}")
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # a word of a script may be too long for a name
+        return False

@@ -32,7 +32,11 @@ class Backend(Protocol):
 
 
 def connect(scheduling: Scheduling) -> Backend:
-    return RedisBackend(scheduling.redis, scheduling.name) if scheduling.redis else MemoryBackend()
+    """Raises `BackendError` if the board cannot be reached now."""
+    store = scheduling.redis
+    backend: Backend = RedisBackend(store, scheduling.name) if store else MemoryBackend()
+    backend.change(lambda board, now: None)
+    return backend
 
 
 class MemoryBackend:

@@ -1,6 +1,7 @@
 """The interface to wherever trials run, which a cluster and the local machine both implement."""
 
 from kubetrial.site.conventions import (
+    content_digest,
     job_patience,
     measured_window,
     owner_of,
@@ -10,15 +11,30 @@ from kubetrial.site.conventions import (
     tail,
     undo_action,
 )
-from kubetrial.site.interface import Action, Attempt, Bench, Plan, Site, Tenancy, no_blocks
+from kubetrial.site.interface import (
+    BUSY,
+    Action,
+    Attempt,
+    Bench,
+    Offer,
+    Plan,
+    Site,
+    Tenancy,
+    WorkerSite,
+    no_blocks,
+)
 
 __all__ = [
+    "BUSY",
     "Action",
     "Attempt",
     "Bench",
+    "Offer",
     "Plan",
     "Site",
     "Tenancy",
+    "WorkerSite",
+    "content_digest",
     "job_patience",
     "measured_window",
     "no_blocks",

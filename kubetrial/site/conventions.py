@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TypeVar
 
 from kubetrial.errors import TrialFailure
@@ -73,6 +74,16 @@ def measured_window(spec: TrialSpec, began: datetime, ended: datetime) -> Window
 def tail(output: str) -> str:
     """The last lines of a program's output, fit to be stored and shown."""
     return "\n".join(line[:500] for line in redact(output).splitlines()[-LOG_LINES:])
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of every file in a folder."""
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, (path, *sorted(path.rglob("*")))):
+        with file.open("rb") as content:
+            digest.update(bytes(file.relative_to(path)))
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()
 
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from kubetrial.errors import InputError
 from kubetrial.metrics import Surroundings
@@ -11,6 +11,8 @@ from kubetrial.spec import Experiment
 from kubetrial.store import Claim, Journal
 from kubetrial.templates import RenderedTrial, Window
 from kubetrial.waiting import Stop
+
+BUSY = "WorkerBusy"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,16 @@ class Attempt:
     stop: Stop
     report: Callable[[str], None]
     """Takes a description of what the attempt is waiting for."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A place that could take trials."""
+
+    name: str
+    properties: dict[str, str]
+    exclusive: frozenset[str]
+    """What a trial here must have to itself."""
 
 
 class Bench(Protocol):
@@ -105,3 +117,29 @@ class Site(Protocol):
 
     def leave(self) -> None:
         """End the run, and let others in."""
+
+
+@runtime_checkable
+class WorkerSite(Site, Protocol):
+    """A site whose places can be told apart, taken one by one, and lent to another process."""
+
+    address: str
+    """Tells it from every other site, for every run."""
+
+    def offers(self, experiment: Experiment) -> list[Offer]:
+        """Every place that the experiment may use, changing nothing."""
+
+    def occupy(self, place: str) -> None:
+        """Make an offered place ready. If another run has it, the fault's reason is `BUSY`."""
+
+    def vacate(self, place: str) -> None:
+        """Put an offered place back, and let other runs have it."""
+
+    def visit(self, tenancy: Tenancy, experiment: Experiment, place: str, number: int) -> None:
+        """In place of `enter`: act for a run in another process, on a place that it holds."""
+
+    def originals(self, experiment: Experiment, trial: RenderedTrial) -> Object:
+        """All that decides the trial's result besides the experiment's own text."""
+
+    def silence(self) -> float:
+        """For how many seconds the site has not answered."""

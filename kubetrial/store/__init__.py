@@ -3,6 +3,7 @@
 from kubetrial.store.claims import Busy, Claim, heartbeat, holder_of, refuse_if_claimed
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.experiments import Experiments
+from kubetrial.store.fingerprints import Fingerprint, Fingerprints, Precedent
 from kubetrial.store.hostings import HostingRecord, Hostings, Trace
 from kubetrial.store.journal import Entry, Journal
 from kubetrial.store.records import (
@@ -20,6 +21,7 @@ from kubetrial.store.records import (
     now,
 )
 from kubetrial.store.trials import Trials
+from kubetrial.store.warrants import Deputy, Standing, Terms, Warrant
 
 __all__ = [
     "LOCAL",
@@ -28,22 +30,29 @@ __all__ = [
     "Condition",
     "ConditionType",
     "Database",
+    "Deputy",
     "Entry",
     "ExperimentRecord",
     "Experiments",
+    "Fingerprint",
+    "Fingerprints",
     "HostingRecord",
     "Hostings",
     "Identity",
     "Journal",
     "PatchOperation",
+    "Precedent",
     "Role",
     "Settings",
+    "Standing",
     "StoreError",
+    "Terms",
     "Trace",
     "TrialRecord",
     "TrialValue",
     "Trials",
     "Wanted",
+    "Warrant",
     "heartbeat",
     "holder_of",
     "now",

@@ -20,7 +20,7 @@ import sqlalchemy as sa
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.records import Record, now
-from kubetrial.store.tables import claims
+from kubetrial.store.tables import claims, warrants
 from kubetrial.waiting import Stop
 
 STALE_AFTER = timedelta(seconds=30)
@@ -73,6 +73,7 @@ class Claim:
             self.uid: str = row.uid
             self.epoch: int = row.epoch + 1
             connection.execute(claims.update().where(self._row).values(epoch=self.epoch, **taken))
+            connection.execute(warrants.delete().where(warrants.c.subject == subject))
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:

@@ -34,6 +34,11 @@ class Database:
         url = self._engine.url
         return str(url.database) if self._engine.name == "sqlite" else str(url.set(query={}))
 
+    @property
+    def shared(self) -> bool:
+        """Whether other machines can use it."""
+        return self._engine.name == "postgresql"
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         with self._explained(), self._engine.connect() as connection:

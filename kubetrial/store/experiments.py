@@ -12,7 +12,7 @@ from kubetrial.spec import Experiment
 from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
 from kubetrial.store.records import ExperimentRecord, Identity, Settings, Wanted, now
-from kubetrial.store.tables import definitions, experiments, trials
+from kubetrial.store.tables import definitions, experiments, fingerprints, trials
 
 
 class Experiments:
@@ -102,7 +102,8 @@ class Experiments:
         """Remove every round of an experiment, with its trials."""
         ids = sa.select(experiments.c.id).filter_by(**identity._asdict())
         with claim.writing() as connection:
-            connection.execute(trials.delete().where(trials.c.experiment_id.in_(ids)))
+            for table in (fingerprints, trials):
+                connection.execute(table.delete().where(table.c.experiment_id.in_(ids)))
             connection.execute(experiments.delete().filter_by(**identity._asdict()))
 
     def _request(self, experiment_id: int, **wishes: Any) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
+import sqlalchemy as sa
+
 from kubetrial.objects import Object, Ref
 from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database, StoreError
@@ -32,28 +34,46 @@ class Entry(Record):
 
 
 class Journal:
-    """Entries are also held in memory, so that a run can restore after its store has failed."""
+    """Entries are also held in memory, so that a run can restore after its store has failed.
 
-    def __init__(self, claim: Claim) -> None:
-        self._claim = claim
+    A run keeps a `part` for each cluster besides its own. A journal is `shared` if deputies write
+    to it too, and is then read from the store for as long as that answers.
+    """
+
+    def __init__(self, claim: Claim, part: str = "", *, shared: bool = False) -> None:
+        self.part = part
+        self._claim, self._shared = claim, shared
+        self._subject = _subject(claim.subject, part)
         self._lock = threading.Lock()
-        self._entries = {entry.key: entry for entry in self.read(claim.database, claim.subject)}
+        self._load()
         self.on_record: Callable[[Entry], None] = lambda entry: None
 
     @staticmethod
-    def read(database: Database, subject: str) -> list[Entry]:
-        query = journal.select().where(journal.c.subject == subject).order_by(journal.c.id)
+    def read(database: Database, subject: str, part: str = "") -> list[Entry]:
+        query = journal.select().where(journal.c.subject == _subject(subject, part))
         with database.reading() as connection:
-            return [Entry.model_validate(row.entry) for row in connection.execute(query)]
+            rows = connection.execute(query.order_by(journal.c.id))
+            return [Entry.model_validate(row.entry) for row in rows]
+
+    @staticmethod
+    def parts(database: Database, subject: str) -> list[str]:
+        """Those that have entries."""
+        within = journal.c.subject.startswith(prefix := f"{subject}\t", autoescape=True)
+        with database.reading() as connection:
+            found = connection.scalars(sa.select(journal.c.subject).where(within).distinct())
+            return sorted(each.removeprefix(prefix) for each in found)
 
     def entries(self) -> list[Entry]:
         """Oldest first."""
         with self._lock:
+            if self._shared:
+                with suppress(StoreError):
+                    self._load()
             return list(self._entries.values())
 
     def record(self, entry: Entry) -> None:
         """Add an entry, or replace the one about the same thing."""
-        subject, document = self._claim.subject, entry.to_object()
+        subject, document = self._subject, entry.to_object()
         with self._claim.writing() as connection:
             row = journal.update().where(journal.c.subject == subject, journal.c.key == entry.key)
             if not connection.execute(row.values(entry=document)).rowcount:
@@ -68,6 +88,14 @@ class Journal:
         """Drop an entry that has been undone. If the store keeps it, replaying it is harmless."""
         with self._lock:
             self._entries.pop(entry.key, None)
-        row = (journal.c.subject == self._claim.subject) & (journal.c.key == entry.key)
+        row = (journal.c.subject == self._subject) & (journal.c.key == entry.key)
         with suppress(StoreError), self._claim.writing() as connection:
             connection.execute(journal.delete().where(row))
+
+    def _load(self) -> None:
+        entries = self.read(self._claim.database, self._claim.subject, self.part)
+        self._entries = {entry.key: entry for entry in entries}
+
+
+def _subject(subject: str, part: str) -> str:
+    return f"{subject}\t{part}" if part else subject

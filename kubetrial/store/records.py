@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from kubetrial.objects import Object, PatchType
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.scheduling import Scheduling
 
 LOCAL = "local"
 
@@ -60,6 +61,7 @@ class Settings(Record):
     confirm: int = 3
     context: str | None = None
     allow_cluster_roles: bool = False
+    scheduler: Scheduling | None = None
 
 
 class ExperimentRecord(Record):
@@ -118,6 +120,8 @@ class TrialRecord(Record):
     """A user gave its assignments, so it comes on top of the budget."""
     attempt: int = 0
     namespace: str = ""
+    context: str = ""
+    """Its worker's kubeconfig context, if that is not the experiment's own."""
     phase: str = "Created"
     fault: Literal["configuration", "infrastructure"] | None = None
     """Whose fault a failure is."""

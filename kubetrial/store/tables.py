@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -73,6 +73,16 @@ trials = sa.Table(
     sa.Column("start_time", Instant),
     sa.Column("completion_time", Instant),
     sa.Column("requested", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("context", sa.Text, nullable=False, server_default=""),
+)
+
+fingerprints = sa.Table(
+    "fingerprints",
+    metadata,
+    sa.Column("experiment_id", sa.ForeignKey("experiments.id"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("inputs", sa.Text, nullable=False, index=True),
+    sa.Column("targets", sa.Text, nullable=False),
 )
 
 hostings = sa.Table(
@@ -103,6 +113,19 @@ claims = sa.Table(
     sa.Column("epoch", sa.Integer, nullable=False),
     sa.Column("holder", sa.JSON(none_as_null=True)),
     sa.Column("heartbeat_at", Instant, nullable=False),
+)
+
+warrants = sa.Table(
+    "warrants",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("terms", sa.JSON, nullable=False),
+    sa.Column("holder", sa.JSON(none_as_null=True)),
+    sa.Column("beats", sa.Integer, nullable=False),
+    sa.Column("doing", sa.Text, nullable=False),
+    sa.Column("recalled", sa.Boolean, nullable=False),
+    sa.Column("ended", sa.Boolean, nullable=False),
 )
 
 journal = sa.Table(

@@ -1,0 +1,57 @@
+"""What each trial was run with and against, so that an identical one can reuse its result."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from kubetrial.store.claims import Claim
+from kubetrial.store.database import Database
+from kubetrial.store.records import TrialRecord
+from kubetrial.store.tables import experiments, fingerprints, trials
+
+
+class Fingerprint(NamedTuple):
+    """Two digests."""
+
+    inputs: str
+    targets: str
+
+
+class Precedent(NamedTuple):
+    targets: str
+    experiment: str
+    round: int
+    trial: TrialRecord
+
+
+class Fingerprints:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(
+        self, claim: Claim, experiment_id: int, number: int, fingerprint: Fingerprint | None
+    ) -> None:
+        """Replace that of the trial's earlier attempt."""
+        key = {"experiment_id": experiment_id, "number": number}
+        with claim.writing() as connection:
+            connection.execute(fingerprints.delete().filter_by(**key))
+            if fingerprint:
+                connection.execute(fingerprints.insert().values(**key, **fingerprint._asdict()))
+
+    def precedents(self, inputs: str) -> Iterator[Precedent]:
+        """The trials of any experiment that had these inputs and gave values, newest first."""
+        same = sa.and_(
+            *(fingerprints.c[key] == trials.c[key] for key in ("experiment_id", "number"))
+        )
+        query = (
+            sa.select(trials, fingerprints.c.targets, experiments.c.name, experiments.c.round)
+            .select_from(trials.join(experiments).join(fingerprints, same))
+            .where(fingerprints.c.inputs == inputs)
+            .order_by(trials.c.experiment_id.desc(), trials.c.number.desc())
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(query).mappings().all()
+        for row in rows:
+            if (trial := TrialRecord.model_validate(dict(row))).counts and trial.values:
+                yield Precedent(row["targets"], row["name"], row["round"], trial)
