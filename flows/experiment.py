@@ -10,7 +10,9 @@ from typing import Any
 
 from prefect.runtime import flow_run
 
-from kubetrial.blocks import read_secret
+from kubetrial.blocks import read_scheduler, read_secret
+from kubetrial.control.flight import Launcher
+from kubetrial.control.forwarding import forward
 from kubetrial.control.request import Request
 from kubetrial.control.rounds import next_round
 from kubetrial.control.run import Run
@@ -20,7 +22,9 @@ from kubetrial.flows.public import PublicFlow, conclude, result_of
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.trial import run_trial
+from kubetrial.flows.upstream import WorkPool
 from kubetrial.reader import load_experiment
+from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.report import Result
 from kubetrial.spec import Experiment
 from kubetrial.store import Database, Experiments
@@ -45,6 +49,7 @@ def experiment_flow(
     context: str | None = None,
     allow_cluster_roles: bool = False,
     assignments: list[dict[str, Any]] | None = None,
+    scheduler: str | None = None,
     blocks: list[str] | None = None,
 ) -> Any:
     """Find the best settings for a workload by experiment.
@@ -61,6 +66,8 @@ def experiment_flow(
         context: The kubeconfig context, by default the current one.
         allow_cluster_roles: Agree to creating ClusterRoles and ClusterRoleBindings.
         assignments: Run just these trials, on top of the budget. Each maps parameters to values.
+        scheduler: How to place trials: the name of a kubetrial Scheduler block, or a scheduler
+            file's text, which Prefect stores with any password in it.
         blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
     """
     options = (
@@ -78,7 +85,7 @@ def experiment_flow(
     def prepare() -> Run:
         if checked := _checked.get():
             return checked
-        request = Request(_submitted(experiment, local), *options)
+        request = Request(_submitted(experiment, local), *options, _scheduler(scheduler))
         return Run(next_round(request) if scheduled_run() else request)
 
     def work() -> Result:
@@ -86,9 +93,15 @@ def experiment_flow(
         run.read_block = read_secret
         run.sinks.append(prefect_sink(run.identity))
         launch = partial(run_trial, run.experiment.name, return_state=True)
-        with supervised(run.stop), showing_progress(run), run, Scheduler(run, launch) as scheduler:
+        with (
+            supervised(run.stop),
+            _forwarder(run, blocks) as forwarder,
+            showing_progress(run),
+            run,
+            Scheduler(run, launch, forwarder) as placing,
+        ):
             try:
-                scheduler.run_trials()
+                placing.run_trials()
             finally:
                 result_of(restore(run, return_state=True))
         result: Result = result_of(report(run, return_state=True))
@@ -114,6 +127,26 @@ def _submitted(text: str, local: bool) -> Experiment:
             "create the Secret with kubectl instead, and delete this run"
         )
     return experiment
+
+
+def _scheduler(text: str | None) -> SchedulerFile | None:
+    """What a served run was given, which is never a path."""
+    if not (text := (text or "").strip()):
+        return None
+    if saved := Experiments(Database()).scheduling(text):
+        return SchedulerFile((saved,), ())
+    if any(mark in text for mark in "\n{:"):
+        return read_schedulers(f"{text}\n", pasted=True)
+    return read_schedulers(f"{read_scheduler(text)}\n")
+
+
+@contextmanager
+def _forwarder(run: Run, blocks: list[str] | None) -> Iterator[Launcher | None]:
+    if spec := run.scheduling.forwarding:
+        with WorkPool(run, spec, blocks) as pool:
+            yield partial(forward, run, pool)
+    else:
+        yield None
 
 
 class ExperimentFlow(PublicFlow[Result]):
@@ -143,6 +176,7 @@ class ExperimentFlow(PublicFlow[Result]):
             yield {f.name: getattr(request, f.name) for f in fields(request)} | {
                 "experiment": saved,
                 "assignments": run.requested or None,
+                "scheduler": run.saved_scheduler(),
             }
         finally:
             _checked.reset(token)

@@ -1,5 +1,8 @@
 """The five tasks of a trial."""
 
+from prefect import get_run_logger
+
+from kubetrial.control.events import Event, Warned
 from kubetrial.control.steps import Steps
 from kubetrial.tasks.step import step
 
@@ -32,3 +35,9 @@ def collect(steps: Steps) -> None:
 def teardown(steps: Steps) -> None:
     """Remove what the trial created."""
     steps.teardown()
+
+
+def log_warnings(event: Event) -> None:
+    """A forwarded trial's sink. Its experiment's run reports all the rest."""
+    if isinstance(event, Warned):
+        get_run_logger().warning("%s", event.message)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from kubetrial.cli.options import Context, File, Json, Namespace, Strict
 from kubetrial.cli.output import plain, print_json, warn
+from kubetrial.cli.placing import hints, pool
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -98,4 +99,4 @@ def _print_yaml(*documents: "Object") -> None:
     yaml.safe_dump_all(copies, sys.stdout, sort_keys=False)
 
 
-COMMANDS = (validate, render, schema, rbac)
+COMMANDS = (validate, render, schema, rbac, hints, pool)

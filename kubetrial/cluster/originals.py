@@ -17,10 +17,10 @@ def originals_of(patcher: Patcher, trial: RenderedTrial) -> dict[str, Object]:
 
     What we create ourselves is left out, as it follows from the experiment's file.
     """
-    api, found, refs = patcher.api, {}, []
+    api, found = patcher.api, {}
+    refs = _config_maps(trial.job, trial.namespace)
     with suppress(NoMatch, UnknownKind):  # setup is yet to create them
         refs += find_targets(api, trial, api.find, api.get)
-    refs += _config_maps(trial.job, trial.namespace)
     for ref in refs:
         try:
             live = api.get(ref)

@@ -56,7 +56,7 @@ class Request:
             namespace=None if local else record.namespace,
             context=settings.context,
             allow_cluster_roles=settings.allow_cluster_roles,
-            scheduler=settings.scheduler and SchedulerFile((settings.scheduler,), ()),
+            scheduler=SchedulerFile((settings.scheduler,), ()) if settings.scheduler else None,
         )
 
     @property

@@ -28,6 +28,7 @@ def to_schedule(request: Request, warn: Callable[[str], None]) -> tuple[str, Obj
     return f"{identity.namespace or identity.cluster}/{identity.name}", {
         **{field.name: getattr(request, field.name) for field in fields(request)},
         "experiment": experiments.save_definition(identity.name, request.experiment.to_object()),
+        "scheduler": run.saved_scheduler(),
         "namespace": identity.namespace or None,
         "context": run.settings.context,
     }

@@ -69,6 +69,11 @@ class Run(Stage):
     def refuse_if_live(self) -> None:
         refuse_if_claimed(self.database, self.identity.subject, self.experiment.name)
 
+    def saved_scheduler(self) -> str | None:
+        """A name for the scheduler that a flow can be given, with no password in it."""
+        given = self.settings.scheduler
+        return self._experiments.save_scheduling(given) if given else None
+
     def hand_to_live_run(self) -> bool:
         """If the experiment is being run, have that run follow this request instead."""
         if self._previous is None or not holder_of(self.database, self.identity.subject):

@@ -117,7 +117,7 @@ class Scheduler:
                 record, run.trials.all(), run.earlier, only_requested=bool(run.requested)
             )
             outdated = {} if run.requested else {"recommendation": None}
-            run.set_phase("Running" if self._at_once else "Pausing", **outdated)
+            run.set_phase("Running" if self._at_once else "Pausing", "", **outdated)
             run.emit(self._campaign.progress(self._at_once))
 
     def _dropped_if_outside(self, trial: TrialRecord) -> TrialRecord:

@@ -9,10 +9,13 @@ import sqlalchemy as sa
 
 from kubetrial.objects import Object
 from kubetrial.spec import Experiment
+from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
 from kubetrial.store.records import ExperimentRecord, Identity, Settings, Wanted, now
 from kubetrial.store.tables import definitions, experiments, fingerprints, trials
+
+_SCHEDULER = "@scheduler:"
 
 
 class Experiments:
@@ -38,6 +41,16 @@ class Experiments:
             return sorted(connection.scalars(query))
 
     def definition(self, saved: str) -> Object | None:
+        return None if saved.startswith(_SCHEDULER) else self._document(saved)
+
+    def save_scheduling(self, scheduling: Scheduling) -> str:
+        return self.save_definition(_SCHEDULER + scheduling.name, scheduling.to_object())
+
+    def scheduling(self, saved: str) -> Scheduling | None:
+        document = self._document(saved) if saved.startswith(_SCHEDULER) else None
+        return Scheduling.model_validate(document) if document else None
+
+    def _document(self, saved: str) -> Object | None:
         query = sa.select(definitions.c.document).where(definitions.c.name == saved)
         with self._database.reading() as connection:
             document: Object | None = connection.scalar(query)
