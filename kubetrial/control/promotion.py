@@ -195,6 +195,8 @@ def _doubts(findings: Findings, trial: TrialRecord) -> Iterator[str]:
         yield "this result is unconfirmed, and may be luck; run it again with --confirm 3"
     elif best.verdict in ("no proven gain", "trade-off"):
         yield best.summary
+    else:
+        yield from (f"the interval of {n} reaches past its bound" for n in findings.close_calls)
     if trial.assignments == findings.experiment.baseline:
         yield "these are the baseline's settings"
 

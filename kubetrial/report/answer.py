@@ -37,6 +37,8 @@ def answer_of(findings: Findings) -> Answer:
     basis = f"{'Means of ' if runs > 1 else 'From '}{runs} run{'s' * (runs > 1)} "
     basis += "made after the search" if best.confirmed else "of the search"
     basis += ", with 95% confidence intervals." if runs > 1 else "."
+    for name in findings.close_calls:
+        basis += f" The interval of {name} reaches past its bound."
     if findings.provisional:
         basis += " The run has not finished, so this may change."
     return Answer(best.summary, _saving(findings), rows, basis)
@@ -47,14 +49,13 @@ def overview(experiments: Iterable[Findings]) -> list[list[str]]:
     rows = [["name", "namespace", "phase", "trials", "failed", "verdict", "saving a month"]]
     for findings in experiments:
         record, best, saving = findings.record, findings.recommendation, findings.saving
-        searched = [t for t in findings.trials if t.counts and t.role != "confirm"]
         rows.append(
             [
                 record.name,
                 record.namespace or "(local)",
                 record.phase,
-                f"{len(searched)}/{findings.experiment.budget}",
-                str(sum(trial.phase == "Failed" for trial in searched)),
+                f"{len(findings.spent)}/{findings.experiment.budget}",
+                str(sum(trial.phase == "Failed" for trial in findings.spent)),
                 best.verdict if best else "",
                 _money(saving.mean) if saving else "",
             ]

@@ -58,7 +58,7 @@ def progress(findings: Findings, metric: Metric) -> Object:
         "hoverinfo": "skip",
     }
     xaxis = _axis("trial", []) | ({"dtick": 1} if len(findings.trials) < 8 else {})
-    data = [line, *_points(findings, lambda trial: trial.number, value)]
+    data = _points(findings, lambda trial: trial.number, value, line)
     return _chart(data, xaxis, _metric_axis(metric, trials), _bounds(metric, "y"))
 
 
@@ -97,14 +97,13 @@ def _trade_off(
     across, up = _value_of(x), _value_of(y)
     line = _trace("Pareto front", sorted(front, key=across), across, up)
     line |= {"mode": "lines+markers" if joined else "markers", "line": {"color": _BLUE, "width": 1}}
-    data = _points(findings, across, up)
-    data.insert(2, line)
+    data = _points(findings, across, up, line)
     xaxis, yaxis = (_metric_axis(metric, findings.measured) for metric in (x, y))
     return _chart(data, xaxis, yaxis, [*_bounds(x, "x"), *_bounds(y, "y")])
 
 
-def _points(findings: Findings, x: Reading, y: Reading) -> list[Object]:
-    """Every run of the baseline and of the recommendation is marked, which shows the noise."""
+def _points(findings: Findings, x: Reading, y: Reading, line: Object) -> list[Object]:
+    """The trials, the line, and on top every run of the baseline and of the recommendation."""
     best = findings.recommendation and findings.recommendation.assignments
     groups: dict[str, list[TrialRecord]] = {n: [] for n in _MARKERS if n != "Pareto front"}
     for trial in findings.measured:
@@ -116,7 +115,8 @@ def _points(findings: Findings, x: Reading, y: Reading) -> list[Object]:
             groups["within bounds" if _is_within(findings, trial) else "out of bounds"].append(
                 trial
             )
-    return [_trace(name, trials, x, y) for name, trials in groups.items()]
+    *others, baseline, recommended = (_trace(name, each, x, y) for name, each in groups.items())
+    return [*others, line, baseline, recommended]
 
 
 def _trace(

@@ -37,6 +37,11 @@ class Findings:
         """The trials with values, within bounds or not."""
         return [trial for trial in self.trials if trial.counts and trial.values]
 
+    @property
+    def spent(self) -> list[TrialRecord]:
+        """The trials that have used up budget."""
+        return [t for t in self.trials if t.counts and t.role != "confirm" and not t.requested]
+
     @cached_property
     def chosen(self) -> TrialRecord | None:
         """The first trial with the recommended settings."""
@@ -70,10 +75,22 @@ class Findings:
             return None
         before, after = best.baseline[name], best.values[name]
         mean, runs = before.mean - after.mean, min(before.runs, after.runs)
-        if best.assignments == self.experiment.baseline or None in (before.high, after.high):
+        was, now = _margins(before), _margins(after)
+        if best.assignments == self.experiment.baseline or not (was and now):
             return Estimate(mean=mean, low=None, high=None, runs=runs)
-        margin = math.hypot(*((each.high or 0) - each.mean for each in (before, after)))
-        return Estimate(mean=mean, low=mean - margin, high=mean + margin, runs=runs)
+        low, high = mean - math.hypot(was[0], now[1]), mean + math.hypot(was[1], now[0])
+        return Estimate(mean=mean, low=low, high=high, runs=runs)
+
+    @property
+    def close_calls(self) -> list[str]:
+        """The metrics whose interval, for the recommendation, reaches past a bound."""
+        values = self.recommendation.values if self.recommendation else {}
+        return [
+            metric.name
+            for metric in self.experiment.spec.metrics
+            if (estimate := values.get(metric.name))
+            and not all(e is None or metric.within_bounds(e) for e in (estimate.low, estimate.high))
+        ]
 
     @cached_property
     def failures(self) -> dict[str, list[TrialRecord]]:
@@ -91,7 +108,7 @@ class Findings:
             "phase": record.phase,
             "message": record.message,
             "budget": self.experiment.budget,
-            "trials": sum(trial.decided for trial in self.trials),
+            "spent": len(self.spent),
             "failures": {reason: len(trials) for reason, trials in self.failures.items()},
             "recommendation": best and best.model_dump(mode="json"),
             "provisional": self.provisional,
@@ -99,3 +116,10 @@ class Findings:
             "pareto": [trial.number for trial in self.front()],
             "seconds": seconds_by_step(self.trials),
         }
+
+
+def _margins(estimate: Estimate) -> tuple[float, float] | None:
+    """How far its interval reaches below the mean, and above."""
+    if estimate.low is None or estimate.high is None:
+        return None
+    return estimate.mean - estimate.low, estimate.high - estimate.mean

@@ -75,12 +75,15 @@ def test_mid_run_the_best_so_far_is_promoted_with_a_warning(call):
     assert "has not finished" in said.err
 
 
-def test_a_measured_cost_gives_the_saving_an_interval():
+def test_intervals_carry_over_to_the_saving_and_are_held_to_the_bounds():
     r.store(r.sizing(), [])
     (record,) = Experiments(Database()).matching()
     best = Recommendation(
         assignments=SMALL,
-        values={"cost": Estimate(mean=10, low=7, high=13, runs=3)},
+        values={
+            "cost": Estimate(mean=10, low=7, high=13, runs=3),
+            "latency": Estimate(mean=95, low=88, high=102, runs=3),
+        },
         baseline={"cost": Estimate(mean=30, low=26, high=34, runs=3)},
         confirmed=True,
         verdict="proven gain",
@@ -88,6 +91,7 @@ def test_a_measured_cost_gives_the_saving_an_interval():
     )
 
     assert Findings(record, [], best).saving == Estimate(mean=20, low=15, high=25, runs=3)
+    assert Findings(record, [], best).close_calls == ["latency"]
 
 
 def test_a_chart_is_promoted_as_values(call):
