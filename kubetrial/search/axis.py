@@ -67,6 +67,12 @@ class Axis:
         """The values of an ordered axis, as numbers."""
         return coordinates if self._sizes is None else self._sizes[coordinates.astype(int)]
 
+    def nearest(self, amounts: Array) -> Array:
+        """The coordinates of an ordered axis whose values are closest to the amounts."""
+        if self._sizes is None:
+            return self.at_level(self.nearest_level(amounts))
+        return np.asarray(np.abs(amounts[:, None] - self._sizes).argmin(axis=1), dtype=float)
+
     def indicators(self, coordinates: Array) -> Array:
         """A column for each category, with a 1 where it is chosen."""
         return np.asarray(coordinates[:, None] == np.arange(self.levels), dtype=float)

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kubetrial.search.history import History
-from kubetrial.search.model import Belief
+from kubetrial.search.model import SURE, Belief
 from kubetrial.search.observations import Losses, Observation, choose, is_acceptable
 from kubetrial.spec import Assignments, Experiment
 
-_CERTAINTIES = (0.85, 0.95, 0.99)
+_CERTAINTIES = (SURE, 0.98, 0.995)
 """The chance of keeping within bounds that each place on the list asks for."""
 
 

@@ -6,7 +6,9 @@ import statistics
 import numpy as np
 import pytest
 
-from kubetrial.search import Observation, Optimizer, best_observed, pareto_front
+from kubetrial.search import Confirmation, Observation, Optimizer, best_observed, pareto_front
+from kubetrial.search.algorithms.region import Region
+from kubetrial.search.space import Space
 from tests.search.experiments import (
     BOUNDED_LATENCY,
     COST,
@@ -71,6 +73,42 @@ def test_never_breaks_a_bound_that_it_can_compute():
 
     assert all(trial.values["cost"] <= 60 for trial in trials)
     assert best(subject, trials).values["throughput"] > 0.8 * 1440 * 8
+
+
+def test_leaves_a_cheap_choice_that_truly_holds_despite_noise():
+    rng = np.random.default_rng(0)
+
+    def measure(settings):
+        values = service(settings)
+        return values and values | {"latency": values["latency"] * rng.lognormal(0, 0.05)}
+
+    trials = run(Optimizer(SIZING), measure, 24)
+    truth = service(Confirmation(SIZING, trials, repeats=0).recommendation([]).assignments)
+
+    assert truth["latency"] <= 20
+    assert truth["cost"] < 1.15 * OPTIMUM
+
+
+@pytest.mark.parametrize(
+    "cpu",
+    [{"min": 100, "max": 4000}, {"values": ["250m", "500m", "1", "2", "4"]}],
+    ids=["millicores", "quantities"],
+)
+def test_roaming_reaches_fewer_larger_pods_and_distant_settings(cpu):
+    others = [{"name": "replicas", "min": 1, "max": 8}, {"name": "batch", "min": 0, "max": 100}]
+    space = Space(experiment([{"name": "cpu"} | cpu, *others]))
+    one, two = ("1", "2") if "values" in cpu else (1000, 2000)
+    start = space.point({"cpu": one, "replicas": 2, "batch": 50})
+    goal = space.point({"cpu": two, "replicas": 1, "batch": 80})
+
+    def score(points):
+        return -np.abs(space.to_unit(points) - space.to_unit(goal[None])).sum(axis=1)
+
+    def distance(roaming):
+        region = Region(space, start[None], 0.09, roaming=roaming)
+        return -score(region.best(score, 4, np.random.default_rng(0)))[0]
+
+    assert distance(roaming=True) < 0.03 < 0.2 < distance(roaming=False)
 
 
 def test_spreads_along_a_pareto_front():

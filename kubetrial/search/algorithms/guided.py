@@ -4,6 +4,9 @@ A point scores by the hypervolume that it should add, times its chance of runnin
 within bounds. Most suggestions stay close to the front, where the models are sound. The longer the
 front stands still, the further some of them look, until they stake everything on a large gain
 anywhere in the space.
+
+Bold suggestions crowd along a bound, where nobody can tell which side they are on. So some turns
+are careful: they improve on the best point that is sure to hold, which is what gets recommended.
 """
 
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ from kubetrial.search.algorithms.opening import spread_out
 from kubetrial.search.algorithms.region import Region
 from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import History
-from kubetrial.search.model import Belief
+from kubetrial.search.model import SURE, Belief
 
 _BURN_IN = 5
 _NEAR, _MIDDLING, _FAR, _ANYWHERE = 0.09, 0.17, 0.3, 1.0
@@ -34,6 +37,10 @@ _LEAP, _OPTIMISM = 0.1, 2.5
 _ELBOW_ROOM = 0.1
 _BOLDNESS, _CAUTION = 0.7, 2.0
 """Powers of the chances: a broken bound still teaches something, and a failed trial less."""
+_CARE = 8.0
+"""The power in place of boldness on a careful turn."""
+_ROTA, _CAREFUL_TURN, _ROAMING_TURN = 4, 11, 13
+"""Every how many trials those turns come round, and the first of each."""
 
 
 class Guided:
@@ -79,32 +86,43 @@ class _Turn:
         self._losses = forecast.losses
         self._log_chance = forecast.log_within + np.where(self._done, 0, forecast.log_survival)
         self._likely = self._log_chance > np.log(_LIKELY)
+        self._sure = self._log_chance > np.log(SURE)
 
     def ranked(self, rng: np.random.Generator) -> Array:
         stalled = self._trials_without_progress()
         radius = self._radius(stalled)
         leap = radius == _ANYWHERE and stalled >= _PATIENCE
-        improvement = self._improvement(_LEAP if leap else 0)
+        todays = self._done | self._running
+        careful = self._is_due(_CAREFUL_TURN) and not leap and (todays & self._sure).any()
+        to_beat = todays & self._sure if careful else todays
+        improvement = self._improvement(to_beat, _LEAP if leap else 0)
         optimism = _OPTIMISM if leap else 1
+        boldness = _CARE if careful else _BOLDNESS
         centres = self._front(self._likely)
         if not centres.any():
             centres[np.argmax(np.where(self._running, -np.inf, self._log_chance))] = True
 
         def score(points: Array) -> Array:
             forecast = self._belief.forecast(points)
-            logs = _BOLDNESS * forecast.log_within + _CAUTION * forecast.log_survival
+            logs = boldness * forecast.log_within + _CAUTION * forecast.log_survival
             if improvement:
                 gain = improvement.expected(forecast.losses, optimism * forecast.deviations)
                 logs += np.log(gain + 1e-250)
             is_new = [self._history.is_new(point) for point in points]
             return np.where(is_new, logs + self._log_room(points), -np.inf)
 
-        rounds = 4 if self._space.resources.all else 7
-        return Region(self._space, self._points[centres], radius).best(score, rounds, rng)
+        sizing = bool(self._space.resources.all)
+        roaming = sizing and self._is_due(_ROAMING_TURN)
+        region = Region(self._space, self._points[centres], radius, roaming=roaming)
+        return region.best(score, 4 if sizing else 7, rng)
 
-    def _improvement(self, least: float) -> Improvement | None:
+    def _is_due(self, first: int) -> bool:
+        turn = len(self._history)
+        return turn >= first and (turn - first) % _ROTA == 0
+
+    def _improvement(self, to_beat: Mask, least: float) -> Improvement | None:
         """None until some trial keeps within bounds: finding one is then all that matters."""
-        front = self._losses[self._front(self._done | self._running)] - least
+        front = self._losses[self._front(to_beat)] - least
         return Improvement(front, front.max(axis=0) + _MARGIN) if front.size else None
 
     def _log_room(self, points: Array) -> Array:

@@ -6,6 +6,7 @@ categories that satisfy the constraints.
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -14,16 +15,26 @@ from kubetrial.search.space import Space
 
 _POPULATION, _PARENTS = 128, 8
 _NEW_CATEGORY = 0.15
+_ROAMING = 4
+"""How many times further than a resource a setting may then move."""
 
 
 class Region:
-    """`radius` is a share of each parameter's range, so 1 is the whole space."""
+    """`radius` is a share of each parameter's range, so 1 is the whole space.
 
-    def __init__(self, space: Space, centres: Array, radius: float) -> None:
+    `roaming` reaches what small steps do not: settings whose effect shows above the noise only when
+    they change a lot, and other numbers of pods.
+    """
+
+    def __init__(self, space: Space, centres: Array, radius: float, *, roaming: bool) -> None:
         self._space = space
-        self._centres = space.to_unit(centres)
         self._radius = radius
-        self._radii = np.array([max(radius, _widest_step(axis)) for axis in space.axes])
+        radii = np.full(len(space.axes), _ROAMING * radius if roaming else radius)
+        radii[space.resources.all] = radius
+        self._radii = np.maximum(radii, [_widest_step(axis) for axis in space.axes])
+        others = _repacked(space, centres) if roaming else centres[:0]
+        self._centres = space.to_unit(np.vstack([centres, others]))
+        self._given = self._centres[: len(centres)]
         self._categorical = np.array([axis.categorical for axis in space.axes])
 
     def best(self, score: Callable[[Array], Array], rounds: int, rng: np.random.Generator) -> Array:
@@ -40,7 +51,7 @@ class Region:
         return points[np.argsort(-scores)]
 
     def _first_generation(self, rng: np.random.Generator) -> Array:
-        parents = rng.choice(self._centres, 2 * _POPULATION)
+        parents = np.vstack([rng.choice(c, _POPULATION) for c in (self._centres, self._given)])
         moved = rng.random(parents.shape) < rng.uniform(0.2, 1, (len(parents), 1))
         reach = np.minimum(self._radii, 0.5) * rng.choice([1, 1, 1, 0.3, 0.05], (len(parents), 1))
         unit = self._moved(parents, moved * reach * rng.uniform(-1, 1, parents.shape), rng)
@@ -62,6 +73,24 @@ class Region:
         changed = rng.random(parents.shape) < _NEW_CATEGORY
         categories = np.where(changed, rng.random(parents.shape), parents)
         return np.where(self._categorical, categories, numbers)
+
+
+def _repacked(space: Space, points: Array) -> Array:
+    """The same CPU in all, in one pod fewer or one more. Memory only grows, to be safe.
+
+    Such a point may be the better one, although all on the way to it are too dear or too slow.
+    """
+    resources, moved = space.resources, [points[:0]]
+    for owner, change in product(sorted(set(resources.copies.values())), (-1, 1)):
+        replicas, new = space.axes[owner], points.copy()
+        new[:, owner] = replicas.at_level(replicas.nearest_level(points[:, owner]) + change)
+        before, after = (np.maximum(replicas.amounts(each[:, owner]), 1) for each in (points, new))
+        for index in (index for index, copies in resources.copies.items() if copies == owner):
+            axis = space.axes[index]
+            factor = np.maximum(before / after, 0 if index in resources.cpu else 1)
+            new[:, index] = axis.nearest(axis.amounts(points[:, index]) * factor)
+        moved.append(new[before != after])
+    return np.vstack(moved)
 
 
 def _widest_step(axis: Axis) -> float:

@@ -1,5 +1,5 @@
 """What the trials so far say about any configuration, tried or not."""
 
-from kubetrial.search.model.belief import Belief, Forecast
+from kubetrial.search.model.belief import SURE, Belief, Forecast
 
-__all__ = ["Belief", "Forecast"]
+__all__ = ["SURE", "Belief", "Forecast"]

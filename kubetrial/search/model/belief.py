@@ -12,6 +12,8 @@ from kubetrial.search.model.measurements import Measurements
 from kubetrial.search.model.walls import Walls
 from kubetrial.search.observations import is_needed
 
+SURE = 0.95
+"""The chance of keeping within bounds from which a configuration is fit to recommend."""
 _NEVER = -1e30
 
 
