@@ -17,6 +17,7 @@ from benchmarks.search.queueing import Array
 from benchmarks.search.workload import Workload
 
 _MEASURED = f"{OURS}, cost measured"
+_ANONYMOUS = f"{OURS}, names hidden"
 _PARALLEL = f"{OURS}, four in flight"
 _SEEDS, _RECOMMENDATIONS = 5, 100
 
@@ -54,6 +55,7 @@ def _compare(
         posed = [pose(workload) for workload in workloads]
         return scores(pose.__name__, posed, seeds) | {
             _MEASURED: our_scores([pose(workload, formula=False) for workload in workloads], seeds),
+            _ANONYMOUS: our_scores([problems.anonymous(problem) for problem in posed], seeds),
             _PARALLEL: our_scores(posed, seeds, in_flight=4),
         }
 

@@ -1,7 +1,8 @@
 """Workloads and functions, posed as experiments and scored on their noise-free values."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -82,6 +83,24 @@ def textbook(function: Function) -> Problem:
     metric = Metric(name="y", minimize=True, query="0")
     experiment = _experiment(parameters, (metric,))
     return Problem(function.name, experiment, truth, score, logged=function.steep)
+
+
+def anonymous(problem: Problem) -> Problem:
+    """The same problem, with parameters whose names say nothing of CPU, memory or replicas."""
+    spec = problem.experiment.spec
+    hidden = {parameter.name: f"x{i}" for i, parameter in enumerate(spec.parameters)}
+
+    def hide(query: str) -> str:
+        return re.sub(r"(?<=values\.)\w+", lambda name: hidden[name[0]], query)
+
+    def truth(assignments: Mapping[str, Value]) -> Values | None:
+        return problem.truth({name: assignments[alias] for name, alias in hidden.items()})
+
+    parameters = tuple(p.model_copy(update={"name": hidden[p.name]}) for p in spec.parameters)
+    metrics = tuple(m.model_copy(update={"query": hide(m.query)}) for m in spec.metrics)
+    return replace(
+        problem, experiment=_experiment(parameters, metrics), truth=truth, timed_out=None
+    )
 
 
 def _posed(
