@@ -1,10 +1,11 @@
 """Which trial comes next, and when to stop. It is rebuilt from the stored trials at any time."""
 
+from collections import deque
 from collections.abc import Sequence
-from statistics import fmean
 
 from kubetrial import search
 from kubetrial.control.events import Progressed
+from kubetrial.control.tally import Tally
 from kubetrial.report import observation_of
 from kubetrial.search import Ending, Observation, Recommendation, SearchExhausted
 from kubetrial.spec import Assignments
@@ -23,7 +24,14 @@ class Campaign:
         self._only_requested = only_requested
         self._experiment, self._settings = record.definition, record.settings
         self._trials = {trial.number: trial for trial in trials}
-        self._fresh: list[Observation] = []
+        self._tally = Tally(self._experiment)
+        for trial in trials:
+            self._tally.add(trial)
+            if trial.decided:
+                self._tally.decide(trial)
+        self._fresh: deque[Observation] = deque(
+            maxlen=self._experiment.spec.search.max_consecutive_failures
+        )
         self._confirmation: search.Confirmation | None = None
         self._optimizer = search.Optimizer(self._experiment, self._settings.seed)
         # Results from outside ranges that have since been narrowed only guide the search.
@@ -65,6 +73,8 @@ class Campaign:
         """Learn a trial's verdict."""
         known = self._trials[trial.number].decided
         self._trials[trial.number] = trial
+        if not known:
+            self._tally.decide(trial)
         if known or trial.role == "confirm" or not self._experiment.admits(trial.assignments):
             return
         if not trial.counts:
@@ -72,28 +82,20 @@ class Campaign:
             return
         self._tell(trial)
         self._fresh.append(observation_of(trial))
-        self.ending = self.ending or search.stop_reason(self._experiment, self._fresh)
+        self.ending = self.ending or search.stop_reason(self._experiment, [*self._fresh])
 
     def recommendation(self) -> Recommendation | None:
         return self._confirmer().recommendation(self._observed(self._confirming()))
 
     def progress(self, at_once: int) -> Progressed:
-        counted = [trial for trial in self._trials.values() if trial.counts]
-        live = [trial for trial in self._trials.values() if trial.fault != "infrastructure"]
-        to_search = self._experiment.budget - self._spent() if self._searching() else 0
+        tally = self._tally
+        to_search = self._experiment.budget - tally.spent if self._searching() else 0
         repeats = self._settings.confirm * (2 if self._experiment.baseline else 1)
-        confirming = 0 if to_search else len(self._confirming())
-        total = len(live) + to_search + max(repeats - confirming, 0)
-        total = len(live) if self._only_requested else total
-        spans = [
-            (t.finished_at - t.started_at).total_seconds()
-            for t in counted
-            if t.finished_at and t.started_at
-        ]
-        left = fmean(spans[-20:]) * -((len(counted) - total) // max(at_once, 1)) if spans else None
-        eligible = self._eligible([trial for trial in counted if trial.role != "confirm"])
-        best = search.best_observed(self._experiment, self._observed(eligible))
-        return Progressed(len(counted), total, None if best is None else eligible[best], left)
+        confirming = 0 if to_search else len(self._trials) - tally.last_searched
+        to_come = 0 if self._only_requested else to_search + max(repeats - confirming, 0)
+        total, each = tally.live + to_come, tally.seconds_a_trial
+        left = each and each * -((tally.done - total) // max(at_once, 1))
+        return Progressed(tally.done, total, tally.best, left)
 
     def _suggest(self) -> TrialRecord:
         assignments = self._optimizer.ask()
@@ -102,24 +104,17 @@ class Campaign:
         return self._add("baseline" if is_baseline else "search", assignments)
 
     def _searching(self) -> bool:
-        return self.ending is None and self._spent() < self._experiment.budget
-
-    def _spent(self) -> int:
-        return sum(
-            t.role != "confirm" and t.fault != "infrastructure" and not t.requested
-            for t in self._trials.values()
-        )
+        return self.ending is None and self._tally.spent < self._experiment.budget
 
     def _unsettled(self) -> list[TrialRecord]:
         return [trial for trial in self._trials.values() if not trial.decided]
 
     def _searched(self) -> list[TrialRecord]:
         """Every trial up to the last of the search, an earlier budget's confirmation included."""
-        last = max((n for n, trial in self._trials.items() if trial.role != "confirm"), default=0)
-        return [trial for number, trial in self._trials.items() if number <= last]
+        return list(self._trials.values())[: self._tally.last_searched]
 
     def _confirming(self) -> list[TrialRecord]:
-        return list(self._trials.values())[len(self._searched()) :]
+        return list(self._trials.values())[self._tally.last_searched :]
 
     def _confirmer(self) -> "search.Confirmation":
         if self._confirmation is None:
@@ -142,4 +137,5 @@ class Campaign:
     def _add(self, role: Role, assignments: Assignments) -> TrialRecord:
         trial = TrialRecord(number=len(self._trials) + 1, role=role, assignments=assignments)
         self._trials[trial.number] = trial
+        self._tally.add(trial)
         return trial

@@ -1,0 +1,1 @@
+"""The same trials by kubetrial and by a bare kubectl script."""
