@@ -29,7 +29,14 @@ def _run_name() -> str:
     return name_of(stage.record.name, stage.trials.get(flow_run.parameters["number"]))
 
 
-@flow(name="trial", flow_run_name=_run_name, persist_result=False, retries=0)
+# Validating parameters would build a pydantic model for every trial.
+@flow(
+    name="trial",
+    flow_run_name=_run_name,
+    validate_parameters=False,
+    persist_result=False,
+    retries=0,
+)
 def run_trial(experiment: str, number: int) -> State[Any]:
     """One attempt at one trial of the named experiment. Its outcome is in the store."""
     return _attempt(current_stage.get(), experiment, number)
