@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from kubetrial.cli import files, hosting, managing, promoting, results, running, serving, starting
 from kubetrial.cli.output import say
@@ -48,8 +48,9 @@ _GROUPS = {
     "Set up": (completion,),
 }
 for _title, _commands in _GROUPS.items():
+    _group = Group.create_ordered(_title)
     for _order, _command in enumerate(_commands):
-        app.command(_command, group=_title, sort_key=_order)
+        app.command(_command, group=_group, sort_key=_order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
