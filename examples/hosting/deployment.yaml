@@ -8,10 +8,10 @@ metadata:
     kubetrial.dev/kubernetes: |
       instanceTypes:
         ml.t2.medium:
-          requests: {cpu: 20m, memory: 128Mi}
+          requests: {cpu: 100m, memory: 128Mi}
           limits: {cpu: 250m, memory: 384Mi}
         ml.m5.large:
-          requests: {cpu: 20m, memory: 128Mi}
+          requests: {cpu: 300m, memory: 128Mi}
           limits: {cpu: 750m, memory: 384Mi}
 spec:
   region: us-east-1

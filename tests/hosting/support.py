@@ -123,7 +123,7 @@ class OnKubernetes(World):
         return {p["metadata"]["uid"] for p in self.kube.list("pods", "-l", "kubetrial.dev/variant")}
 
     def instances(self):
-        return sum(d["status"]["readyReplicas"] for d in self._variants())
+        return sum(d["status"]["readyReplicas"] for d in self.variants())
 
     def shares(self):
         answers = Counter(self.shell(f"for i in $(seq 50); do {self.post()}; echo; done").split())
@@ -133,7 +133,7 @@ class OnKubernetes(World):
         self.kube("delete", "deployments,services", "-l", "kubetrial.dev/owner", "--wait=false")
 
     def autoscale(self, count):
-        name = self._variants()[0]["metadata"]["name"]
+        name = self.variants()[0]["metadata"]["name"]
         self.kube("scale", f"deployment/{name}", f"--replicas={count}")
         self.kube("rollout", "status", f"deployment/{name}")
 
@@ -177,7 +177,7 @@ class OnKubernetes(World):
                 self.kube(*command[3:], "touch /tmp/stop")
         replies += filter(None, self.kube(*command[3:], "cat /tmp/replies").splitlines())
 
-    def _variants(self):
+    def variants(self):
         return self.kube.list("deployments", "-l", "kubetrial.dev/variant")
 
 

@@ -80,7 +80,7 @@ def test_the_example_predicts_and_survives_updates_and_damage(kubernetes, comman
 
 
 def test_the_example_experiment_trades_cost_for_latency(kubernetes, command):
-    before = {obj["metadata"]["name"]: obj["spec"] for obj in kubernetes.kube.list("deployments")}
+    before = [obj["spec"] for obj in kubernetes.variants()]
 
     print(command("run", EXAMPLE / "experiment.yaml", "--confirm=0").stdout)
 
@@ -88,5 +88,4 @@ def test_the_example_experiment_trades_cost_for_latency(kubernetes, command):
     print(found)
     assert sorted(values["cost"] for values in found.values()) == [0.06, 0.12, 0.15, 0.3]
     assert all(values["latency_ms"] > 0 for values in found.values())
-    after = {obj["metadata"]["name"]: obj["spec"] for obj in kubernetes.kube.list("deployments")}
-    assert after == before
+    assert [obj["spec"] for obj in kubernetes.variants()] == before

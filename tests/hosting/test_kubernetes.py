@@ -76,6 +76,25 @@ def test_whatever_keeps_a_version_from_serving_the_old_one_stays(kubernetes, doc
 
 
 @pytest.mark.long
+def test_a_variant_shrinks_only_once_its_traffic_has_moved(kubernetes):
+    kubernetes.apply(hosting(count=2))
+    fleet, variants = kubernetes.fleet(), [variant("main"), variant("next", weight=9)]
+
+    def shift_to(answer):
+        models = [model("main", container("v1")), model("next", container(answer))]
+        kubernetes.apply(hosting(productionVariants=variants, models=models))
+
+    with kubernetes.under_load() as replies:
+        with pytest.raises(KubetrialError, match=kubernetes.cause):
+            shift_to("broken")
+        assert kubernetes.fleet() == fleet
+        shift_to("v2")
+
+    assert set(replies) == {"v1", "v2"}
+    assert kubernetes.census() == kubernetes.expected(variants=2, models=2)
+
+
+@pytest.mark.long
 def test_edits_by_hand_are_undone(kubernetes):
     kube = kubernetes.kube
     kubernetes.apply(split(1, 0))

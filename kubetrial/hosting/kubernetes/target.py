@@ -1,7 +1,7 @@
 """A goal as Deployments and Services, changed in an order that drops no request.
 
-New variants become ready before the router learns of them, and old ones go only when the last
-router that knew them has drained.
+New variants become ready before the router learns of them, and old ones shrink or go only when the
+last router that knew them has drained.
 """
 
 from collections.abc import Iterator
@@ -55,14 +55,16 @@ class KubernetesTarget:
         return {}
 
     def switch(self) -> None:
-        variants = self._manifests.variants()
+        variants, patience = self._manifests.variants(), self._manifests.options.startup_timeout
+        shrinking = list(filter(self._sheds_instances, variants))
         try:
-            self._bring_up(variants, self._manifests.options.startup_timeout)
+            self._bring_up([obj for obj in variants if obj not in shrinking], patience)
         except Fault as fault:
             if fault.reason != "ApiUnavailable":
                 self._withdraw(variants)
             raise
         self._bring_up(self._manifests.front(), _ROUTER_PATIENCE)
+        self._bring_up(shrinking, patience)
 
     def prune(self) -> None:
         leftovers = self._leftovers()
@@ -111,6 +113,13 @@ class KubernetesTarget:
         if ref not in self._live or pods.is_leaving(self._live[ref]):
             return Action("create", ref)
         return Action("noop" if satisfies(self._live[ref], obj) else "update", ref)
+
+    def _sheds_instances(self, obj: Object) -> bool:
+        """A variant in service keeps its instances for as long as it has its old share."""
+        live = self._live.get(Ref.of(obj))
+        if obj["kind"] != "Deployment" or not dig(live, "status", "readyReplicas"):
+            return False
+        return bool(obj["spec"]["replicas"] < dig(live, "spec", "replicas"))
 
     def _refuse_if_foreign(self, ref: Ref) -> None:
         if (existing := self._api.get(ref)) and not is_owned(existing, self._goal.uid):
