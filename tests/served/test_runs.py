@@ -120,7 +120,7 @@ def test_prefect_deploy_and_a_process_worker_keep_templates_intact(name, tmp_pat
                 given = {"local": True, "confirm": 0, "new": True}
                 ended = [endings(api, {"experiment": each, **given})[0] for each in (saved, source)]
             finally:
-                worker.terminate()
+                worker.kill()
 
     assert [each["type"] for each in ended] == ["COMPLETED"] * 2, ended
     for round_ in "12":
