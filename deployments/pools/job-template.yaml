@@ -47,8 +47,6 @@ job_configuration:
       ttlSecondsAfterFinished: 300
       template:
         spec:
-          completions: 1
-          parallelism: 1
           restartPolicy: Never
           serviceAccountName: "{{ service_account_name }}"
           securityContext:
