@@ -66,8 +66,12 @@ class Fleet:
     def posts(self, experiment: Experiment) -> list[Post]:
         """As they are now. Those of a cluster that does not answer stay as they were."""
         if self.is_uniform(experiment):
-            places = self._stations.sites[HOME].places(experiment)
-            return [Post(Worker(place), HOME, place, ready=True) for place in places]
+            site = self._stations.sites[HOME]
+            address = site.address if isinstance(site, WorkerSite) else ""
+            return [
+                Post(Worker(f"{address}/{place}"), HOME, place, ready=True)
+                for place in site.places(experiment)
+            ]
         for index, (_, context) in enumerate(self._groups):
             try:
                 if not self._stations.entered[context].silence():

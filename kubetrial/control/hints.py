@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from kubetrial.control.request import cluster_of, find
 from kubetrial.objects import Object, dig, parse_quantity
-from kubetrial.placement import amount_of
 from kubetrial.spec import Experiment
+from kubetrial.spec.scheduling import amount_of
 from kubetrial.store import Database, Experiments, TrialRecord, Trials
 from kubetrial.templates import TemplateError, render_placement, render_trial
 

@@ -2,7 +2,7 @@
 
 from kubetrial.placement.backends import Backend, BackendError, connect
 from kubetrial.placement.board import Answer, Board, Client, Ticket
-from kubetrial.placement.matching import Demand, Pool, Worker, amount_of
+from kubetrial.placement.matching import Demand, Pool, Worker
 from kubetrial.placement.properties import Properties, Unplaceable
 
 __all__ = [
@@ -17,6 +17,5 @@ __all__ = [
     "Ticket",
     "Unplaceable",
     "Worker",
-    "amount_of",
     "connect",
 ]

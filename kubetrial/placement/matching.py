@@ -4,17 +4,12 @@ A trial that cannot start yet reserves one worker that could take it, and the tr
 that worker over. The worker therefore drains, and a large trial is never starved by small ones.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kubetrial.placement.columns import Column, first
-
-
-def amount_of(text: str) -> int | None:
-    """A property as a 64-bit amount, if it is one."""
-    return int(text) if re.fullmatch(r"[0-9]{1,20}", text) and int(text) < 2**64 else None
+from kubetrial.spec.scheduling import amount_of
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 from kubetrial.errors import TrialFailure
 from kubetrial.placement.hints import Hints
-from kubetrial.placement.matching import Demand, amount_of
-from kubetrial.spec.scheduling import Historical, Modification, Scheduling
+from kubetrial.placement.matching import Demand
+from kubetrial.spec.scheduling import Historical, Modification, Scheduling, amount_of
 
 
 class Unplaceable(TrialFailure):

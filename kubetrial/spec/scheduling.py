@@ -4,6 +4,7 @@ In a file each variant wraps the next. The reader unwraps them, looks up the sto
 and expands their variables, so a `Scheduling` stands on its own and can be stored with a run.
 """
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -30,6 +31,12 @@ ErrorCode = Literal[
     "Unauthenticated",
 ]
 Count = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+def amount_of(text: str) -> int | None:
+    """A property as a 64-bit amount, if it is one."""
+    whole = re.fullmatch(r"([0-9]{1,20})(\.0+)?", text)
+    return int(whole[1]) if whole and int(whole[1]) < 2**64 else None
 
 
 def _zero_means(default: int) -> AfterValidator:

@@ -141,6 +141,23 @@ def test_errors_name_the_line_and_the_fix(variant, message, tmp_path):
         validate_file(path)
 
 
+@pytest.mark.parametrize(
+    ("worker", "message"),
+    [
+        ('{namespace: "${UNSET_T:-}"}', "`namespace` is empty"),
+        ("{selector: {}}", "`selector` is empty"),
+        ('{namespace: "a", selector: "b=c"}', "remove one"),
+        ('{namespace: "Not One"}', "not the name of a namespace"),
+        ('{properties: {memory: "16Gi"}}', "memory is a `minimum`, and is '16Gi'"),
+    ],
+)
+def test_a_worker_that_may_not_mean_what_it_says_is_refused(worker, message):
+    simple = '{supported_platform_properties: {memory: "minimum"}}'
+
+    with pytest.raises(InputError, match=message):
+        read_schedulers(f'{{workers: [{worker}], schedulers: [{{name: "a", simple: {simple}}}]}}')
+
+
 def test_a_field_with_no_meaning_here_warns_by_name():
     endpoint = '{address: "trial/p", http2_keepalive_interval_s: 9, tls_config: {}}'
 

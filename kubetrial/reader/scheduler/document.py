@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubetrial.errors import InputError
@@ -9,7 +10,7 @@ from kubetrial.reader.problems import Problems
 from kubetrial.reader.scheduler.sections import Sections
 from kubetrial.reader.scheduler.variants import Variants
 from kubetrial.reader.sources import Documents, Source, read_documents
-from kubetrial.spec.scheduling import Scheduling, WorkerGroup
+from kubetrial.spec.scheduling import Scheduling, WorkerGroup, amount_of
 from kubetrial.spec.syntax import Node, suggestion
 
 _SECTIONS = ("schedulers", "workers", "stores")
@@ -63,11 +64,12 @@ def build_schedulers(documents: Documents, *, pasted: bool = False) -> tuple[Sch
     sections = Sections(problems, {} if pasted else os.environ)
     stores = _by_name(root.get("stores"), problems)
     variants = Variants(sections, stores, None if pasted else documents.directory)
-    workers = {"workers": _workers(root.get("workers"), sections)}
+    workers = _workers(root.get("workers"), sections)
     schedulers = tuple(
-        variants.read(name, node).model_copy(update=workers)
+        variants.read(name, node).model_copy(update={"workers": workers})
         for name, node in _by_name(root.get("schedulers"), problems).items()
     )
+    _check_amounts(root.get("workers"), schedulers, problems)
     if unused := [name for name in stores if name not in variants.used_stores]:
         note = f"no scheduler uses these stores, so they are ignored: {', '.join(unused)}"
         problems.warn(root.get("stores"), note)
@@ -98,8 +100,12 @@ def _workers(section: Node, sections: Sections) -> tuple[WorkerGroup, ...]:
             problems.warn(item, f"this is a NativeLink worker, and is ignored; {fix}")
             continue
         _spell_out(item.get("selector"))
+        written = [key for key in ("context", "namespace", "selector") if key in item.fields]
         if (group := sections.read(WorkerGroup, item)) is None:
             continue
+        # Taken as absent, an empty one would send trials to namespaces that nobody meant.
+        for key in (key for key in written if not group.to_object().get(key)):
+            problems.error(item.get(key), f"`{key}` is empty; fill it in, or remove it")
         if group.namespace and group.selector:
             problems.error(item, "a worker has a `namespace` or a `selector`; remove one")
         elif group.namespace and not re.fullmatch(_DNS_LABEL, group.namespace):
@@ -107,6 +113,15 @@ def _workers(section: Node, sections: Sections) -> tuple[WorkerGroup, ...]:
             problems.error(item.get("namespace"), f"this is not the name of a namespace; {fix}")
         groups.append(group)
     return tuple(groups)
+
+
+def _check_amounts(workers: Node, schedulers: Sequence[Scheduling], problems: Problems) -> None:
+    types = [scheduling.simple.supported_platform_properties for scheduling in schedulers]
+    for item in workers.items:
+        for name, node in item.get("properties").fields.items():
+            if any(t.get(name) == "minimum" for t in types) and amount_of(node.text) is None:
+                fix = "write a whole number with no unit"
+                problems.error(node, f"{name} is a `minimum`, and is {node.text[:60]!r}; {fix}")
 
 
 def _spell_out(selector: Node) -> None:

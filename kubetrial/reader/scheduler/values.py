@@ -42,6 +42,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 def duration(value: object, *, signed: bool = False) -> int:
     """Whole seconds, from a number of them or from text such as `1m 30s`."""
+    value = _whole(value)
     if type(value) is int and (signed or value >= 0):
         return value
     if type(value) is int:
@@ -58,6 +59,10 @@ def duration(value: object, *, signed: bool = False) -> int:
 
 
 def count(value: object) -> int:
-    if isinstance(value, bool) or not re.fullmatch(r"\s*[0-9]{1,20}\s*", str(value)):
+    if not re.fullmatch(r"\s*[0-9]{1,20}\s*", str(value := _whole(value))):
         raise ValueError("it is not a count; give a whole number, 0 or more")
     return int(str(value))
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -22,6 +22,10 @@ from kubetrial.spec.syntax import Node, suggestion
 OUR_STORE = "kubetrial"
 REDIS_KEYS = ("redis_store", "redis", "url")
 _SHORTEST_CLIENT_TIMEOUT = 10
+_NO_FILES = (
+    "a pasted scheduler may not name a file; save it as a kubetrial Scheduler block, "
+    "and give that block's name"
+)
 
 
 class Variants:
@@ -113,6 +117,8 @@ class Variants:
             usable = parts.scheme in ("redis", "rediss", "unix") and parts.port != 0
         except ValueError:
             usable = False
+        if usable and parts.scheme == "unix" and self._directory is None:
+            self._problems.error(urls[0], _NO_FILES)
         if not usable:
             fix = "write redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH"
             self._problems.error(urls[0], f"this is not the URL of a Redis; {fix}")
@@ -161,8 +167,7 @@ class Variants:
         if (historical := self._sections.read(Historical, node)) is None:
             return {}
         if self._directory is None:
-            fix = "save it as a kubetrial Scheduler block, and give that block's name"
-            self._problems.error(node, f"a pasted scheduler may not name a file; {fix}")
+            self._problems.error(node, _NO_FILES)
             return {}
         path = str(self._directory / historical.hints_file)
         return {"edits": (*outer.edits, historical.model_copy(update={"hints_file": path}))}
