@@ -159,8 +159,8 @@ def test_a_served_flow_takes_pasted_yaml_and_its_schedule_repairs_drift(sagemake
     with background("serve", "--reconcile-every=30", KUBETRIAL_HOME=str(tmp_path)) as server:
         api = Api(eventually(lambda: re.search(r"Serving .* at (\S+)", server.output), 180)[1])
         deployment = eventually(lambda: api.deployment("model-reconcile"), 120)
-        where = {"target": "sagemaker", "namespace": sagemaker.kube.namespace}
-        run = api.start(deployment, deployment=text, **where)
+        form = {"deployment": text, "target": "sagemaker", "namespace": sagemaker.kube.namespace}
+        run = api.post(f"/deployments/{deployment['id']}/create_flow_run", parameters=form)
         assert eventually(lambda: api.ending(run), 180, every=1)["type"] == "COMPLETED"
 
         sagemaker.autoscale(2)
