@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -62,11 +63,21 @@ def serve(
         over = Stop()
         upkeep = (_keep_up, database, choices, over)
         threading.Thread(target=copy_context().run, args=upkeep, daemon=True).start()
+        _take_ctrl_c_as_sigterm()
         try:
             with suppress(TerminationSignal):
                 asyncio.run(runner.start())
         finally:
             over.set()
+
+
+def _take_ctrl_c_as_sigterm() -> None:
+    """Prefect's runner kills its runs on Ctrl-C, but on SIGTERM cancels them, so that they restore.
+
+    Runs inherit this thread's mask, and so miss the terminal's signal. Our other threads get it.
+    """
+    signal.signal(signal.SIGINT, lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 
 
 def _keep_up(database: Database, offered: Choices, over: Stop) -> None:

@@ -2,7 +2,7 @@ import fcntl
 import os
 import secrets
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -57,8 +57,10 @@ def serving(api):
             eventually(lambda: "Serving" in server.output or server.process.poll(), 180)
             try:
                 yield server
+                assert "Traceback" not in server.output
             finally:
-                server.signal(signal.SIGINT)
-                server.finish(0, 130)
+                with suppress(ProcessLookupError):
+                    server.signal(signal.SIGINT)
+            assert server.process.wait(120) in (0, 130)
 
     return serving

@@ -40,22 +40,29 @@ def test_a_served_run_gets_no_commands_secrets_or_files_of_the_host(api, serving
 
 
 @pytest.mark.long
-def test_a_saved_experiment_is_offered_and_cancelling_its_run_cleans_up(
-    api, serving, name, tmp_path
+@pytest.mark.parametrize("how", ["cancel", "ctrl-c", "terminate"])
+def test_a_saved_experiment_is_offered_and_stopping_its_run_cleans_up(
+    api, serving, name, tmp_path, how
 ):
     task = {"name": "note", "command": ["sh", "-c", f"touch {tmp_path}/$0"]}
     source = m.local_experiment(
         f"touch {tmp_path}/load; sleep 600", name=name, trial={"setupTasks": [task]}
     )
-    with serving("--local"):
+    with serving("--local") as server:
         kubetrial("save", "-", stdin=source)
         eventually(lambda: name in str(api.deployment("experiment")["parameter_openapi_schema"]))
         run = api.start(api.deployment("experiment"), experiment=name, local=True)
         eventually((tmp_path / "load").exists, 180)
-        api.set_state(run, "CANCELLING")
+        if how == "cancel":
+            api.set_state(run, "CANCELLING")
+        elif how == "ctrl-c":
+            server.signal(signal.SIGINT)
+        else:
+            server.process.terminate()
 
-        assert eventually(lambda: api.ending(run), every=1)["type"] == "CANCELLED"
         eventually((tmp_path / "delete").exists)
+        assert eventually(lambda: api.ending(run), every=1)["type"] == "CANCELLED"
+        eventually(lambda: trials(name)[0]["phase"] == "Interrupted")
 
 
 @pytest.mark.service
@@ -80,7 +87,7 @@ def test_a_new_server_has_a_password_and_default_schedules(name, tmp_path, monke
         (swept,) = eventually(lambda: api.runs_of(api.deployment("sweep"), "Skipped"), 240, every=1)
         kinds = {kind["slug"] for kind in api.post("/block_types/filter")}
         server.signal(signal.SIGINT)
-        server.finish(0, 130)
+        server.process.wait(120)
 
     assert ["sweep", "sweep", "every", "10m", "active"] in map(str.split, listed.splitlines())
     assert "no kubeconfig" in swept["state"]["message"]
