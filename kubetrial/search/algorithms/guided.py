@@ -132,7 +132,7 @@ class _Turn:
         return np.asarray(np.log1p(-0.99 * np.exp(-distances / _ELBOW_ROOM**2)).sum(axis=1))
 
     def _front(self, rows: Mask) -> Mask:
-        front = rows & self._likely
+        front: Mask = rows & self._likely
         front[front] = undominated(self._losses[front])
         return front
 

@@ -114,7 +114,7 @@ class Posterior:
 
 
 def _offsets(a: Array, b: Array) -> Array:
-    return 1.0 + np.outer(a[:, -1] != 0, b[:, -1] != 0)
+    return np.asarray(1.0 + np.outer(a[:, -1] != 0, b[:, -1] != 0))
 
 
 def _misfit(kernel: Kernel, inputs: Array, targets: Array, known: Array) -> tuple[float, Array]:
