@@ -48,6 +48,7 @@ def test_each_trial_is_rolled_out_and_then_the_deployment_is_restored(sagemaker)
         assert sagemaker.schedule() == names
 
 
+@pytest.mark.long
 def test_an_experiment_that_could_not_work_is_refused_before_any_change(sagemaker):
     with pytest.raises(InputError, match="`kubetrial apply` it first"):
         run(experiment(sagemaker, (7,)))

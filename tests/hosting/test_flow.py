@@ -74,6 +74,7 @@ def test_plan_apply_status_and_destroy(sagemaker, command, prefect):
     assert not sagemaker.census()
 
 
+@pytest.mark.long
 def test_a_target_is_needed_once_and_cannot_be_swapped(sagemaker):
     with pytest.raises(InputError, match="choose --target"):
         sagemaker.run(hosting(), target=None)
@@ -83,6 +84,7 @@ def test_a_target_is_needed_once_and_cannot_be_swapped(sagemaker):
         sagemaker.run(hosting(), target="kubernetes")
 
 
+@pytest.mark.long
 def test_schedules_leave_a_paused_or_freed_deployment_alone(sagemaker):
     sagemaker.apply(hosting())
     managed = sagemaker.managed()

@@ -2,7 +2,6 @@
 
 import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests.hosting.support import World, container, hosting, model, variant
 
@@ -11,6 +10,8 @@ VPC = {"securityGroupIds": ["sg-1"], "subnets": ["subnet-1"]}
 
 @pytest.fixture
 def moto():
+    from moto.server import ThreadedMotoServer  # slow to import
+
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"

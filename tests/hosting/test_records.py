@@ -12,6 +12,7 @@ from tests.support import manifests as m
 from tests.support.proxy import write_kubeconfig
 
 
+@pytest.mark.long
 def test_an_edited_record_is_put_right_and_keeps_what_others_added(sagemaker):
     (name,) = sagemaker.apply(hosting()).values()
     before, theirs = sagemaker.models()[name], {"theirs": "kept"}

@@ -76,6 +76,7 @@ def test_a_refused_model_is_recorded_first_and_named_with_the_cause(sagemaker):
     assert "additional" not in sagemaker.models()[recorded[0]]["status"]
 
 
+@pytest.mark.long
 def test_counts_that_sagemaker_undoes_are_noticed_and_not_sent_again(sagemaker):
     sagemaker.apply(hosting())
 
@@ -87,6 +88,7 @@ def test_counts_that_sagemaker_undoes_are_noticed_and_not_sent_again(sagemaker):
     assert sagemaker.instances() == 1
 
 
+@pytest.mark.long
 def test_an_update_that_a_stopped_run_began_is_not_sent_twice(sagemaker):
     sagemaker.apply(hosting("v1"))
     run = sagemaker.run(hosting("broken"))
@@ -101,6 +103,7 @@ def test_an_update_that_a_stopped_run_began_is_not_sent_twice(sagemaker):
     assert sagemaker.census() == sagemaker.expected()
 
 
+@pytest.mark.long
 def test_a_failure_of_sagemakers_own_is_not_held_against_the_spec(sagemaker):
     sagemaker.aws.interfere = refusing("CreateEndpoint", Refusal("no", "AccessDeniedException"))
     with pytest.raises(KubetrialError, match="refuses CreateEndpoint: AccessDenied"):
@@ -111,6 +114,7 @@ def test_a_failure_of_sagemakers_own_is_not_held_against_the_spec(sagemaker):
     assert sagemaker.shares() == {"v1": 1}
 
 
+@pytest.mark.long
 def test_a_move_to_another_region_leaves_nothing_in_the_first(sagemaker):
     sagemaker.apply(hosting())
 
@@ -133,6 +137,7 @@ def test_another_url_of_the_same_api_keeps_the_endpoint(sagemaker):
     assert sagemaker.census() == sagemaker.expected()
 
 
+@pytest.mark.long
 def test_a_model_with_our_name_but_not_our_tag_is_left_alone(sagemaker):
     (name,) = (a.ref.name for a in sagemaker.run(hosting()).plan.actions if a.ref.kind == "Model")
     sagemaker.region.create_model(ModelName=name)

@@ -96,7 +96,7 @@ def test_fixing_the_spec_revives_a_deployment_that_never_served(world):
     assert world.census() == world.expected()
 
 
-@slow_on_kubernetes
+@pytest.mark.long
 def test_counts_are_enforced_unless_they_are_retained(world):
     world.apply(hosting())
     world.autoscale(2)
@@ -116,7 +116,7 @@ def test_counts_are_enforced_unless_they_are_retained(world):
     assert world.instances() == 1
 
 
-@slow_on_kubernetes
+@pytest.mark.long
 def test_a_renamed_endpoint_leaves_nothing_behind(world):
     world.apply(hosting(endpointName="Old"))
     world.apply(hosting(endpointName="shop"))

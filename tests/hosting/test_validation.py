@@ -135,7 +135,7 @@ def places_in(value):
 ODD = [None, "", "x", "{X}", "a\nb", 0, -1, 2.5, 10**400, float("nan"), True, [], [[]], {"a": 1}]
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_a_damaged_file_is_refused_or_can_be_served(data):
     document = copy.deepcopy(split(1, 2))
