@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from kubetrial.cli.options import ANYWHERE, Json, Name, Where
 from kubetrial.cli.output import agreed, plain, print_json, say, warn
+from kubetrial.cli.results import Round
 from kubetrial.errors import InputError, KubetrialError
 
 
@@ -30,6 +31,7 @@ def promote(
         str | None, Parameter(help="With --apply: this namespace, not the experiment's.")
     ] = None,
     yes: Annotated[bool, Parameter(name=("--yes", "-y"), help="With --apply: do not ask.")] = False,
+    round: Round = None,
     where: Where = ANYWHERE,
 ) -> None:
     """Print the recommendation as a Kustomize patch or Helm values, or apply it."""
@@ -40,7 +42,7 @@ def promote(
     from kubetrial.control.promotion import Promotion
     from kubetrial.control.results import findings_of
 
-    promotion = Promotion.of(findings_of(name, **asdict(where)), trial, to, warn)
+    promotion = Promotion.of(findings_of(name, round_=round, **asdict(where)), trial, to, warn)
 
     def agree(diff: str) -> None:
         print(plain(diff), flush=True)

@@ -12,6 +12,7 @@ from kubetrial.store import TrialRecord
 
 _BEFORE = ("number", "role", "phase", "reason", "message", "namespace")
 _AFTER = ("startedAt", "finishedAt")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&#~!]|(?<![^\W_])_|_(?![^\W_])")  # `a_b` is no emphasis
 
 
 def as_json(trial: TrialRecord) -> Object:
@@ -64,7 +65,7 @@ def as_markdown(rows: Sequence[Sequence[str]]) -> str:
     """A table whose first row is its header. One row of one cell is a paragraph."""
 
     def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&#~!]", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
+        return _MARKUP.sub(lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
 
     if len(rows) == len(rows[0]) == 1:
         return escaped(rows[0][0])

@@ -161,3 +161,11 @@ def test_the_local_example_runs_and_is_promoted_as_settings(call, capsys):
 
     assert baseline.measured["ratio"] > 2
     assert yaml.safe_load(call("promote", "compress").out) == baseline.assignments
+
+
+def test_an_earlier_round_can_still_be_promoted(call):
+    stored()
+    r.store(r.sizing(), [])
+
+    assert "no recommendation" in call("promote", "tune", code=1).err
+    assert "cpu: 300m" in call("promote", "tune", "--round", 1).out

@@ -1,7 +1,9 @@
 """From a running application to a changed one, and the examples, as their pages describe them."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -83,7 +85,10 @@ def test_under_an_hpa_cost_follows_the_pods_that_ran(kube):
 
 @pytest.mark.long
 def test_the_postgres_example_measures_pgbench(kube):
-    subprocess.run([ROOT / "tools/example-images.sh"], check=True)
+    state = Path(kube.kubeconfig).parent
+    if (state / ".test-cluster").exists():  # any other cluster pulls the public image
+        environment = os.environ | {"CLUSTER_STATE": str(state)}
+        subprocess.run([ROOT / "tools/example-images.sh"], env=environment, check=True)
 
     (baseline,) = run(ROOT / "examples/postgres/experiment.yaml", budget=1).trials
 
