@@ -18,7 +18,8 @@ programs() {
   else
     echo "provision: no micromamba, so Kubernetes, Helm and Prometheus are not installed" >&2
   fi
-  local packages=(nginx-light apache2-utils postgresql prometheus-pushgateway redis-server chromium)
+  local packages=(apache2-utils chromium libnginx-mod-http-js nginx-light postgresql
+    prometheus-pushgateway redis-server)
   if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
     echo "provision: not root on Debian, so these are not installed: ${packages[*]}" >&2
   elif ! dpkg -s "${packages[@]}" &>/dev/null; then
