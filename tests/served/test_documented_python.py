@@ -1,5 +1,6 @@
 """Every Python example in the docs. A page's examples run in order, as one script."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.hosting.support import hosting
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -17,10 +20,10 @@ SCRIPTS = {
 }
 
 
-def output_of(script, **environment):
+def output_of(script, folder=ROOT, **environment):
     done = subprocess.run(
         [sys.executable, "-P", "-c", script],
-        cwd=ROOT,
+        cwd=folder,
         env=os.environ | environment,
         capture_output=True,
         text=True,
@@ -37,6 +40,20 @@ def test_the_page_on_python(prefect, serving):
     assert re.search(r"\{'level': \d\}\nCompleted\n$", printed)
 
 
-@pytest.mark.parametrize("page", sorted(SCRIPTS.keys() - {"docs/python.md"}))
-def test_every_other_page(page):
-    assert output_of(SCRIPTS[page])
+def test_the_page_on_search():
+    assert "'cpu'" in output_of(SCRIPTS["docs/search.md"] + "print(assignments)")
+
+
+@pytest.mark.long
+def test_the_page_on_hosting(prefect, kubernetes, tmp_path):
+    document = hosting(name="churn")
+    document["metadata"]["namespace"] = kubernetes.kube.namespace
+    (tmp_path / "churn.yaml").write_text(json.dumps(document))
+
+    output_of(SCRIPTS["docs/hosting.md"], tmp_path)
+
+    assert kubernetes.managed("churn").inspect().phase == "InService"
+
+
+def test_no_other_page_has_any():
+    assert set(SCRIPTS) == {"docs/hosting.md", "docs/python.md", "docs/search.md"}
