@@ -25,7 +25,6 @@ def main() -> None:
         (scheduler := Path(folder, "scheduler.json5")).write_text(_SCHEDULER)
         commands = {
             "import prefect": [sys.executable, "-c", "import prefect"],
-            "from prefect import flow": [sys.executable, "-c", "from prefect import flow"],
             "--help": [*harness.COMMAND, "--help"],
             "validate, an experiment": [*harness.COMMAND, "validate", str(_EXPERIMENT)],
             "validate, a scheduler": [*harness.COMMAND, "validate", str(scheduler)],
@@ -33,8 +32,7 @@ def main() -> None:
         turns = [list(map(seconds, commands.values())) for _ in range(_REPEATS)]
     medians = list(map(median, zip(*turns, strict=True)))
     for name, time_taken in zip(commands, medians, strict=True):
-        ratios = ", ".join(f"{time_taken / reference:.2f}" for reference in medians[:2])
-        print(f"{name}: {time_taken:.2f} s; against the two imports: {ratios}")
+        print(f"{name}: {time_taken:.2f} s, ratio {time_taken / medians[0]:.2f}")
     print(harness.machine())
 
 

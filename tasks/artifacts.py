@@ -22,6 +22,7 @@ from kubetrial.report import as_markdown, describe, trial_table
 from kubetrial.store import TrialRecord
 
 _EVERY = 3.0
+_PER_ROW = 0.05  # the whole table is sent each time, so a long one is sent less often
 
 
 class Artifact:
@@ -79,7 +80,7 @@ def showing_progress(run: Run) -> Iterator[None]:
             table.show([dict(zip(header, row, strict=True)) for row in rows], "Trials")
 
     def keep_showing() -> None:
-        while not over.wait(_EVERY):
+        while not over.wait(max(_EVERY, latest[0].done * _PER_ROW if latest else 0)):
             show()
         show()
 

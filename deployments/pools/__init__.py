@@ -42,7 +42,7 @@ def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
     except ValidationError as error:
         raise InputError(f"{pool!r} cannot name a work pool: {error.errors()[0]['msg']}") from None
     except (httpx.HTTPError, PrefectException) as error:
-        raise KubetrialError(f"Prefect refused: {error}; check PREFECT_API_URL") from error
+        raise KubetrialError(f"Prefect refused: {error!s:.500}; check PREFECT_API_URL") from error
     return f"{run_forwarded_trial.name}/{pool}"
 
 

@@ -30,7 +30,13 @@ variables:
       description: Seconds that the pod may take to start.
       type: integer
       default: 300
+    name: {title: Name, description: Prefect fills it in., type: string}
+    labels: {title: Labels, type: object, additionalProperties: {type: string}}
+    command: {title: Command, description: Prefect fills it in., type: string}
 job_configuration:
+  name: "{{ name }}"
+  labels: "{{ labels }}"
+  command: "{{ command }}"
   namespace: "{{ namespace }}"
   env: "{{ env }}"
   pod_watch_timeout_seconds: "{{ start_timeout }}"
