@@ -38,6 +38,8 @@ def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
                 job_variables=variables,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
+            # Prefect would write MODULE:NAME, which a worker takes for a file, and goes to fetch.
+            deployment.entrypoint = f"{run_forwarded_trial.fn.__module__}.run_forwarded_trial"
             deployment.apply(_sync=True)  # type: ignore[call-arg]
     except ValidationError as error:
         raise InputError(f"{pool!r} cannot name a work pool: {error.errors()[0]['msg']}") from None

@@ -53,6 +53,8 @@ job_configuration:
       ttlSecondsAfterFinished: 300
       template:
         spec:
+          completions: 1  # Prefect insists on these two here
+          parallelism: 1
           restartPolicy: Never
           serviceAccountName: "{{ service_account_name }}"
           securityContext:

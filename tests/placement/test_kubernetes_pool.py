@@ -54,7 +54,7 @@ def mount(prefect, pool, paths):
     pod = template["job_configuration"]["job_manifest"]["spec"]["template"]["spec"]
     named = {f"v{index}": pair for index, pair in enumerate(paths.items())}
     pod["volumes"] = [{"name": n, "hostPath": {"path": str(p)}} for n, (_, p) in named.items()]
-    mounts = [{"name": name, "mountPath": inside} for name, (inside, _) in named.items()]
+    mounts = [{"name": n, "mountPath": at, "readOnly": True} for n, (at, _) in named.items()]
     pod["containers"][0]["volumeMounts"] = mounts
     body = {"base_job_template": template}
     httpx.patch(url, json=body, trust_env=False, timeout=60).raise_for_status()
