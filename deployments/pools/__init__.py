@@ -10,6 +10,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound, PrefectException
+from prefect.runner.storage import LocalStorage
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
@@ -38,8 +39,8 @@ def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
                 job_variables=variables,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            # Prefect would write MODULE:NAME, which a worker takes for a file, and goes to fetch.
-            deployment.entrypoint = f"{run_forwarded_trial.fn.__module__}.run_forwarded_trial"
+            # The flow is installed, but with no pull step a worker copies its whole folder first.
+            deployment.storage = LocalStorage("/")
             deployment.apply(_sync=True)  # type: ignore[call-arg]
     except ValidationError as error:
         raise InputError(f"{pool!r} cannot name a work pool: {error.errors()[0]['msg']}") from None
