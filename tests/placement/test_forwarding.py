@@ -17,6 +17,7 @@ from tests.support import manifests as m
 from tests.support.command import background, kubetrial, trials
 from tests.support.kube import Kube, eventually
 from tests.support.prefect import Api
+from tests.support.proxy import faulty, status
 
 on_postgres = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 TERMS = Terms(experiment_id=1, number=1, journal_part="", alone=True)
@@ -144,3 +145,24 @@ def test_two_workers_and_two_clusters_outlast_the_death_of_a_worker(
         assert sorted(trial["attempt"] for trial in found) == [1, 1, 2]
         assert {trial["context"] for trial in found} == {"", "west"}
         eventually(lambda: [kube.snapshot(), other.snapshot()] == before, 30)
+
+
+@pytest.mark.long
+@on_postgres
+def test_submitting_is_retried_as_asked_and_limited_and_a_stop_cancels_it(prefect, pool, tmp_path):
+    arguments = files(tmp_path, m.local_experiment(replicas=2, name=pool), pool)
+    grpc = {"endpoint": {"address": f"trial/{pool}"}, "max_concurrent_requests": 1}
+    grpc["retry"] = {"max_retries": 2, "delay": 0.1}
+    file = scheduler((), ("grpc", grpc), worker_match_logging_interval_s=1)
+    arguments[3].write_text(json.dumps(file))
+
+    with faulty(int(prefect.url.rpartition(":")[2])) as proxy:
+        refusing = lambda head: "create_flow_run" in head and len(proxy.injected) < 4  # noqa: E731
+        proxy.rule = lambda head: status(503) if refusing(head) else None
+        with background(*arguments, "--local", PREFECT_API_URL=f"{proxy.url}/api") as running:
+            eventually(lambda: "waiting for a worker of the work pool" in running.output, 300)
+            running.signal(signal.SIGINT)
+            output = running.finish(130)
+
+    assert output.count("Retrying: size=1 -> ForwardingFailed: Unavailable") == 1  # of 4 refusals
+    assert (len(trials(pool)), states(prefect, pool)) == (1, ["CANCELLED"])

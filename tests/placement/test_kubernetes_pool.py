@@ -93,13 +93,13 @@ def test_a_trial_runs_in_a_pod_of_a_kubernetes_pool(prefect, postgres, url, tmp_
         load_image(script, tmp_path)
         kube, own = Kube.create(kubeconfig), Kube(kubeconfig, "kubetrial")
         kube.apply(m.workload(), m.service())
-        before = kube.snapshot()
         arguments = files(tmp_path, m.experiment(kube.namespace, (5,), name=pool), pool)
 
         own("apply", "-f", "-", stdin=kubetrial("pool", "--print", "rbac.yaml").stdout)
         own("create", "secret", "generic", "kubetrial", f"--from-literal=KUBETRIAL_STORE={url}")
         roles = kubetrial("rbac", arguments[1], "--service-account", "kubetrial:kubetrial").stdout
         kube("apply", "-f", "-", stdin=roles)
+        before = kube.snapshot()
         kubetrial("pool", pool, "--image", IMAGE)
         paths = {"/python": sys.base_prefix, "/packages": sysconfig.get_path("platlib")}
         paths |= {"/source": TOOLS.parent, "/relay": sockets, postgres: postgres}
