@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
+from prefect._vendor.croniter import croniter  # the very parser that will run the schedule
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import DeploymentSchedule
@@ -50,11 +51,15 @@ def every(duration: str) -> IntervalSchedule:
 
 def cron(expression: str, timezone: str | None) -> CronSchedule:
     try:
-        return CronSchedule(cron=expression, timezone=timezone or "UTC")
+        schedule = CronSchedule(cron=expression, timezone=timezone or "UTC")
+        croniter(expression).get_next()
+        return schedule
     except ValidationError as error:
         if error.errors()[0]["loc"] == ("timezone",):
             raise InputError(f"{timezone!r} is not a time zone such as Europe/Paris") from None
         raise InputError(f"{expression!r} is not a cron expression such as '0 3 * * 1'") from None
+    except ValueError:
+        raise InputError(f"{expression!r} names a date that never comes; correct it") from None
 
 
 def ensure_deployed(client: SyncPrefectClient, flow: str) -> UUID:
@@ -67,14 +72,18 @@ def ensure_deployed(client: SyncPrefectClient, flow: str) -> UUID:
     return created
 
 
-def put(client: SyncPrefectClient, flow: str, name: str, when: Timing, parameters: Object) -> None:
-    """Add a schedule, in place of any of that name."""
-    deployment_id = ensure_deployed(client, flow)
-    for schedule in client.read_deployment_schedules(deployment_id):
-        if schedule.slug == name:
-            client.delete_deployment_schedule(deployment_id, schedule.id)
+def put(client: SyncPrefectClient, flow: str, name: str, when: Timing, parameters: Object) -> str:
+    """Add a schedule, in place of any of that name in the same context. Returns its name."""
+    deployment_id, context = ensure_deployed(client, flow), parameters.get("context")
+    named = {each.slug: each for each in client.read_deployment_schedules(deployment_id)}
+    elsewhere = name in named and (named[name].parameters or {}).get("context") != context
+    if context and (elsewhere or f"{name}@{context}" in named):
+        name = f"{name}@{context}"
+    if name in named:
+        client.delete_deployment_schedule(deployment_id, named[name].id)
     created = DeploymentScheduleCreate(schedule=when, slug=name, parameters=parameters)
     client.create_deployment_schedules(deployment_id, [created])
+    return name
 
 
 def listed(client: SyncPrefectClient) -> list[Schedule]:

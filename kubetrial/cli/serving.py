@@ -91,7 +91,7 @@ def schedule(
             for key, value in (parameters | {"blocks": blocks}).items()
             if value is not None
         }
-        schedules.put(client, flow, name, when, given)
+        name = schedules.put(client, flow, name, when, given)
     print(f"{name} scheduled. It runs while `kubetrial serve{' --local' * where.local}` does.")
 
 
@@ -104,8 +104,17 @@ def schedules(*, json: Json = False) -> None:
         found = listed(client)
     if json:
         return print_json(list(map(asdict, found)))
-    rows = [[s.name, s.flow, s.when, "active" if s.active else "paused"] for s in found]
-    return print_table([["name", "flow", "when", "state"], *rows])
+    rows = [
+        [
+            s.name,
+            s.flow,
+            s.when,
+            "active" if s.active else "paused",
+            s.parameters.get("context") or "",
+        ]
+        for s in found
+    ]
+    return print_table([["name", "flow", "when", "state", "context"], *rows])
 
 
 def unschedule(

@@ -9,10 +9,12 @@ from kubetrial.cluster.api import Api
 from kubetrial.cluster.helm import Helm
 from kubetrial.cluster.kubeconfig import Kubeconfig
 from kubetrial.cluster.lease import RENEW_EVERY, Lease, NamespaceBusy, lease_in
+from kubetrial.cluster.transport import ApiError
 from kubetrial.cluster.undo import Undo
 from kubetrial.cluster.view import View
 from kubetrial.cluster.watch import Watches
-from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.errors import InputError, KubetrialError, Stopped
+from kubetrial.objects import Ref
 from kubetrial.site import Action, side_by_side, undo_action
 from kubetrial.waiting import Stop
 
@@ -26,6 +28,8 @@ def sweep(
     leases = [
         item for page in api.pages(lease_in(namespace or ""), query) for item in page["items"]
     ]
+    if namespace and not leases and _is_missing(api, namespace):
+        raise InputError(f"{kubeconfig} has no namespace {namespace}; check -n")
     watches = Watches(api)
     try:
         swept = side_by_side(
@@ -34,6 +38,15 @@ def sweep(
     finally:
         watches.close()
     return list(dict.fromkeys(action for actions in swept for action in actions))
+
+
+def _is_missing(api: Api, namespace: str) -> bool:
+    try:
+        return api.get(Ref("v1", "Namespace", "", namespace)) is None
+    except ApiError as error:
+        if error.denied:
+            return False
+        raise
 
 
 def _sweep_one(

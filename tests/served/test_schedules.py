@@ -61,8 +61,20 @@ def test_what_is_no_interval_is_refused(text):
 def test_a_bad_cron_expression_or_zone_is_named():
     with pytest.raises(InputError, match="'61 3' is not a cron"):
         schedules.cron("61 3", None)
+    with pytest.raises(InputError, match="never comes"):
+        schedules.cron("0 0 31 2 *", None)
     with pytest.raises(InputError, match="'Mars' is not a time zone"):
         schedules.cron("0 3 * * *", "Mars")
+
+
+def test_a_schedule_replaces_its_namesake_only_in_the_same_context(api):
+    with catalogue.connected() as client:
+        for context, interval in (("a", "1h"), ("b", "2h"), ("a", "3h"), ("b", "4h")):
+            schedules.put(client, "sync", "n/x", schedules.every(interval), {"context": context})
+
+        found = {each.name: each.when for each in schedules.listed(client)}
+
+    assert found == {"n/x": "every 3h", "n/x@b": "every 4h"}
 
 
 def test_only_the_last_of_the_runs_that_fell_due_is_kept(api):

@@ -66,8 +66,13 @@ def _steps(
     for trial in resources["Trial"]:
         trials[mirrored_experiment(trial)].append(trial)
     written = sorted(trials[None], key=lambda trial: trial.obj["metadata"]["creationTimestamp"])
-    engaged = [(e, around.identity(e)) for e in resources["Experiment"]]
-    engaged += [(t, experiment_of(around, t)) for t in written if "finishedAt" not in t.status]
+    under_way = [
+        (t, experiment_of(around, t))
+        for t in written
+        if "flowRun" in t.status and t.status["phase"] not in ("Completed", "Failed")
+    ]
+    around.trialling.update(identity for _, identity in under_way)
+    engaged = [*under_way, *((e, around.identity(e)) for e in resources["Experiment"])]
     around.starting.update(
         identity for resource, identity in engaged if around.outcome(resource).state == "starting"
     )

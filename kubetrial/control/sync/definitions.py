@@ -11,7 +11,7 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 """Only definitions with this label are followed, as others may have a controller of their own."""
 
 _OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-_EXPERIMENT_COLUMNS = {"Trials": "trials", "Best": "best", "Message": "message"}
+_EXPERIMENT_COLUMNS = {"Trials": "trials", "Best": "best"}
 _TRIAL_COLUMNS = {"Assignments": "assignments", "Values": "values", "Reason": "reason"}
 
 
@@ -22,7 +22,7 @@ def definitions(*, stormforge: bool) -> list[Object]:
     return [
         *(_define("Experiment", versions, _EXPERIMENT_COLUMNS) for versions in groups.values()),
         _define("Trial", [API_VERSION], _TRIAL_COLUMNS),
-        _define(hosting.KIND, [hosting.API_VERSION], {"Message": "message"}),
+        _define(hosting.KIND, [hosting.API_VERSION], {}),
     ]
 
 
@@ -31,7 +31,7 @@ def _define(kind: str, api_versions: Sequence[str], columns: Mapping[str, str]) 
     printed = [
         {"name": title, "type": "string", "jsonPath": f".status.{field}"}
         | ({"priority": 1} if field == "message" else {})
-        for title, field in {"Phase": "phase", **columns}.items()
+        for title, field in {"Phase": "phase", **columns, "Message": "message"}.items()
     ]
     age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
     schema = {"type": "object", "properties": {"spec": _OPEN, "status": _OPEN}}

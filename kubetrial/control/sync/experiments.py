@@ -6,7 +6,7 @@ from kubetrial.control.run import Run
 from kubetrial.control.sync.mirrors import mirror
 from kubetrial.control.sync.resource import Resource
 from kubetrial.control.sync.surroundings import Surroundings
-from kubetrial.reader import load_experiment
+from kubetrial.reader import read_experiment
 from kubetrial.report import describe
 from kubetrial.spec import Experiment
 from kubetrial.store import ExperimentRecord, Experiments, Trials, holder_of
@@ -31,8 +31,11 @@ def sync_experiment(around: Surroundings, resource: Resource, mirrors: list[Reso
             best=best and describe(best["assignments"]),
             recommendation=best,
         )
-    experiment = load_experiment(resource.declared)
-    if live and resource.changed:
+    reading = read_experiment(resource.declared)
+    resource.report(warnings=list(reading.warnings) or None)
+    experiment = reading.experiment
+    untold = resource.changed and resource.status.get("handedOver") != resource.digest
+    if live and untold and identity not in around.trialling:
         _hand_over(around, resource, experiment)
     if live or identity not in around.starting:
         _drive(around, resource, experiment, record, live)
@@ -40,11 +43,12 @@ def sync_experiment(around: Surroundings, resource: Resource, mirrors: list[Reso
 
 
 def _hand_over(around: Surroundings, resource: Resource, experiment: Experiment) -> None:
+    """It still counts as changed, so if the run ends too soon to notice, another is started."""
     config = around.api.transport.kubeconfig
     request = Request(experiment, context=None if config.in_cluster else config.context)
     if Run(request).hand_to_live_run():
         resource.hold(True)
-        resource.report(digest=resource.digest)
+        resource.report(handedOver=resource.digest)
         around.log(f"the run of {resource.ref} now follows its new spec")
 
 
@@ -67,6 +71,8 @@ def _drive(
         around.start(resource, "experiment", {"experiment": saved, "new": record is None})
     elif not live and outcome.state == "failed":
         resource.report(phase="Failed", message=outcome.message)
+    elif seen and seen.phase == "Paused" and not experiment.at_once:
+        resource.report(phase=seen.phase, message="Its replicas is 0.")
     elif seen:
         resource.report(phase=seen.phase, message=seen.message)
 
@@ -76,7 +82,7 @@ def _tear_down(
 ) -> None:
     if not live and around.cancel_if_starting(resource):
         return
-    if last and "digest" in resource.status:
+    if last and resource.status.keys() & {"digest", "handedOver"}:
         ManagedExperiment(around.database, last).destroy(around.log, purge=False)
         around.log(f"tore down {resource.ref}")
     resource.hold(False)

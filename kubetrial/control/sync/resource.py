@@ -58,6 +58,8 @@ class Resource:
 
     def report(self, **fields: Any) -> None:
         """Set these fields of the status, if they differ. None removes one."""
+        if message := fields.get("message"):  # kubectl has no such option
+            fields["message"] = message.replace("use --new", "delete it and apply it again")
         fields["observedGeneration"] = self.obj["metadata"]["generation"]
         wanted = {k: v for k, v in (self.status | fields).items() if v is not None}
         if wanted != self.status:

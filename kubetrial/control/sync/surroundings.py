@@ -33,6 +33,8 @@ class Surroundings:
     log: Callable[[str], None]
     starting: set[Identity] = field(default_factory=set)
     """Experiments for which a run is on its way, though none has the claim yet."""
+    trialling: set[Identity] = field(default_factory=set)
+    """Those whose run, if they have one, is for a trial that a user wrote."""
 
     def identity(self, resource: Resource, name: str | None = None) -> Identity:
         server = self.api.transport.kubeconfig.server
