@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kubetrial.cluster import pods
@@ -52,6 +53,7 @@ class ClusterSite:
         self._kubeconfig, self._namespace, self._name = kubeconfig, namespace, name
         self.address = kubeconfig.server
         self._owner = owner_of(namespace, name)
+        self._parting: dict[str, Ref] = {}
         self._offered: dict[str, Place] = {}
         self._allow_cluster_roles = allow_cluster_roles
         self._api = Api.connect(kubeconfig)
@@ -172,7 +174,9 @@ class ClusterSite:
         entries = [entry for entry in self._undoable() if entry.trial == number and not entry.kept]
         if keep_job_for:
             entries = [entry for entry in entries if not self._keep_job(entry, keep_job_for)]
-        self._undo(self._api).replay(entries, self._journal.close, failure)
+        # A pod that has ended takes a second or two to go, and is in nobody's way meanwhile.
+        undo = replace(self._undo(self._api), parting=self._parting)
+        undo.replay(entries, self._journal.close, failure)
 
     def restore(self, *, kept_too: bool = False) -> None:
         api = self._api.but(stop=Stop(), patience=_RESTORE_PATIENCE)
@@ -181,6 +185,7 @@ class ClusterSite:
             self._tenure.refresh()
             entries = [entry for entry in self._undoable() if kept_too or not entry.kept]
             self._undo(api).replay(entries, self._journal.close)
+            self._undo(api).await_parted(self._parting)
         finally:
             self._tenure.api = running
 

@@ -37,6 +37,19 @@ class Undo:
     view: View
     helm: Helm
     warn: Callable[[str], None]
+    parting: dict[str, Ref] | None = None
+    """If given, a Job's pods that have ended are noted here by uid, and not waited for."""
+
+    def await_parted(self, parting: dict[str, Ref]) -> None:
+        """Wait for the pods that an earlier replay has noted."""
+
+        def remaining() -> Waiting | None:
+            kinds = {ref.named("") for ref in parting.copy().values()}
+            there = (pod["metadata"]["uid"] for kind in kinds for pod in self.view.all(kind))
+            return Waiting("the last pods to go") if any(uid in parting for uid in there) else None
+
+        self.view.wait(remaining, _PATIENCE, "TeardownFailed")
+        parting.clear()
 
     def replay(
         self, entries: list[Entry], done: Callable[[Entry], None], failure: str = ""
@@ -95,6 +108,9 @@ class Undo:
                 if pod["metadata"]["uid"] not in deleted:
                     deleted.add(pod["metadata"]["uid"])
                     self.view.api.delete(pod, gracePeriodSeconds=1)
+            if self.parting is not None and all(map(pods.has_ended, left)):
+                self.parting.update({pod["metadata"]["uid"]: Ref.of(pod) for pod in left})
+                return None
             return Waiting(f"the pods of {job} to go") if left else None
 
         self.view.wait(remaining, _PATIENCE, "TeardownFailed")
