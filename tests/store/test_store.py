@@ -23,6 +23,7 @@ from kubetrial.store import (
     Database,
     Entry,
     Experiments,
+    Fingerprints,
     Identity,
     Journal,
     Settings,
@@ -158,3 +159,16 @@ def test_a_store_of_the_first_format_still_opens_whole(tmp_path):
     assert result.best["served"] == 2
     assert result.recommendation.assignments == {"size": "2"}
     assert [entry.ref.name for entry in Journal.read(database, record.identity.subject)] == ["web"]
+
+
+def test_a_store_with_a_scheduler_and_fingerprints_still_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript((Path(__file__).parent / "format-0004.sql").read_text())
+        (inputs,) = old.execute("SELECT inputs FROM fingerprints WHERE number = 2").fetchone()
+    database = Database(f"sqlite:///{tmp_path}/old.db")
+
+    (record,) = Experiments(database).matching(name="tune")
+
+    assert record.settings.scheduler.workers[0].properties == {"cpu": "4"}
+    assert [t.requested for t in Trials(database, record.id).all()] == [False, False, True]
+    assert [p.trial.measured for p in Fingerprints(database).precedents(inputs)] == [{"served": 2}]
