@@ -60,7 +60,9 @@ def compare(kube: Kube, sizes: range, rounds: int) -> None:
             f"{side}: {fmean(seconds):.2f} s from one trial's start to the next "
             f"({min(seconds):.1f} to {max(seconds):.1f}), {wrong[side]} wrong values"
         )
-    print(f"Ratio: {fmean(gaps['kubetrial']) / fmean(gaps['bare script']):.2f}")
+    # The script's Job may start before the Service reaches the new pod, and then has to retry.
+    mean, theirs = fmean(gaps["kubetrial"]), gaps["bare script"]
+    print(f"Ratio: {mean / fmean(theirs):.2f}, or {mean / min(theirs):.2f} to the script's fastest")
     print(f"Start-up, until the first trial: {', '.join(f'{s:.1f} s' for s in startups)}")
 
 
