@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 WORKERS ?= 3
 
-.PHONY: demo demo-cluster test lint unit faults constraints
+.PHONY: demo demo-cluster test lint unit long faults constraints
 
 demo: .venv/installed  ## Tune a small local program, with no cluster
 	$(BIN)/kubetrial demo
@@ -22,6 +22,10 @@ test: lint  ## Everything that CI runs
 
 unit: .venv/installed-for-tests  ## The tests that need no server
 	$(BIN)/pytest -n 2 -m 'not cluster and not service' $(OPTIONS)
+
+long: .venv/installed-for-tests  ## The tests that are too slow for CI
+	tools/provision.sh programs
+	$(BIN)/pytest -n 2 --dist worksteal --long -m long $(OPTIONS)
 
 faults: .venv/installed-for-tests  ## The whole fault suite
 	tools/provision.sh programs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from prefect._vendor.croniter import croniter  # the very parser that will run the schedule
+from prefect._vendor.croniter.croniter import croniter  # the parser that will run the schedule
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import DeploymentSchedule
@@ -52,7 +52,7 @@ def every(duration: str) -> IntervalSchedule:
 def cron(expression: str, timezone: str | None) -> CronSchedule:
     try:
         schedule = CronSchedule(cron=expression, timezone=timezone or "UTC")
-        croniter(expression).get_next()
+        croniter(expression).get_next()  # type: ignore[no-untyped-call]
         return schedule
     except ValidationError as error:
         if error.errors()[0]["loc"] == ("timezone",):

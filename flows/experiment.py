@@ -160,6 +160,8 @@ class ExperimentFlow(PublicFlow[Result]):
 
     @contextmanager
     def _prepared(self, parameters: dict[str, Any], stop: Stop) -> Iterator[dict[str, Any]]:
+        if parameters["assignments"] == []:
+            raise InputError("assignments is empty; give a trial, or leave it out to search")
         experiment = load_experiment(parameters.pop("experiment"))
         with self._referring_to(Run(Request(experiment, **parameters), stop)) as references:
             yield references
@@ -175,6 +177,7 @@ class ExperimentFlow(PublicFlow[Result]):
         try:
             yield {f.name: getattr(request, f.name) for f in fields(request)} | {
                 "experiment": saved,
+                "confirm": run.settings.confirm,
                 "assignments": run.requested or None,
                 "scheduler": run.saved_scheduler(),
             }

@@ -33,8 +33,9 @@ class How:
     budget: Annotated[int | None, Parameter(help="How many trials, in place of the file's.")] = None
     seed: Annotated[int | None, Parameter(help="The search's seed (default 0).")] = None
     confirm: Annotated[
-        int, Parameter(help="Runs of the winner and of the baseline after the search (default 3).")
-    ] = 3
+        int | None,
+        Parameter(help="Runs of the winner and of the baseline after the search (default 3)."),
+    ] = None
     scheduler: Annotated[
         str | None, Parameter(help="A scheduler file, which places trials on workers.")
     ] = None

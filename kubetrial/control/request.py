@@ -20,7 +20,7 @@ class Request:
     experiment: Experiment
     budget: int | None = None
     seed: int | None = None
-    confirm: int = 3
+    confirm: int | None = None
     local: bool = False
     new: bool = False
     namespace: str | None = None
@@ -88,7 +88,9 @@ class Request:
     def locate(self) -> tuple[Identity, Site, Settings]:
         name = self.experiment.name
         settings = Settings(
-            seed=self.seed or 0, confirm=self.confirm, allow_cluster_roles=self.allow_cluster_roles
+            seed=self.seed or 0,
+            confirm=Settings().confirm if self.confirm is None else self.confirm,
+            allow_cluster_roles=self.allow_cluster_roles,
         )
         # Each site is slow to import, and a run needs only one.
         if self.local:
@@ -132,7 +134,8 @@ def find(
 ) -> ExperimentRecord:
     """The stored experiment that a name means. The rest is needed only to tell several apart."""
     experiments, cluster = Experiments(database), cluster_of(context, local)
-    rounds = experiments.matching(name=name, namespace=namespace, cluster=cluster, round=round_)
+    name = name.removeprefix("experiment/")
+    rounds = experiments.matching(name=name, namespace=namespace, cluster=cluster)
     latest = {record.identity: record for record in rounds}
     if len(latest) > 1:
         listed = "".join(f"\n  {identity}" for identity in latest)
@@ -143,4 +146,8 @@ def find(
         similar = "; ".join(label for label, other in known.items() if other in close)
         hint = f"it has {similar}" if similar else "`kubetrial status` lists those that it has"
         raise InputError(f"the store {database} has no such experiment as {name}; {hint}")
-    return rounds[-1]
+    if round_ is None:
+        return rounds[-1]
+    if found := next((record for record in rounds if record.round == round_), None):
+        return found
+    raise InputError(f"{name} has no round {round_}; its last is {rounds[-1].round}")

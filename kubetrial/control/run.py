@@ -78,6 +78,8 @@ class Run(Stage):
         """If the experiment is being run, have that run follow this request instead."""
         if self._previous is None or not holder_of(self.database, self.identity.subject):
             return False
+        if self.request.confirm is None:
+            self.settings = self.settings.but(confirm=self._previous.settings.confirm)
         following = self._previous.settings.scheduler
         if self.settings.scheduler not in (None, following):
             raise InputError(

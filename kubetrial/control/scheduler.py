@@ -75,7 +75,7 @@ class Scheduler:
                 self._dispatch()
                 if busy:
                     self._reap()
-                elif self._at_once or paused_from_the_start:
+                elif self._at_once or paused_from_the_start or self._did_as_requested():
                     return self._conclude()
                 else:
                     self._sit_out_pause()
@@ -92,6 +92,9 @@ class Scheduler:
         for trial in added:
             run.save(trial)
         return added or [trial for trial in trials if trial.finished_at is None]
+
+    def _did_as_requested(self) -> bool:
+        return bool(self._run.requested) and not self._backlog
 
     def _notice(self, event: Event) -> None:
         match event:
@@ -259,7 +262,7 @@ class Scheduler:
 
     def _conclude(self) -> None:
         run, ending = self._run, self._campaign.ending
-        if not self._at_once:
+        if not (self._at_once or self._did_as_requested()):
             return run.set_phase("Paused", "Its replicas is 0.")
         if run.requested and self._before.phase == "Completed":
             return run.set_phase("Completed", self._before.message)
@@ -271,6 +274,6 @@ class Scheduler:
             phase, message = "Failed", "No trial produced values."
         else:
             phase = "Failed" if ending and ending.failed else "Completed"
-            message = "" if best else "No trial was within bounds."
+            message = "" if best else "No configuration held within bounds."
         message = " ".join(filter(None, (ending.message if ending else "", message)))
         return run.set_phase(phase, message, recommendation=best and best.model_dump(mode="json"))

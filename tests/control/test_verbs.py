@@ -6,8 +6,9 @@ from kubetrial import InputError
 from kubetrial.control import verbs
 from kubetrial.control.managed import Item
 from kubetrial.control.observer import Observer, cached, changes_of
+from kubetrial.control.request import find
 from kubetrial.errors import KubetrialError, Stopped
-from kubetrial.store import Busy
+from kubetrial.store import Busy, Database
 from tests.support import manifests as m
 from tests.support.direct import Direct, run
 from tests.support.kube import eventually
@@ -117,3 +118,11 @@ def test_a_cached_listing_is_shared_until_it_expires(seconds, second):
     listing = cached(iter([[0], [1]]).__next__, seconds)
 
     assert (listing(), listing()) == ([0], [second])
+
+
+def test_a_round_or_a_kind_may_go_with_the_name():
+    Direct(m.local_experiment(), local=True).go()
+
+    assert find(Database(), "experiment/tune", round_=1).round == 1
+    with pytest.raises(InputError, match="no round 7; its last is 1"):
+        find(Database(), "tune", round_=7)
