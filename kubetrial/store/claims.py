@@ -26,6 +26,9 @@ from kubetrial.waiting import Stop
 STALE_AFTER = timedelta(seconds=30)
 _BEAT_EVERY = 2.0
 
+_given_up: set[tuple[str, int]] = set()
+"""By uid and epoch, this process's claims whose release could not be stored."""
+
 
 class Busy(KubetrialError):
     """Another run holds the claim."""
@@ -84,9 +87,11 @@ class Claim:
             yield connection
 
     def release(self) -> None:
-        # An unreleased claim lapses by itself.
-        with suppress(StoreError), self.database.writing() as connection:
-            connection.execute(self._update(holder=None))
+        try:
+            with self.database.writing() as connection:
+                connection.execute(self._update(holder=None))
+        except StoreError:
+            _given_up.add((self.uid, self.epoch))  # for other processes, it lapses
 
     def _update(self, **values: Any) -> sa.Update:
         return claims.update().where(self._row, claims.c.epoch == self.epoch).values(**values)
@@ -146,6 +151,8 @@ def _refuse_if(holder: Holder | None, description: str) -> None:
 
 def _live_holder(row: Any) -> Holder | None:
     if row.holder is None or now() - row.heartbeat_at > STALE_AFTER:
+        return None
+    if (row.uid, row.epoch) in _given_up:
         return None
     holder = Holder.model_validate(row.holder)
     return None if holder.dead else holder

@@ -95,6 +95,21 @@ def test_of_many_that_race_for_a_claim_one_wins(url):
     ]
 
 
+def test_a_claim_whose_release_could_not_be_stored_is_free_for_its_own_process(url):
+    database = Database(url)
+    claim = Claim(database, "thing", "thing")
+
+    def rename(old, new):
+        with database.writing() as connection:
+            connection.execute(sa.text(f"ALTER TABLE {old} RENAME TO {new}"))
+
+    rename("claims", "away")
+    claim.release()
+    rename("away", "claims")
+
+    assert Claim(database, "thing", "thing").epoch == 2
+
+
 def test_a_run_that_was_replaced_while_silent_can_write_nothing(url, monkeypatch):
     stale, _, trials = begin(url)
     monkeypatch.setattr(claims, "STALE_AFTER", timedelta(0))
