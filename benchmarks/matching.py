@@ -7,7 +7,7 @@ statement to its answer, with demands that differ from trial to trial.
 import random
 import time
 
-from kubetrial.placement import Board, Client, Demand, Ticket, Worker
+from kubetrial.scheduling.queue import QueuedTrial, QueueUser, Requirements, SchedulingQueue, Worker
 
 _REPEATS = 9
 _CASES = {
@@ -17,7 +17,7 @@ _CASES = {
 }
 
 
-def problem(workers: int, slots: int, scale: int) -> tuple[Client, list[Ticket]]:
+def problem(workers: int, slots: int, scale: int) -> tuple[QueueUser, list[QueuedTrial]]:
     rng = random.Random(0)
 
     def labels() -> tuple[dict[str, str], dict[str, str]]:
@@ -28,17 +28,17 @@ def problem(workers: int, slots: int, scale: int) -> tuple[Client, list[Ticket]]
         amounts = {"cpu_count": str(cpus), "memory_kb": str(cpus * 2**22)}
         return Worker(str(index), amounts | arch | zone, slots)
 
-    def ticket(number: int) -> Ticket:
+    def ticket(number: int) -> QueuedTrial:
         amounts = {"cpu_count": rng.randint(1, 16), "memory_kb": rng.randrange(2**25)}
-        return Ticket(number, Demand(amounts, *labels()), priority=rng.randrange(5))
+        return QueuedTrial(number, Requirements(amounts, *labels()), priority=rng.randrange(5))
 
-    client = Client("run", 1, tuple(map(worker, range(workers))))
+    client = QueueUser("run", 1, tuple(map(worker, range(workers))))
     return client, list(map(ticket, range(10 * workers)))
 
 
-def one_pass(client: Client, tickets: list[Ticket]) -> tuple[float, int]:
+def one_pass(client: QueueUser, tickets: list[QueuedTrial]) -> tuple[float, int]:
     began = time.process_time()
-    placed = len(Board().sync(0, client, tickets).workers)
+    placed = len(SchedulingQueue().sync(0, client, tickets).workers)
     return time.process_time() - began, placed
 
 

@@ -1,5 +1,6 @@
 """Our block types. Each stands for environment variables, for the runs that name it."""
 
+from abc import abstractmethod
 from pathlib import Path
 from typing import Literal
 
@@ -12,9 +13,9 @@ from kubetrial.redaction import remember
 
 
 class Connection(Block):
+    @abstractmethod
     def settings(self, folder: Path) -> dict[str, str]:
         """The variables. Files that they name go in `folder`, which lasts as long as the run."""
-        raise NotImplementedError
 
 
 class Cluster(Connection):

@@ -7,7 +7,7 @@ from prefect.utilities.callables import ParameterSchema
 
 from kubetrial.blocks.loading import saved_connections
 from kubetrial.objects import Object
-from kubetrial.store import Database, Experiments, Hostings
+from kubetrial.store import Database, Experiments, HostingPhase, Hostings
 
 _TITLES = {
     "allow_cluster_roles": "Allow cluster-wide roles",
@@ -40,7 +40,9 @@ class Choices(NamedTuple):
 
     @classmethod
     def current(cls, database: Database) -> Self:
-        hostings = {h.name for h in Hostings(database).matching() if h.phase != "Destroyed"}
+        hostings = {
+            h.name for h in Hostings(database).matching() if h.phase != HostingPhase.DESTROYED
+        }
         return cls(Experiments(database).saved_names(), sorted(hostings), saved_connections())
 
 

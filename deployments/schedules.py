@@ -12,7 +12,7 @@ from prefect.client.schemas.objects import DeploymentSchedule
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule, RRuleSchedule
 from pydantic import ValidationError
 
-from kubetrial.deployments.catalogue import EXPORTS, deployed, deployment
+from kubetrial.deployments.definitions import EXPORTS, deployed, deployment
 from kubetrial.deployments.forms import Choices
 from kubetrial.errors import InputError
 from kubetrial.objects import Object

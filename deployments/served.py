@@ -16,11 +16,11 @@ from prefect.settings import get_current_settings
 
 from kubetrial.blocks.loading import register_types
 from kubetrial.deployments import schedules
-from kubetrial.deployments.catalogue import EXPORTS, connected, deployment
+from kubetrial.deployments.definitions import EXPORTS, connected, deployment
 from kubetrial.deployments.forms import Choices
 from kubetrial.errors import InputError, KubetrialError, Stopped
-from kubetrial.flows.experiment import ALLOW_LOCAL
 from kubetrial.flows.scheduled import skip_backlog
+from kubetrial.flows.submitted import ALLOW_LOCAL
 from kubetrial.server import embedded_server
 from kubetrial.store import Database
 from kubetrial.waiting import Stop

@@ -1,41 +1,95 @@
-"""The experiment flow: validate, run trials to the budget, confirm, restore, report."""
+"""The experiment flow.
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+    validate → ( suggest → place → trial subflow ) up to the budget,
+             at most `replicas` at once → confirm → restore → report
+
+Read `run_to_end` and then `run_trials`. The rest of this file is the two ways in: as a served flow,
+and as a call from Python or the command line.
+"""
+
+from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
 from prefect.runtime import flow_run
 
-from kubetrial.blocks import read_scheduler, read_secret
-from kubetrial.control.flight import Launcher
-from kubetrial.control.forwarding import forward
-from kubetrial.control.request import Request
-from kubetrial.control.rounds import next_round
-from kubetrial.control.run import Run
-from kubetrial.control.scheduler import Scheduler
+from kubetrial.blocks import read_secret
 from kubetrial.errors import InputError
-from kubetrial.flows.public import PublicFlow, conclude, result_of
+from kubetrial.experiments.plan import RunPlan
+from kubetrial.experiments.recurring import next_round
+from kubetrial.experiments.request import Request
+from kubetrial.experiments.run import ExperimentRun
+from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
+from kubetrial.flows.submitted import submitted_experiment, submitted_scheduler
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.trial import run_trial
-from kubetrial.flows.upstream import WorkPool
+from kubetrial.flows.work_pool import WorkPool
 from kubetrial.reader import load_experiment
-from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.report import Result
-from kubetrial.spec import Experiment
-from kubetrial.store import Database, Experiments
+from kubetrial.scheduling.attempt import Launcher
+from kubetrial.scheduling.forwarding import forward
+from kubetrial.scheduling.scheduler import Scheduler
+from kubetrial.store import ExperimentPhase, Experiments
 from kubetrial.tasks.artifacts import showing_progress
 from kubetrial.tasks.experiment import report, restore, validate
-from kubetrial.tasks.reporting import prefect_sink
+from kubetrial.tasks.reporting import prefect_listener
+from kubetrial.trials.events import Events, Listener
 from kubetrial.waiting import Stop
 
-ALLOW_LOCAL = "KUBETRIAL_ALLOW_LOCAL"
 
-_checked: ContextVar[Run | None] = ContextVar("checked", default=None)
+def run_to_end(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: Listener) -> Result:
+    """Run a validated experiment's trials as subflows, here or on a work pool, and report."""
+    events = Events(*listeners, prefect_listener(plan.identity))
+    run, scheduling = ExperimentRun(plan, stop, events, read_secret), plan.workers.scheduling
+    with supervised(stop), showing_progress(run), ExitStack() as stack:
+        to_pool = None
+        if scheduling.forwarding:
+            pool = WorkPool(plan.experiment.name, scheduling.forwarding, blocks, stop)
+            to_pool = partial(forward, stack.enter_context(pool), scheduling.simple)
+        run_and_restore(run, run_trial, to_pool)
+    result = report(run)
+    if result.phase == ExperimentPhase.FAILED:
+        raise FailedWithResult(result.message, result)
+    return result
+
+
+def run_and_restore(run: ExperimentRun, launch: Launcher, to_pool: Launcher | None = None) -> None:
+    """Run the trials, and put the cluster back whatever becomes of them."""
+    with (
+        run,
+        Scheduler(run.context, run.plan.workers, run.plan.queue, launch, to_pool) as scheduler,
+    ):
+        try:
+            run_trials(run, scheduler)
+        finally:
+            restore(run)
+
+
+def run_trials(run: ExperimentRun, scheduler: Scheduler) -> None:
+    """Search and then confirm, `replicas` trials at a time, until there is none left to start."""
+    scheduler.requeue(run.unfinished())
+    study = run.load_study()
+    while True:
+        if run.was_changed():  # by `apply`, `pause` or `resume` in another terminal
+            scheduler.requeue()
+            study = run.load_study()
+        for finished in scheduler.take_finished():
+            study.tell(finished)
+            run.events.emit(study.progress(scheduler.capacity(run.replicas)))
+        if scheduler.active < scheduler.capacity(run.replicas) and (
+            trial := scheduler.next_unfinished() or study.suggest(run.elapsed) or study.confirm()
+        ):
+            scheduler.submit(trial)
+        elif scheduler.active:
+            scheduler.place()  # which starts a trial subflow on each free worker
+            scheduler.wait()
+        elif run.should_wait():
+            run.wait_for_resume()
+        else:
+            run.stop.check()
+            return run.conclude(study)
 
 
 def experiment_flow(
@@ -70,119 +124,54 @@ def experiment_flow(
             file's text, which Prefect stores with any password in it.
         blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
     """
-    options = (
-        budget,
-        seed,
-        confirm,
-        local,
-        new,
-        namespace,
-        context,
-        allow_cluster_roles,
-        assignments,
-    )
 
-    def prepare() -> Run:
-        if checked := _checked.get():
-            return checked
-        request = Request(_submitted(experiment, local), *options, _scheduler(scheduler))
-        return Run(next_round(request) if scheduled_run() else request)
-
-    def work() -> Result:
-        run: Run = result_of(validate(prepare, return_state=True))
-        run.read_block = read_secret
-        run.sinks.append(prefect_sink(run.identity))
-        launch = partial(run_trial, run.experiment.name, return_state=True)
-        with (
-            supervised(run.stop),
-            _forwarder(run, blocks) as forwarder,
-            showing_progress(run),
-            run,
-            Scheduler(run, launch, forwarder) as placing,
-        ):
-            try:
-                placing.run_trials()
-            finally:
-                result_of(restore(run, return_state=True))
-        result: Result = result_of(report(run, return_state=True))
-        return result
-
-    return conclude(
-        work, lambda result: result.message if result.phase == "Failed" else None, blocks
-    )
-
-
-def _submitted(text: str, local: bool) -> Experiment:
-    """What a served run was given. It comes over the network, so it may not name a file here."""
-    if local and not os.environ.get(ALLOW_LOCAL):
-        raise InputError("local runs are off here; start the server with `kubetrial serve --local`")
-    if saved := Experiments(Database()).definition(text.strip()):
-        return Experiment.model_validate(saved)
-    if not any(mark in text for mark in "\n{"):
-        raise InputError(f"no experiment is saved as {text!r}; paste its YAML instead")
-    experiment = load_experiment(f"{text}\n")
-    if any(obj["kind"] == "Secret" for obj in experiment.resources):
-        raise InputError(
-            "the pasted YAML has a Secret, which Prefect has now stored with this run; "
-            "create the Secret with kubectl instead, and delete this run"
+    def check() -> RunPlan:
+        request = Request(
+            submitted_experiment(experiment, local),
+            budget=budget,
+            seed=seed,
+            confirm=confirm,
+            local=local,
+            new=new,
+            namespace=namespace,
+            context=context,
+            allow_cluster_roles=allow_cluster_roles,
+            assignments=assignments,
+            scheduler=submitted_scheduler(scheduler),
         )
-    return experiment
+        return RunPlan(next_round(request) if scheduled_run() else request)
 
-
-def _scheduler(text: str | None) -> SchedulerFile | None:
-    """What a served run was given, which is never a path."""
-    if not (text := (text or "").strip()):
-        return None
-    if saved := Experiments(Database()).scheduling(text):
-        return SchedulerFile((saved,), ())
-    if any(mark in text for mark in "\n{:"):
-        return read_schedulers(f"{text}\n", pasted=True)
-    return read_schedulers(f"{read_scheduler(text)}\n")
-
-
-@contextmanager
-def _forwarder(run: Run, blocks: list[str] | None) -> Iterator[Launcher | None]:
-    if spec := run.scheduling.forwarding:
-        with WorkPool(run, spec, blocks) as pool:
-            yield partial(forward, run, pool)
-    else:
-        yield None
+    return as_state(lambda: run_to_end(validate(check), Stop(), blocks), blocks)
 
 
 class ExperimentFlow(PublicFlow[Result]):
-    """Takes a path, YAML text, a dict or an `Experiment`, and returns a `Result`."""
+    """Runs an experiment from a path, YAML text, a dict or an `Experiment`, and returns a `Result`."""
 
-    def start(self, run: Run) -> Result:
+    def start(self, plan: RunPlan, stop: Stop, *listeners: Listener) -> Result:
         """Run what the command line has already checked."""
-        with self._referring_to(run) as parameters:
-            result: Result = self._launch(parameters, run.stop)
-            return result
+        result: Result = self._launch(_call(plan, stop, None, *listeners), stop)
+        return result
 
-    @contextmanager
-    def _prepared(self, parameters: dict[str, Any], stop: Stop) -> Iterator[dict[str, Any]]:
-        if parameters["assignments"] == []:
+    def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:
+        if given["assignments"] == []:
             raise InputError("assignments is empty; give a trial, or leave it out to search")
-        experiment = load_experiment(parameters.pop("experiment"))
-        with self._referring_to(Run(Request(experiment, **parameters), stop)) as references:
-            yield references
+        experiment = load_experiment(given.pop("experiment"))
+        return _call(RunPlan(Request(experiment, **given)), stop, blocks)
 
-    @contextmanager
-    def _referring_to(self, run: Run) -> Iterator[dict[str, Any]]:
-        run.refuse_if_live()
-        request = run.request
-        saved = Experiments(run.database).save_definition(
-            run.identity.name, request.experiment.to_object()
-        )
-        token = _checked.set(run)
-        try:
-            yield {f.name: getattr(request, f.name) for f in fields(request)} | {
-                "experiment": saved,
-                "confirm": run.settings.confirm,
-                "assignments": run.requested or None,
-                "scheduler": run.saved_scheduler(),
-            }
-        finally:
-            _checked.reset(token)
+
+def _call(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: Listener) -> Call:
+    """Files may hold Secrets, so they are saved in our store, and Prefect gets only their names."""
+    plan.refuse_if_live()
+    request, definitions = plan.request, Experiments(plan.database)
+    parameters = {field.name: getattr(request, field.name) for field in fields(request)} | {
+        "experiment": definitions.save_definition(
+            plan.identity.name, request.experiment.to_object()
+        ),
+        "confirm": plan.settings.confirm,
+        "assignments": plan.requested or None,
+        "scheduler": plan.saved_scheduler(),
+    }
+    return Call(parameters, lambda: run_to_end(validate(lambda: plan), stop, blocks, *listeners))
 
 
 def _run_name() -> str:

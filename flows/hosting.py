@@ -1,41 +1,45 @@
-"""The model-reconcile flow: validate, observe, provide models, await names, switch, prune."""
+"""The model-reconcile flow.
+
+    validate → observe → provide each model → await their names → switch traffic → prune
+
+Read `roll_out`. The rest of this file finds the deployments that a run is for.
+"""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from prefect import Task, get_run_logger
+from prefect import get_run_logger
 
-from kubetrial.control.hosting.run import HostingRun
-from kubetrial.control.verbs import stored_hostings
 from kubetrial.errors import InputError, KubetrialError, Stopped
-from kubetrial.flows.public import PublicFlow, conclude, result_of
+from kubetrial.flows.public import Call, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.supervision import supervised
-from kubetrial.hosting.reconciler import Steps
+from kubetrial.hosting.reconciler import Reconciler
+from kubetrial.hosting.run import HostingRun
+from kubetrial.hosting.targets.interface import AT_ONCE
+from kubetrial.operations.lookup import stored_hostings
 from kubetrial.reader import read_hosting
 from kubetrial.store import Database
 from kubetrial.tasks import hosting as tasks
 from kubetrial.tasks.artifacts import show_markdown
+from kubetrial.threads import in_parallel
 from kubetrial.waiting import Stop
 
-_checked: ContextVar[list[HostingRun] | None] = ContextVar("checked_hostings", default=None)
 
-
-def _taking(task: Task[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: result_of(task(*arguments, return_state=True))
-
-
-_STEPS = Steps(
-    observe=_taking(tasks.observe),
-    provide=_taking(tasks.provide),
-    await_names=_taking(tasks.await_names),
-    switch_traffic=_taking(tasks.switch_traffic),
-    prune=_taking(tasks.prune),
-)
+def roll_out(reconciler: Reconciler, on_serving: Callable[[str], None]) -> dict[str, str]:
+    """One pass over one deployment. Nothing is deleted until the new models have the traffic."""
+    plan = tasks.observe(reconciler)
+    reconciler.define()
+    provide = partial(tasks.provide.after, plan, reconciler)
+    statuses = in_parallel(provide, reconciler.pending, AT_ONCE)
+    names = tasks.await_names.after(statuses or plan, reconciler)
+    address = tasks.switch_traffic.after(names, reconciler)
+    on_serving(address)
+    tasks.prune.after(address, reconciler)
+    return names
 
 
 def reconcile_flow(
@@ -69,29 +73,28 @@ def reconcile_flow(
     }
 
     def prepare() -> list[HostingRun]:
-        if (runs := _checked.get()) is not None:
-            return runs
         if not _is_text(given):  # it comes over the network, so it may not name a file here
             return _stored(given or None, target, **options)
         _refuse_if_scheduled()
         return _applied(f"{given}\n", target, **options)
 
-    def work() -> dict[str, str]:
-        runs: list[HostingRun] = result_of(tasks.validate(prepare, return_state=True))
-        return _reconcile(runs[0]) if given else _reconcile_each(runs)
+    return as_state(partial(_reconcile_all, prepare, named=bool(given)), blocks)
 
-    return conclude(work, blocks=blocks)
+
+def _reconcile_all(prepare: Callable[[], list[HostingRun]], *, named: bool) -> dict[str, str]:
+    runs = tasks.validate(prepare)
+    return _reconcile(runs[0]) if named else _reconcile_each(runs)
 
 
 def _reconcile(run: HostingRun) -> dict[str, str]:
     log = get_run_logger()
     run.listeners.append(lambda what: log.info("%s", what))
-    for warning in run.plan.warnings if run.plan else ():
+    for warning in run.changes.warnings if run.changes else ():
         log.warning("%s", warning)
     log.info("Reconciling %s, target %s", run.record.identity, run.record.target)
     with supervised(run.stop):
         try:
-            names = run.go(_STEPS)
+            names = run.go(roll_out)
         except BaseException as error:
             if not isinstance(error, KubetrialError):
                 run.stop.set()  # for the threads that provide models
@@ -156,28 +159,19 @@ class ReconcileFlow(PublicFlow[dict[str, str]]):
     def start(self, run: HostingRun) -> dict[str, str]:
         """Run what the command line has already checked."""
         parameters = {"deployment": run.record.name, "namespace": run.record.namespace}
-        with _handing_over([run]):
-            names: dict[str, str] = self._launch(parameters | {"retry": run.retry}, run.stop)
-            return names
+        work = partial(_reconcile_all, lambda: [run], named=True)
+        call = Call(parameters | {"retry": run.retry}, work)
+        names: dict[str, str] = self._launch(call, run.stop)
+        return names
 
-    @contextmanager
-    def _prepared(self, parameters: dict[str, Any], stop: Stop) -> Iterator[dict[str, Any]]:
-        options = dict(parameters)
-        given, target = options.pop("deployment"), options.pop("target")
-        runs = (_stored if _is_name(given) else _applied)(given or None, target, **options)
+    def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:
+        options = dict(given)
+        source, target = options.pop("deployment"), options.pop("target")
+        runs = (_stored if _is_name(source) else _applied)(source or None, target, **options)
         for run in runs:
             run.stop = stop
-        with _handing_over(runs):
-            yield parameters | {"deployment": runs[0].record.name if given else None}
-
-
-@contextmanager
-def _handing_over(runs: list[HostingRun]) -> Iterator[None]:
-    token = _checked.set(runs)
-    try:
-        yield
-    finally:
-        _checked.reset(token)
+        parameters = given | {"deployment": runs[0].record.name if source else None}
+        return Call(parameters, partial(_reconcile_all, lambda: runs, named=bool(source)))
 
 
 reconcile_models = ReconcileFlow(

@@ -9,8 +9,9 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeVar
+from copy import copy
+from functools import partial, wraps
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from prefect import Flow
 from prefect.client.schemas import State
@@ -28,8 +29,6 @@ from kubetrial.waiting import Stop
 
 R = TypeVar("R")
 
-_outcomes: ContextVar[list[Any]] = ContextVar("outcomes")
-
 
 @contextmanager
 def prefect_api(stop: Stop) -> Iterator[None]:
@@ -43,35 +42,32 @@ def prefect_api(stop: Stop) -> Iterator[None]:
         yield
 
 
-def result_of(state: State[Any]) -> Any:
-    """What a task returned, or the error that it reported."""
-    return state.result(_sync=True)  # type: ignore[call-overload]
+class FailedWithResult(KubetrialError):
+    """Makes a flow run show as failed in Prefect, while a Python caller still gets its result."""
+
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
-def conclude(
-    work: Callable[[], Any],
-    failure: Callable[[Any], str | None] = lambda _: None,
-    blocks: Sequence[str] | None = None,
-) -> Any:
-    """Run a flow's body, and hand its outcome both to Prefect and straight to our caller.
-
-    The caller thus has it even if Prefect's server is gone by then. `failure` gives the message
-    for a result that should show as failed in Prefect, and yet be returned.
-    """
+def as_state(work: Callable[[], R], blocks: Sequence[str] | None = None) -> R | State[Any]:
+    """Run a flow's work with those blocks, and turn our errors into the state that Prefect shows."""
     try:
         skip_if_overtaken()
         with using(blocks):
-            outcome = work()
+            return work()
     except KubetrialError as error:
         if isinstance(error, Skipped | Busy) and scheduled_run():
             return skipped(str(error))
-        outcome = error
-    _outcomes.get([]).append(outcome)
-    message = str(outcome) if isinstance(outcome, KubetrialError) else failure(outcome)
-    if message is None:
-        return outcome
-    ending = Cancelled if isinstance(outcome, Stopped) else Failed
-    return ending(message=redact(message), data=KubetrialError(redact(message)))
+        ending = Cancelled if isinstance(error, Stopped) else Failed
+        return ending(message=redact(str(error)), data=error)
+
+
+class Call(NamedTuple):
+    """A call from Python or the command line, split into what Prefect stores and what is run."""
+
+    parameters: dict[str, Any]
+    work: Callable[[], Any]
 
 
 class PublicFlow(Flow[..., Any], Generic[R]):
@@ -101,10 +97,9 @@ class PublicFlow(Flow[..., Any], Generic[R]):
         assert isinstance(changed, type(self))
         return changed
 
-    @contextmanager
-    def _prepared(self, parameters: dict[str, Any], stop: Stop) -> Iterator[dict[str, Any]]:
-        """The parameters as Prefect may store them."""
-        yield parameters
+    def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:
+        """Check what the caller gave. By default Prefect may store all of it."""
+        return Call(given, partial(self.fn, **given, blocks=blocks))
 
     def _call(
         self,
@@ -120,24 +115,30 @@ class PublicFlow(Flow[..., Any], Generic[R]):
                 blocks = [blocks] if isinstance(blocks, str) else list(blocks)
                 stack.enter_context(prefect_api(stop))
                 stack.enter_context(using(blocks))
-            parameters = stack.enter_context(self._prepared(given, stop))
-            parameters |= {"blocks": blocks} if blocks else {}
-            result: R = self._launch(parameters, stop, return_state=return_state, wait_for=wait_for)
+            call = self._prepare(given, blocks, stop)
+            call.parameters.update({"blocks": blocks} if blocks else {})
+            result: R = self._launch(call, stop, return_state=return_state, wait_for=wait_for)
             return result
 
     def _launch(
-        self,
-        parameters: dict[str, Any],
-        stop: Stop,
-        *,
-        return_state: bool = False,
-        wait_for: Any = None,
+        self, call: Call, stop: Stop, *, return_state: bool = False, wait_for: Any = None
     ) -> Any:
+        """Run the call as a run of this flow. Its outcome reaches us even if the server has gone."""
         outcomes: list[Any] = []
-        token = _outcomes.set(outcomes)
+
+        @wraps(self.fn)
+        def body(*_: Any, **__: Any) -> Any:
+            ending = as_state(call.work)
+            outcomes.append(ending.data if isinstance(ending, State) else ending)
+            return ending
+
+        bound = copy(self)
+        bound.fn = body
         try:
             with prefect_api(stop):
-                state: Any = super().__call__(**parameters, return_state=True, wait_for=wait_for)
+                state: Any = Flow.__call__(
+                    bound, **call.parameters, return_state=True, wait_for=wait_for
+                )
         except KubetrialError:
             raise
         except Exception as error:
@@ -145,12 +146,11 @@ class PublicFlow(Flow[..., Any], Generic[R]):
                 raise KubetrialError(
                     f"Prefect could not run the flow: {error}; check PREFECT_API_URL"
                 ) from error
-        finally:
-            _outcomes.reset(token)
         if return_state:
             return state
-        if not outcomes:
-            return result_of(state)
-        if isinstance(outcomes[-1], KubetrialError):
-            raise outcomes[-1]
-        return outcomes[-1]
+        outcome = outcomes[-1] if outcomes else state.result(_sync=True)
+        if isinstance(outcome, FailedWithResult):
+            return outcome.result
+        if isinstance(outcome, KubetrialError):
+            raise outcome
+        return outcome

@@ -4,11 +4,11 @@ from typing import Any
 
 from prefect import get_run_logger
 
-from kubetrial.cluster.kubeconfig import NoKubeconfig
-from kubetrial.control import verbs
 from kubetrial.errors import Skipped
-from kubetrial.flows.public import PublicFlow, conclude
+from kubetrial.flows.public import PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
+from kubetrial.kube.client.kubeconfig import NoKubeconfig
+from kubetrial.operations import cluster
 
 
 def sweep_flow(
@@ -25,13 +25,13 @@ def sweep_flow(
     def work() -> list[str]:
         log = get_run_logger()
         try:
-            undone = [str(action) for action in verbs.sweep(namespace, context, log.warning)]
+            undone = [str(action) for action in cluster.sweep(namespace, context, log.warning)]
         except NoKubeconfig as error:  # a host that only runs local trials has the schedule too
             raise Skipped(str(error)) if scheduled_run() else error from None
         log.info("%s", "\n".join(undone) or "Nothing was left behind.")
         return undone
 
-    return conclude(work, blocks=blocks)
+    return as_state(work, blocks)
 
 
 sweep = PublicFlow[list[str]](sweep_flow, name="sweep", persist_result=False)

@@ -10,11 +10,11 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelling
 
-from kubetrial.control.sync import cycle
-from kubetrial.control.sync.surroundings import Outcome
 from kubetrial.errors import KubetrialError
-from kubetrial.flows.public import PublicFlow, conclude
+from kubetrial.flows.public import PublicFlow, as_state
 from kubetrial.objects import Object
+from kubetrial.sync import cycle
+from kubetrial.sync.context import FlowRunOutcome
 
 _TIME_TO_CLAIM = timedelta(minutes=2)
 
@@ -35,18 +35,18 @@ class _Deployments:
         )
         return str(run.id)
 
-    def outcome(self, run: str) -> Outcome:
+    def outcome(self, run: str) -> FlowRunOutcome:
         try:
             state = self.client.read_flow_run(UUID(run)).state
         except ObjectNotFound:
             state = None
         if state is None or state.is_crashed() or state.is_cancelled():
-            return Outcome("lost")
+            return FlowRunOutcome("lost")
         if state.is_final():
-            return Outcome("failed" if state.is_failed() else "ended", state.message or "")
+            return FlowRunOutcome("failed" if state.is_failed() else "ended", state.message or "")
         # A run whose process was killed stays as it is in Prefect, for ever.
         recent = datetime.now(UTC) - state.timestamp < _TIME_TO_CLAIM
-        return Outcome("starting" if recent or state.is_scheduled() else "lost")
+        return FlowRunOutcome("starting" if recent or state.is_scheduled() else "lost")
 
     def cancel(self, run: str) -> None:
         state = self.client.read_flow_run(UUID(run)).state
@@ -76,7 +76,7 @@ def sync_flow(
         if problems:
             raise KubetrialError("\n".join(problems))
 
-    return conclude(work, blocks=blocks)
+    return as_state(work, blocks)
 
 
 sync = PublicFlow[None](sync_flow, name="sync", persist_result=False)

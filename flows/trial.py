@@ -1,80 +1,79 @@
-"""The trial subflow: setup, patch, run, collect, and whatever became of those, teardown."""
+"""The trial subflow: setup → patch → run → collect, and whatever became of those, teardown."""
 
+from contextlib import suppress
 from typing import Any
 
-from prefect import allow_failure, flow
+from prefect import flow
 from prefect.client.schemas import State
-from prefect.runtime import flow_run
-from prefect.states import Cancelled, Completed, Failed
+from prefect.states import Completed, Failed
 
 from kubetrial.blocks import read_secret
-from kubetrial.blocks.loading import using
-from kubetrial.control.errand import Errand
-from kubetrial.control.stage import Stage, current_stage
-from kubetrial.control.steps import Steps
-from kubetrial.errors import KubetrialError, Stopped
-from kubetrial.redaction import redact
+from kubetrial.errors import KubetrialError
+from kubetrial.flows.public import as_state
 from kubetrial.report import describe, summarize
-from kubetrial.store import TrialRecord
-from kubetrial.tasks import trial as tasks
+from kubetrial.scheduling.forwarded import forwarded_attempt
+from kubetrial.store import TrialPhase, TrialRecord, TrialRole
+from kubetrial.tasks.reporting import log_warnings
+from kubetrial.tasks.trial import collect, patch, run, setup, teardown
+from kubetrial.trials.attempt import Attempt
+from kubetrial.trials.events import Events
 
 
-def name_of(experiment: str, trial: TrialRecord) -> str:
-    role = "" if trial.role == "search" else f" {trial.role}"
-    return f"{experiment}-{trial.number:03}{role} ({describe(trial.assignments)})"[:200]
+def trial_steps(attempt: Attempt) -> State[Any]:
+    """Make one attempt at a trial. A step that fails has stored why, so its error ends here."""
+    place = rollout = window = values = None
+    with suppress(KubetrialError):
+        if not attempt.trial.decided:  # or a run that died has left only the teardown to do
+            place = setup(attempt)
+            rollout = patch(attempt, place)
+            window = run(attempt, rollout)
+            values = collect(attempt, place, window)
+    with suppress(KubetrialError):
+        teardown.after(values or window or rollout or place, attempt)
+    ending = Completed if attempt.trial.phase == TrialPhase.COMPLETED else Failed
+    return ending(message=summarize(attempt.trial))
 
 
-def _run_name() -> str:
-    stage = current_stage.get()
-    return name_of(stage.record.name, stage.trials.get(flow_run.parameters["number"]))
+def run_trial(attempt: Attempt) -> None:
+    """Make the attempt as a subflow of the experiment's flow, in this process."""
+    name = attempt.experiment.name
 
+    # Prefect stores a flow's parameters, so the attempt, which holds Secrets, is not one of them.
+    @flow(
+        name="trial",
+        flow_run_name=lambda: run_name(name, attempt.trial),
+        validate_parameters=False,
+        persist_result=False,
+        retries=0,
+    )
+    def subflow(experiment: str, number: int) -> State[Any]:
+        """One attempt at one trial of the named experiment. Its outcome is in the store."""
+        return trial_steps(attempt)
 
-# Validating parameters would build a pydantic model for every trial.
-@flow(
-    name="trial",
-    flow_run_name=_run_name,
-    validate_parameters=False,
-    persist_result=False,
-    retries=0,
-)
-def run_trial(experiment: str, number: int) -> State[Any]:
-    """One attempt at one trial of the named experiment. Its outcome is in the store."""
-    return _attempt(current_stage.get(), experiment, number)
+    subflow(name, attempt.trial.number, return_state=True)
 
 
 @flow(name="trial", persist_result=False, retries=0)
 def run_forwarded_trial(
     experiment: str, number: int, warrant: str, blocks: list[str] | None = None
 ) -> State[Any]:
-    """One attempt at one trial, for an experiment's run that forwards its trials here.
+    """One attempt at one trial, for an experiment's run that forwards its trials to a work pool.
 
     Args:
         experiment: The experiment's name.
         number: The trial's number.
-        warrant: The run's leave to make this one attempt, which only that run can give.
+        warrant: The id under which the run has delegated this one attempt.
         blocks: The saved connections that the run was given.
     """
-    errand = Errand(warrant)
-    errand.read_block = read_secret
-    errand.sinks.append(tasks.log_warnings)
-    try:
-        with using(blocks), errand:
-            return _attempt(errand, experiment, errand.number)
-    except KubetrialError as error:
-        ending = Cancelled if isinstance(error, Stopped) else Failed
-        return ending(message=redact(str(error)))
+
+    def work() -> State[Any]:
+        with forwarded_attempt(warrant, Events(log_warnings), read_secret) as attempt:
+            assert (attempt.experiment.name, attempt.trial.number) == (experiment, number)
+            return trial_steps(attempt)
+
+    return as_state(work, blocks)
 
 
-def _attempt(stage: Stage, experiment: str, number: int) -> State[Any]:
-    assert stage.record.name == experiment, "a trial runs for its own experiment"
-    steps = Steps(stage, number)
-    upstream: list[Any] = []
-    # A run that died after the verdict has left only the teardown to do.
-    for task in () if steps.trial.decided else (tasks.setup, tasks.patch, tasks.run, tasks.collect):
-        state = task(steps, return_state=True, wait_for=upstream)
-        upstream = [allow_failure(state)]
-        if not state.is_completed():
-            break
-    tasks.teardown(steps, return_state=True, wait_for=upstream)
-    ending = Completed if steps.trial.phase == "Completed" else Failed
-    return ending(message=summarize(steps.trial))
+def run_name(experiment: str, trial: TrialRecord) -> str:
+    role = "" if trial.role == TrialRole.SEARCH else f" {trial.role}"
+    return f"{experiment}-{trial.number:03}{role} ({describe(trial.assignments)})"[:200]

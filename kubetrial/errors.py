@@ -5,9 +5,6 @@ Every message here is written for the user and shown without a traceback. The sp
 from, and the second is retried and never shown to the search.
 """
 
-NO_ROOM = "ClusterFull"
-"""The reason of the one infrastructure fault that other settings may well avoid."""
-
 
 class KubetrialError(Exception):
     """The work failed. The command line exits with 1."""
@@ -18,7 +15,7 @@ class InputError(KubetrialError):
 
 
 class Fault(KubetrialError):
-    """Something that ends one attempt at a trial, with a CamelCase reason as Kubernetes has."""
+    """Something that ends one attempt at a trial, with a `Reason` and a message."""
 
     def __init__(self, reason: str, message: str, logs: str = "") -> None:
         super().__init__(reason, message, logs)

@@ -31,3 +31,8 @@ def redact(text: str) -> str:
     for secret in sorted(_known.copy(), key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
+
+
+def tail(output: str) -> str:
+    """The last lines of a program's output, with secrets masked, fit to be stored and shown."""
+    return "\n".join(line[:500] for line in redact(output).splitlines()[-20:])

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from kubetrial.errors import Stopped, TrialFailure
+from kubetrial.reasons import Reason
 
 
 class Stop:
@@ -44,7 +45,7 @@ class TrialClock(Stop):
         self._run.check()
         if time.monotonic() >= self._end:
             raise TrialFailure(
-                "TrialTimeout", f"no result within the timeout of {self._seconds:g} s"
+                Reason.TRIAL_TIMEOUT, f"no result within the timeout of {self._seconds:g} s"
             )
 
     def sleep(self, seconds: float) -> None:

@@ -15,11 +15,11 @@ from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.runtime import flow_run
 
-from kubetrial.control import events
-from kubetrial.control.run import Run
 from kubetrial.errors import KubetrialError
+from kubetrial.experiments.run import ExperimentRun
 from kubetrial.report import as_markdown, describe, trial_table
 from kubetrial.store import TrialRecord
+from kubetrial.trials import events
 
 _EVERY = 3.0
 _PER_ROW = 0.05  # the whole table is sent each time, so a long one is sent less often
@@ -57,7 +57,7 @@ def show_failure(trial: TrialRecord) -> None:
 
 
 @contextmanager
-def showing_progress(run: Run) -> Iterator[None]:
+def showing_progress(run: ExperimentRun) -> Iterator[None]:
     """Keep a progress bar and a table of trials current, from a thread that no trial waits for."""
     bar, table = Artifact("progress"), Artifact("table")
     latest: list[events.Progressed] = []
@@ -76,7 +76,7 @@ def showing_progress(run: Run) -> Iterator[None]:
         progress = latest[0]
         bar.show(round(100 * progress.done / max(progress.total, 1)), _caption(progress))
         with suppress(KubetrialError):
-            header, *rows = trial_table(run.record.definition, run.trials.all())
+            header, *rows = trial_table(run.record.definition, run.context.trials.all())
             table.show([dict(zip(header, row, strict=True)) for row in rows], "Trials")
 
     def keep_showing() -> None:
@@ -84,7 +84,7 @@ def showing_progress(run: Run) -> Iterator[None]:
             show()
         show()
 
-    run.sinks.append(listen)
+    run.events.listeners.append(listen)
     thread = threading.Thread(target=copy_context().run, args=(keep_showing,), daemon=True)
     thread.start()
     try:

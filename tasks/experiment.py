@@ -2,47 +2,48 @@
 
 from collections.abc import Callable
 
-from kubetrial.control.rounds import earlier_recommendation
-from kubetrial.control.run import Run
+from kubetrial.experiments.plan import RunPlan
+from kubetrial.experiments.rounds import earlier_recommendation
+from kubetrial.experiments.run import ExperimentRun
 from kubetrial.report import Result, comparison, describe
 from kubetrial.search import Recommendation
 from kubetrial.tasks.artifacts import show_markdown
 from kubetrial.tasks.reporting import emit
-from kubetrial.tasks.step import step
+from kubetrial.tasks.step import Step
 
 
-@step
-def validate(prepare: Callable[[], Run]) -> Run:
+@Step
+def validate(prepare: Callable[[], RunPlan]) -> RunPlan:
     """Check the file, the cluster and our permissions, changing nothing."""
     return prepare()
 
 
-@step
-def restore(run: Run) -> None:
+@Step
+def restore(run: ExperimentRun) -> None:
     """Undo every patch, and remove all that was created."""
     run.restore()
 
 
-@step
-def report(run: Run) -> Result:
+@Step
+def report(run: ExperimentRun) -> Result:
     """Publish the recommendation, and compare it with the last round's."""
     result = run.result()
     parts = [[[result.message]]] if result.message else []
     if best := result.recommendation:
         parts += [[[best.summary]], comparison(run.record.definition, best)]
-        if before := earlier_recommendation(run.database, run.record):
+        if before := earlier_recommendation(run.plan.database, run.record):
             parts.append([[_compare(run, before, best)]])
     if parts:
         show_markdown("Recommendation", parts)
     return result
 
 
-def _compare(run: Run, before: Recommendation, after: Recommendation) -> str:
+def _compare(run: ExperimentRun, before: Recommendation, after: Recommendation) -> str:
     means = describe({name: estimate.mean for name, estimate in before.values.items()})
     if before.assignments == after.assignments:
         return f"The last round recommended the same, and measured {means}."
     # Running a finished round again is no news.
     if (run.record.recommendation or {}).get("assignments") != after.assignments:
         both = {"before": before.model_dump(mode="json"), "after": after.model_dump(mode="json")}
-        emit(run.identity, "recommendation", "moved", {"round": run.record.round, **both})
+        emit(run.plan.identity, "recommendation", "moved", {"round": run.record.round, **both})
     return f"The last round recommended {describe(before.assignments)}, and measured {means}."

@@ -3,11 +3,11 @@
 from prefect import get_run_logger
 from prefect.events import emit_event
 
-from kubetrial.control import events
 from kubetrial.objects import Object
 from kubetrial.report import as_json, summarize
-from kubetrial.store import Identity
+from kubetrial.store import Identity, TrialPhase
 from kubetrial.tasks.artifacts import show_failure
+from kubetrial.trials import events
 
 _TRIAL_FACTS = ("number", "role", "assignments", "values", "reason", "message")
 
@@ -25,11 +25,11 @@ def emit(experiment: Identity, kind: str, what: str, payload: Object) -> None:
     emit_event(f"kubetrial.{kind}.{what.lower().replace(' ', '-')}", resource, payload=payload)
 
 
-def prefect_sink(identity: Identity) -> events.Sink:
+def prefect_listener(identity: Identity) -> events.Listener:
     """Emits `kubetrial.experiment.<phase>` and `kubetrial.trial.<phase>` at each transition."""
     phases: dict[int, str] = {}
 
-    def sink(event: events.Event) -> None:
+    def listener(event: events.Event) -> None:
         log = get_run_logger()
         match event:
             case events.Planned(plan):
@@ -47,7 +47,13 @@ def prefect_sink(identity: Identity) -> events.Sink:
                 emit(identity, "trial", trial.phase, {key: facts[key] for key in _TRIAL_FACTS})
                 if trial.decided or trial.reason:
                     log.info("%s", summarize(trial))
-                if trial.phase == "Failed":
+                if trial.phase == TrialPhase.FAILED:
                     show_failure(trial)
 
-    return sink
+    return listener
+
+
+def log_warnings(event: events.Event) -> None:
+    """The listener of a forwarded trial. Its experiment's run reports all the rest."""
+    if isinstance(event, events.Warned):
+        get_run_logger().warning("%s", event.message)

@@ -1,18 +1,20 @@
-"""What all of our tasks have in common."""
+"""Turning one of the core's steps into a Prefect task."""
 
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
 from prefect.states import Failed
 
 from kubetrial.errors import Fault, KubetrialError
 from kubetrial.redaction import redact
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def _without_our_tracebacks(record: logging.LogRecord) -> bool:
@@ -34,28 +36,41 @@ for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
 logging.getLogger("prefect.task_runs").addFilter(_unless_routine)
 
 
-def step(work: Callable[P, Any]) -> Task[P, Any]:
-    """Make a task that always runs, and that reports an expected failure without a traceback.
+class Step(Generic[P, R]):
+    """A function that runs as a Prefect task within a flow run, and as itself anywhere else.
 
-    Under a flow that persists results, a task would inherit caching and be skipped the second time.
-    Retries and timeouts are the core's, as Prefect's timeouts do not bound work in threads.
+    The task reports our own errors without a traceback, and then raises them to the flow. It is
+    never cached: under a flow that persists results, it would be skipped the second time. Retries
+    and timeouts are the core's, as Prefect's timeouts do not bound work in threads.
     """
 
-    @wraps(work)
-    def reported(*args: P.args, **kwargs: P.kwargs) -> Any:
-        try:
-            return work(*args, **kwargs)
-        except KubetrialError as error:
-            if isinstance(error, Fault) and error.logs:
-                get_run_logger().info("Last output:\n%s", error.logs)
-            return Failed(message=redact(str(error)), data=error)
+    def __init__(self, work: Callable[P, R], run_name: str = "") -> None:
+        @wraps(work)
+        def reported(*args: P.args, **kwargs: P.kwargs) -> Any:
+            try:
+                return work(*args, **kwargs)
+            except KubetrialError as error:
+                if isinstance(error, Fault) and error.logs:
+                    get_run_logger().info("Last output:\n%s", error.logs)
+                return Failed(message=redact(str(error)), data=error)
 
-    name = work.__name__
-    return Task(
-        reported,
-        name=name,
-        task_run_name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=0,
-    )
+        self._work = work
+        self._task: Any = Task(
+            reported,
+            name=work.__name__,
+            task_run_name=run_name or work.__name__,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=0,
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.after(None, *args, **kwargs)
+
+    def after(self, upstream: object, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call it, with an edge in Prefect's graph from the task that returned `upstream`."""
+        if FlowRunContext.get() is None:
+            return self._work(*args, **kwargs)
+        state = self._task(*args, **kwargs, return_state=True, wait_for=[upstream])
+        result: R = state.result(_sync=True)
+        return result

@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from kubetrial.cli import files, hosting, managing, promoting, results, running, serving, starting
-from kubetrial.cli.output import say
+from kubetrial.cli import files, hosting, init, manage, promote, results, run, serve
+from kubetrial.cli.output import DebugLines, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
 
@@ -30,21 +30,21 @@ def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
 
 
 _GROUPS = {
-    "Run experiments": (running.demo, starting.init, running.run),
-    "Use results": (*results.COMMANDS, promoting.promote),
+    "Run experiments": (run.demo, init.init, run.run),
+    "Use results": (*results.COMMANDS, promote.promote),
     "Check files": files.COMMANDS,
     "Manage": (
-        running.plan,
-        running.apply,
-        managing.status,
-        managing.pause,
-        running.resume,
+        run.plan,
+        run.apply,
+        manage.status,
+        manage.pause,
+        run.resume,
         hosting.rollback,
-        managing.free,
-        managing.destroy,
-        managing.sweep,
+        manage.free,
+        manage.destroy,
+        manage.sweep,
     ),
-    "Serve": serving.COMMANDS,
+    "Serve": serve.COMMANDS,
     "Set up": (completion,),
 }
 for _title, _commands in _GROUPS.items():
@@ -53,12 +53,25 @@ for _title, _commands in _GROUPS.items():
         app.command(_command, group=_group, sort_key=_order)
 
 
+@app.meta.default
+def _with_common_options(
+    *arguments: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    verbose: Annotated[
+        bool,
+        Parameter(name=("--verbose", "-v"), help="Show API requests, and why things are done."),
+    ] = False,
+) -> None:
+    logger = logging.getLogger("kubetrial")
+    logger.handlers = [DebugLines() if verbose else logging.NullHandler()]
+    logger.setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    app(arguments, exit_on_error=False)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 1 the work failed, 2 bad input, 130 interrupted."""
     os.environ.setdefault("DO_NOT_TRACK", "1")
-    logging.getLogger("kubetrial").addHandler(logging.NullHandler())
     try:
-        app(arguments, exit_on_error=False)
+        app.meta(arguments, exit_on_error=False)
     except CycloptsError:
         return 2
     except KubetrialError as error:

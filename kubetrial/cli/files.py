@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from kubetrial.cli.options import Context, File, Json, Namespace, Strict
 from kubetrial.cli.output import plain, print_json, warn
-from kubetrial.cli.placing import hints, pool
+from kubetrial.cli.workers import hints, pool
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def render(
     strict: Strict = False,
 ) -> None:
     """Show one trial's patches and Job, with no cluster."""
-    from kubetrial.control.rendering import rendered
+    from kubetrial.operations.rendering import rendered
     from kubetrial.reader import parse_assignments
 
     experiment = read(file, strict)
@@ -85,11 +85,11 @@ def rbac(
     user: Annotated[str | None, Parameter(help="Bind them to this user instead.")] = None,
 ) -> None:
     """Print the roles that an experiment needs, and their bindings."""
-    from kubetrial.control import verbs
-    from kubetrial.control.request import Request
+    from kubetrial.experiments.request import Request
+    from kubetrial.operations import cluster
 
     request = Request(read(file, strict=False), namespace=namespace, context=context)
-    _print_yaml(*verbs.roles(request, service_account=service_account, user=user))
+    _print_yaml(*cluster.roles(request, service_account=service_account, user=user))
 
 
 def _print_yaml(*documents: "Object") -> None:

@@ -5,21 +5,29 @@ import signal
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from kubetrial.cli.options import AS_USUAL, Context, How, Name, Namespace, Rollout, Where
+from kubetrial.cli.options import (
+    DEFAULT_RUN,
+    Context,
+    HostingOptions,
+    Location,
+    Name,
+    Namespace,
+    RunOptions,
+)
 from kubetrial.cli.output import plain, print_table, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, Stopped
 
 if TYPE_CHECKING:
-    from kubetrial.control.hosting.run import HostingRun
-    from kubetrial.control.managed import Managed
+    from kubetrial.hosting.run import HostingRun
+    from kubetrial.operations.managed import Managed
     from kubetrial.reader.hosting import HostingFile
 
 
 def rollback(name: Name, /, *, namespace: Namespace = None, context: Context = None) -> None:
     """Return a hosting deployment to the spec that served before."""
-    from kubetrial.control.hosting.run import HostingRun
-    from kubetrial.control.verbs import stored_hostings
+    from kubetrial.hosting.run import HostingRun
+    from kubetrial.operations.lookup import stored_hostings
     from kubetrial.store import Database
 
     database = Database()
@@ -29,12 +37,14 @@ def rollback(name: Name, /, *, namespace: Namespace = None, context: Context = N
     execute(HostingRun.to_roll_back(database, record))
 
 
-def checked(file: "HostingFile", where: Where, how: How, rollout: Rollout) -> "HostingRun":
-    given = [name for name, value in asdict(how).items() if value != getattr(AS_USUAL, name)]
+def checked(
+    file: "HostingFile", where: Location, options: RunOptions, rollout: HostingOptions
+) -> "HostingRun":
+    given = [name for name, value in asdict(options).items() if value != getattr(DEFAULT_RUN, name)]
     if given := given + ["local"] * where.local:
         option = given[0].replace("_", "-")
         raise InputError(f"--{option} is for experiments, and this is a HostingDeployment; drop it")
-    from kubetrial.control.hosting.run import HostingRun
+    from kubetrial.hosting.run import HostingRun
 
     return HostingRun.of_file(
         file, namespace=where.namespace, context=where.context, **asdict(rollout)
@@ -42,17 +52,17 @@ def checked(file: "HostingFile", where: Where, how: How, rollout: Rollout) -> "H
 
 
 def enforce(subject: "Managed") -> None:
-    from kubetrial.control.hosting.managed import ManagedHosting
+    from kubetrial.operations.hosting import ManagedHosting
 
     assert isinstance(subject, ManagedHosting), "there are only two kinds"
     execute(subject.enforcement())
 
 
 def execute(run: "HostingRun") -> None:
-    if run.plan:
-        due = [action for action in run.plan.actions if action.action != "noop"]
-        say(f"On {run.plan.where}" + ("".join(f"\n  {a}" for a in due) or ": nothing to change"))
-        for warning in run.plan.warnings:
+    if run.changes:
+        due = [action for action in run.changes.actions if action.action != "noop"]
+        say(f"On {run.changes.where}" + ("".join(f"\n  {a}" for a in due) or ": nothing to change"))
+        for warning in run.changes.warnings:
             warn(warning)
     start_prefect()
     from kubetrial.flows import reconcile_models

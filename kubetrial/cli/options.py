@@ -19,7 +19,7 @@ Context = Annotated[str | None, Parameter(help="The kubeconfig context, as for k
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Where:
+class Location:
     namespace: Namespace = None
     context: Context = None
     local: Annotated[bool, Parameter(help="On this machine, as processes, with no cluster.")] = (
@@ -29,7 +29,7 @@ class Where:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class How:
+class RunOptions:
     budget: Annotated[int | None, Parameter(help="How many trials, in place of the file's.")] = None
     seed: Annotated[int | None, Parameter(help="The search's seed (default 0).")] = None
     confirm: Annotated[
@@ -47,7 +47,7 @@ class How:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Rollout:
+class HostingOptions:
     target: Annotated[
         Literal["kubernetes", "sagemaker"] | None,
         Parameter(help="Where a HostingDeployment is served. It is remembered."),
@@ -55,4 +55,4 @@ class Rollout:
     retry: Annotated[bool, Parameter(help="Try a HostingDeployment that has failed again.")] = False
 
 
-ANYWHERE, AS_USUAL, AS_STORED = Where(), How(), Rollout()
+ANY_LOCATION, DEFAULT_RUN, DEFAULT_HOSTING = Location(), RunOptions(), HostingOptions()

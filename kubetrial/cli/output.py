@@ -1,12 +1,15 @@
 """Results go to standard output, and everything else to standard error. Text is never markup."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from kubetrial.redaction import redact
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -36,6 +39,17 @@ def say(text: str, style: str | None = None) -> None:
 
 def warn(text: str) -> None:
     say(f"warning: {text}", "yellow")
+
+
+class DebugLines(logging.Handler):
+    """Prints what `--verbose` shows, with secrets masked."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s", "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(redact(self.format(record)), "dim")
 
 
 def agreed(question: str) -> bool:

@@ -11,15 +11,15 @@ from rich.live import Live
 from rich.text import Text
 
 from kubetrial.cli.output import console, plain, say, warn
-from kubetrial.control import events
 from kubetrial.report import describe, summarize
-from kubetrial.store import TrialRecord
+from kubetrial.store import ExperimentPhase, TrialPhase, TrialRecord
+from kubetrial.trials import events
 
 _HEADLINE_EVERY = 300
 """Seconds between lines on how the run stands, where there is no footer to show that."""
 
 
-class Progress:
+class ProgressPrinter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: dict[int, TrialRecord] = {}
@@ -45,7 +45,12 @@ class Progress:
                     warn(warning)
             case events.Warned(message):
                 warn(message)
-            case events.PhaseChanged("Pausing" | "Paused" | "Restoring" as phase, message):
+            case events.PhaseChanged(
+                ExperimentPhase.PAUSING
+                | ExperimentPhase.PAUSED
+                | ExperimentPhase.RESTORING as phase,
+                message,
+            ):
                 say(f"{phase}{message and ': '}{message}")
             case events.TrialChanged(trial):
                 self._trial_changed(trial)
@@ -62,7 +67,7 @@ class Progress:
         with self._lock:
             before = self._running.pop(trial.number, None)
             self._waiting.pop(trial.number, None)
-            if trial.finished_at is None and trial.phase != "Interrupted":
+            if trial.finished_at is None and trial.phase != TrialPhase.INTERRUPTED:
                 self._running[trial.number] = trial
         if before and before.phase != trial.phase and (trial.decided or trial.reason):
             say(summarize(trial), "yellow" if trial.reason else None)

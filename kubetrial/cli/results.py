@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from kubetrial.cli.options import ANYWHERE, Json, Name, Where
+from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
 from kubetrial.cli.output import plain, print_json, print_table, say
 from kubetrial.errors import InputError
 
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the first.")]
 
 
-def list_(*, where: Where = ANYWHERE, json: Json = False) -> None:
+def list_(*, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """List the experiments, with what each has found."""
-    from kubetrial.control.results import all_findings
-    from kubetrial.report.answer import overview
+    from kubetrial.operations.results import all_findings
+    from kubetrial.report.headline import overview
 
     found = all_findings(**asdict(where))
     if json:
@@ -40,7 +40,7 @@ def trials(
     ] = "table",
     json: Annotated[bool, Parameter(help="The same as --format json.")] = False,
     round: Round = None,
-    where: Where = ANYWHERE,
+    where: Location = ANY_LOCATION,
 ) -> None:
     """List an experiment's trials."""
     from kubetrial.report import as_csv, as_json, trial_table
@@ -63,10 +63,10 @@ def trial(
     *,
     json: Json = False,
     round: Round = None,
-    where: Where = ANYWHERE,
+    where: Location = ANY_LOCATION,
 ) -> None:
     """Show one trial: its settings, values, steps and patches, and the logs of a failure."""
-    from kubetrial.control.results import trial_numbered
+    from kubetrial.operations.results import trial_numbered
     from kubetrial.report import as_json
     from kubetrial.report.details import details
 
@@ -93,18 +93,18 @@ def report(
     ] = None,
     json: Annotated[bool, Parameter(help="Print the findings as JSON instead.")] = False,
     round: Round = None,
-    where: Where = ANYWHERE,
+    where: Location = ANY_LOCATION,
 ) -> None:
     """Write a report: one HTML file that works offline."""
-    from kubetrial.control.results import findings_of
-    from kubetrial.report.answer import answer_of
+    from kubetrial.operations.results import findings_of
+    from kubetrial.report.headline import headline_of
 
     if json and output:
         raise InputError("--json prints to standard output; drop --output, or --json")
     findings = findings_of(name, round_=round, **asdict(where))
     if json:
         return print_json(findings.to_object())
-    output, answer = output or f"{name}.html", answer_of(findings)
+    output, answer = output or f"{name}.html", headline_of(findings)
     if output.lower().endswith(".md"):
         text = answer.as_markdown()
     else:
@@ -121,9 +121,9 @@ def report(
 
 
 def _stored(
-    name: str, round: int | None, where: Where
+    name: str, round: int | None, where: Location
 ) -> "tuple[ExperimentRecord, list[TrialRecord]]":
-    from kubetrial.control.request import find
+    from kubetrial.experiments.request import find
     from kubetrial.store import Database, Trials
 
     database = Database()

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from kubetrial.backends import Action
 from kubetrial.objects import Object, Ref, dig, labels_of
-from kubetrial.site import Action
 
 
 @dataclass(frozen=True)
-class Change:
+class ModelChange:
     action: Literal["create", "update", "delete", "noop"]
     model: Object
     """The resource as it should be. An update keeps the metadata that it has."""
@@ -30,29 +30,31 @@ def plan_models(
     *,
     is_backed: Callable[[str], bool],
     delete_unused: bool,
-) -> list[Change]:
+) -> list[ModelChange]:
     """One change for each model. `is_backed` says whether the target has the model of that name."""
     unused = {model["metadata"]["name"]: model for model in actual}
     changes = [
         _change(model, unused.pop(model["metadata"]["name"], None), is_backed) for model in desired
     ]
     for model in unused.values():
-        kept = Change("noop", model, model, "unused, and kept")
-        changes.append(Change("delete", model, model) if delete_unused else kept)
+        kept = ModelChange("noop", model, model, "unused, and kept")
+        changes.append(ModelChange("delete", model, model) if delete_unused else kept)
     return changes
 
 
-def _change(desired: Object, actual: Object | None, is_backed: Callable[[str], bool]) -> Change:
+def _change(
+    desired: Object, actual: Object | None, is_backed: Callable[[str], bool]
+) -> ModelChange:
     if actual is None:
-        return Change("create", desired)
+        return ModelChange("create", desired)
     name = desired["metadata"]["name"]
     metadata = actual["metadata"] | {"labels": labels_of(actual) | labels_of(desired)}
     model = actual | {"metadata": metadata, "spec": desired["spec"]}
     if _meaning(actual.get("spec")) != _meaning(desired["spec"]):
-        return Change("update", model, actual, "its spec differs")
+        return ModelChange("update", model, actual, "its spec differs")
     if dig(actual, "status", "sageMakerModelName") != name or not is_backed(name):
-        return Change("update", model, actual, "nothing backs it yet")
-    return Change("noop", actual, actual)
+        return ModelChange("update", model, actual, "nothing backs it yet")
+    return ModelChange("noop", actual, actual)
 
 
 def _meaning(value: Any) -> Any:

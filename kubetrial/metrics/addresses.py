@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import httpx
 
-from kubetrial.metrics.inquiry import Inquiry
-from kubetrial.metrics.problems import Misconfigured, Problem
+from kubetrial.metrics.problems import MetricProblem, Misconfigured
+from kubetrial.metrics.query import MetricQuery
 from kubetrial.objects import Object, dig
 from kubetrial.spec import Selector
 
@@ -28,17 +28,17 @@ def shown(url: httpx.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}{url.path}"
 
 
-def service_urls(inquiry: Inquiry, selector: Selector) -> list[httpx.URL]:
-    metric = inquiry.metric
-    services = inquiry.surroundings.services(selector)
+def service_urls(metric_query: MetricQuery, selector: Selector) -> list[httpx.URL]:
+    metric = metric_query.metric
+    services = metric_query.environment.services(selector)
     if not services:
         raise Misconfigured(
-            f"no Service in namespace {inquiry.trial.namespace} matches {selector.to_object()}",
+            f"no Service in namespace {metric_query.trial.namespace} matches {selector.to_object()}",
             "Correct `selector`, or give a `url`",
         )
     path = "/" + metric.path.removeprefix("/")
     urls = [
-        parse_url(f"{metric.scheme}://{_host(service, inquiry.trial.namespace)}:{port}{path}")
+        parse_url(f"{metric.scheme}://{_host(service, metric_query.trial.namespace)}:{port}{path}")
         for service in services
         for port in _ports(service, metric.port)
     ]
@@ -57,7 +57,7 @@ def first_to_answer(urls: Sequence[httpx.URL], ask: Callable[[httpx.URL], T]) ->
     for url in urls:
         try:
             return ask(url)
-        except Problem as problem:
+        except MetricProblem as problem:
             problems.append(problem)
     verdict = next((p for p in problems if not isinstance(p, Misconfigured)), problems[0])
     raise type(verdict)("; ".join(problem.cause for problem in problems), verdict.fix)

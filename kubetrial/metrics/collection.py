@@ -4,26 +4,30 @@ Metrics are read one after another, the quick and perishable ones first. Their w
 because each source waits for a moment counted from the end of the window, not for a length of time.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.metrics import datadog, endpoint, log, newrelic, prometheus
-from kubetrial.metrics.inquiry import Inquiry, Patience, Reading
-from kubetrial.metrics.model import Measurement, Surroundings
+from kubetrial.metrics.model import Measurement, TrialEnvironment
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, Problem
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage
+from kubetrial.metrics.query import MetricQuery, MetricTimeouts, MetricValue
+from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.metric import MetricType
 from kubetrial.templates.model import RenderedTrial, Window
 from kubetrial.waiting import Stop, backoff
 
+logger = logging.getLogger(__name__)
+
 ATTEMPTS = 3
 
-_USUAL_PATIENCE = Patience()
-_SOURCES: dict[MetricType, Callable[[Inquiry], Reading]] = {  # in the order of reading
-    "kubernetes": lambda inquiry: inquiry.read(to_number),
+_DEFAULT_TIMEOUTS = MetricTimeouts()
+_SOURCES: dict[MetricType, Callable[[MetricQuery], MetricValue]] = {  # in the order of reading
+    "kubernetes": lambda metric_query: metric_query.read(to_number),
     "log": log.read,
     "jsonpath": endpoint.read,
     "prometheus": prometheus.read,
@@ -36,9 +40,9 @@ def collect(
     experiment: Experiment,
     trial: RenderedTrial,
     window: Window,
-    surroundings: Surroundings,
+    environment: TrialEnvironment,
     stop: Stop,
-    patience: Patience = _USUAL_PATIENCE,
+    timeout: MetricTimeouts = _DEFAULT_TIMEOUTS,
 ) -> tuple[Measurement, ...]:
     """Measure every metric, and return them in the experiment's order. Bounds are not checked.
 
@@ -48,9 +52,10 @@ def collect(
     metrics = experiment.spec.metrics
     measured = {}
     for metric in sorted(metrics, key=lambda metric: list(_SOURCES).index(metric.type)):
-        inquiry = Inquiry(metric, experiment, trial, window, surroundings, stop, patience)
+        metric_query = MetricQuery(metric, experiment, trial, window, environment, stop, timeout)
         with _assigning_blame(metric):
-            measured[metric.name] = _measure(inquiry)
+            measured[metric.name] = _measure(metric_query)
+        logger.debug("%s metric of %s: %s", metric.type, trial.name, measured[metric.name])
     return tuple(measured[metric.name] for metric in metrics)
 
 
@@ -68,43 +73,45 @@ def check_sources(experiment: Experiment) -> None:
         raise InputError("\n".join(messages))
 
 
-def _measure(inquiry: Inquiry) -> Measurement:
-    pause = _pause_between_attempts(inquiry)
+def _measure(metric_query: MetricQuery) -> Measurement:
+    pause = _pause_between_attempts(metric_query)
     remaining = ATTEMPTS
     while True:
-        inquiry.stop.check()
+        metric_query.stop.check()
         remaining -= 1
         try:
-            value, error = _read_through_outages(inquiry)
-            return Measurement(inquiry.metric.name, value, error, remaining)
+            value, error = _read_through_outages(metric_query)
+            return Measurement(metric_query.metric.name, value, error, remaining)
         except NoValue:
             if pause is None or not remaining:
                 raise
-            inquiry.stop.sleep(pause)
+            metric_query.stop.sleep(pause)
 
 
-def _pause_between_attempts(inquiry: Inquiry) -> float | None:
+def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
     """None where a second look would see the same thing."""
-    match inquiry.metric:
+    match metric_query.metric:
         case Metric(type="log") | Metric(type="kubernetes", target=None):
             return None
         case Metric(type="datadog" | "newrelic"):
-            return inquiry.patience.ingestion / 2
+            return metric_query.timeout.ingestion / 2
         case _:
-            return inquiry.patience.retry
+            return metric_query.timeout.retry
 
 
-def _read_through_outages(inquiry: Inquiry) -> Reading:
+def _read_through_outages(metric_query: MetricQuery) -> MetricValue:
     """Waiting uses no attempts, as the alternative is to run the whole trial again."""
-    source = _SOURCES[inquiry.metric.type]
+    source = _SOURCES[metric_query.metric.type]
     try:
-        return source(inquiry)
+        return source(metric_query)
     except Outage as first:
         outage = first
-    inquiry.stop.sleep(inquiry.patience.retry)
-    for _ in backoff(inquiry.stop, inquiry.patience.outage, inquiry.patience.retry, longest=15):
+    metric_query.stop.sleep(metric_query.timeout.retry)
+    for _ in backoff(
+        metric_query.stop, metric_query.timeout.outage, metric_query.timeout.retry, longest=15
+    ):
         try:
-            return source(inquiry)
+            return source(metric_query)
         except Outage as latest:
             outage = latest
     raise outage
@@ -115,12 +122,14 @@ def _assigning_blame(metric: Metric) -> Iterator[None]:
     try:
         yield
     except NoValue as problem:
-        raise TrialFailure("MetricFailed", _message(metric, problem)) from None
+        raise TrialFailure(Reason.METRIC_FAILED, _message(metric, problem)) from None
     except Outage as problem:
-        raise InfrastructureFault("MetricSourceUnavailable", _message(metric, problem)) from None
+        raise InfrastructureFault(
+            Reason.METRIC_SOURCE_UNAVAILABLE, _message(metric, problem)
+        ) from None
     except Misconfigured as problem:
         raise InputError(_message(metric, problem)) from None
 
 
-def _message(metric: Metric, problem: Problem) -> str:
+def _message(metric: Metric, problem: MetricProblem) -> str:
     return redact(f"metric {metric.name!r}: {problem}")

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import httpx
 
 from kubetrial.environment import setting
-from kubetrial.metrics.inquiry import Inquiry
 from kubetrial.metrics.problems import Misconfigured
+from kubetrial.metrics.query import MetricQuery
 from kubetrial.redaction import remember
 from kubetrial.spec import Metric
 
@@ -18,9 +18,9 @@ Keys = Mapping[str, Sequence[str]]
 _SENSITIVE_NAME = re.compile("auth|cookie|key|password|secret|token", re.IGNORECASE)
 
 
-def headers_for(inquiry: Inquiry, url: httpx.URL, keys: Keys) -> dict[str, str]:
+def headers_for(metric_query: MetricQuery, url: httpx.URL, keys: Keys) -> dict[str, str]:
     """The headers for a request to `url`, including any user and password in it."""
-    metric, credential = inquiry.metric, inquiry.surroundings.credential
+    metric, credential = metric_query.metric, metric_query.environment.credential
     headers = keys_from_environment(metric, keys)
     if url.userinfo:
         pair = f"{url.username}:{remember(url.password)}"

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from kubetrial.metrics.addresses import parse_url
 from kubetrial.metrics.credentials import from_environment, keys_from_environment
-from kubetrial.metrics.inquiry import Inquiry, Reading
 from kubetrial.metrics.numbers import AGGREGATORS, to_number
 from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, excerpt
-from kubetrial.metrics.remote import Remote
+from kubetrial.metrics.query import MetricQuery, MetricValue
+from kubetrial.metrics.remote import JsonServer
 from kubetrial.spec import Metric
 
 _KEYS = {
@@ -36,20 +36,20 @@ def check(metric: Metric) -> None:
     keys_from_environment(metric, _KEYS)
 
 
-def read(inquiry: Inquiry) -> Reading:
-    remote = Remote.at(inquiry, "Datadog", _url(inquiry), _KEYS)
-    inquiry.await_ingestion()
-    return inquiry.read(partial(_evaluate, remote))
+def read(metric_query: MetricQuery) -> MetricValue:
+    remote = JsonServer.at(metric_query, "Datadog", _url(metric_query), _KEYS)
+    metric_query.await_ingestion()
+    return metric_query.read(partial(_evaluate, remote))
 
 
-def _url(inquiry: Inquiry) -> httpx.URL:
-    if inquiry.metric.url:
-        return parse_url(inquiry.render(inquiry.metric.url))
+def _url(metric_query: MetricQuery) -> httpx.URL:
+    if metric_query.metric.url:
+        return parse_url(metric_query.render(metric_query.metric.url))
     site = from_environment("DD_SITE").removeprefix("app.") or "datadoghq.com"
     return parse_url(f"https://api.{site}")
 
 
-def _evaluate(remote: Remote, query: str) -> float:
+def _evaluate(remote: JsonServer, query: str) -> float:
     series = _series(remote, query)
     if len(series) > 1:
         raise NoValue(
@@ -62,11 +62,11 @@ def _evaluate(remote: Remote, query: str) -> float:
             f"Datadog has no data for '{excerpt(query)}' in the trial's window",
             "Check its name and tags, and that the trial outlasts its reporting interval",
         )
-    return AGGREGATORS[remote.inquiry.metric.aggregator or "avg"](values)
+    return AGGREGATORS[remote.metric_query.metric.aggregator or "avg"](values)
 
 
-def _series(remote: Remote, query: str) -> list[_Series]:
-    window = remote.inquiry.window
+def _series(remote: JsonServer, query: str) -> list[_Series]:
+    window = remote.metric_query.window
     span = {"from": math.floor(window.start.timestamp()), "to": math.ceil(window.end.timestamp())}
     try:
         answer = _Answer.model_validate(remote.get("/api/v1/query", query=query, **span))

@@ -9,43 +9,43 @@ from functools import partial
 import httpx
 
 from kubetrial.metrics.addresses import first_to_answer, parse_url, service_urls
-from kubetrial.metrics.inquiry import Inquiry, Reading
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.paths import Path
-from kubetrial.metrics.problems import Misconfigured, NoValue, Problem, excerpt
-from kubetrial.metrics.remote import Denied, Remote
+from kubetrial.metrics.paths import JsonPath
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, excerpt
+from kubetrial.metrics.query import MetricQuery, MetricValue
+from kubetrial.metrics.remote import Denied, JsonServer
 
 _TIMEOUT = 10
 
 
-def read(inquiry: Inquiry) -> Reading:
-    document = first_to_answer(_urls(inquiry), partial(_download, inquiry))
-    return inquiry.read(partial(_find, document))
+def read(metric_query: MetricQuery) -> MetricValue:
+    document = first_to_answer(_urls(metric_query), partial(_download, metric_query))
+    return metric_query.read(partial(_find, document))
 
 
-def _urls(inquiry: Inquiry) -> list[httpx.URL]:
-    metric = inquiry.metric
+def _urls(metric_query: MetricQuery) -> list[httpx.URL]:
+    metric = metric_query.metric
     if metric.url:
-        return [parse_url(inquiry.render(metric.url))]
+        return [parse_url(metric_query.render(metric.url))]
     if metric.selector is None:
         raise Misconfigured("it has no address", "Give a `url`, or a `selector` for a Service")
-    return service_urls(inquiry, metric.selector)
+    return service_urls(metric_query, metric.selector)
 
 
-def _download(inquiry: Inquiry, url: httpx.URL) -> object:
-    remote = Remote.at(inquiry, "the endpoint", url, timeout=_TIMEOUT)
+def _download(metric_query: MetricQuery, url: httpx.URL) -> object:
+    remote = JsonServer.at(metric_query, "the endpoint", url, timeout=_TIMEOUT)
     try:
         return remote.get()
     except Denied:
         raise
-    except Problem as problem:
+    except MetricProblem as problem:
         raise NoValue(
             problem.cause, "Check the address, and that it serves JSON once the Job has ended"
         ) from None
 
 
 def _find(document: object, query: str) -> float:
-    path = Path(query)
+    path = JsonPath(query)
     matches = path.find(document)
     if not matches:
         raise NoValue(

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from kubetrial.metrics.documents import documents
-from kubetrial.metrics.inquiry import Inquiry, Reading
 from kubetrial.metrics.numbers import AGGREGATORS, to_number, to_time
-from kubetrial.metrics.paths import Path
+from kubetrial.metrics.paths import JsonPath
 from kubetrial.metrics.problems import Misconfigured, NoValue, excerpt
+from kubetrial.metrics.query import MetricQuery, MetricValue
 from kubetrial.redaction import redact
 from kubetrial.spec.metric import Aggregator
 
@@ -21,16 +21,18 @@ _PATH_OPENINGS = ("{.", "{$", "{[", "$")
 _ANSI_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
-def read(inquiry: Inquiry) -> Reading:
-    metric = inquiry.metric
-    outputs = inquiry.surroundings.logs(metric.container)
+def read(metric_query: MetricQuery) -> MetricValue:
+    metric = metric_query.metric
+    outputs = metric_query.environment.logs(metric.container)
     if not outputs:
         raise NoValue("there is no output to read", "A `log` metric needs a Job")
     if len(outputs) > 1 and not metric.aggregator:
         raise NoValue(
             f"the Job ran {len(outputs)} pods", "Set `aggregator` to avg, last, max, min or sum"
         )
-    readings = [inquiry.read(partial(_find, _plain(output), metric.unit)) for output in outputs]
+    readings = [
+        metric_query.read(partial(_find, _plain(output), metric.unit)) for output in outputs
+    ]
     return _combine(readings, metric.aggregator or "last")
 
 
@@ -45,7 +47,7 @@ def _find(output: str, unit: str | None, query: str) -> float:
 
 
 def _by_path(output: str, query: str) -> object:
-    path = Path(query)
+    path = JsonPath(query)
     last = deque(filter(None, map(path.find, documents(output))), maxlen=1)
     if not last:
         raise _no_match(f"no JSON in the Job's output has {path}", output)
@@ -97,12 +99,12 @@ def _no_match(cause: str, output: str) -> NoValue:
     )
 
 
-def _combine(readings: Sequence[Reading], aggregator: Aggregator) -> Reading:
+def _combine(readings: Sequence[MetricValue], aggregator: Aggregator) -> MetricValue:
     """One reading for all pods, whose errors are taken to be independent."""
     value = AGGREGATORS[aggregator]([reading.value for reading in readings])
     errors = [reading.error for reading in readings if reading.error is not None]
     if not errors:
-        return Reading(value)
+        return MetricValue(value)
     if aggregator in ("sum", "avg"):
-        return Reading(value, math.hypot(*errors) / (len(errors) if aggregator == "avg" else 1))
+        return MetricValue(value, math.hypot(*errors) / (len(errors) if aggregator == "avg" else 1))
     return next(reading for reading in reversed(readings) if reading.value == value)

@@ -28,7 +28,7 @@ class Unreachable(Exception):
     """No HTTP reply came from the server itself."""
 
 
-class Surroundings(Protocol):
+class TrialEnvironment(Protocol):
     """The cluster or the local machine, as seen after a trial's Job.
 
     Any method may raise `InfrastructureFault`, `InputError` or `Stopped`.

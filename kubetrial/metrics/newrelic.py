@@ -12,10 +12,10 @@ import httpx
 
 from kubetrial.metrics.addresses import parse_url
 from kubetrial.metrics.credentials import from_environment, keys_from_environment
-from kubetrial.metrics.inquiry import Inquiry, Reading
 from kubetrial.metrics.numbers import AGGREGATORS, to_number
-from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, Problem, excerpt
-from kubetrial.metrics.remote import Remote
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
+from kubetrial.metrics.query import MetricQuery, MetricValue
+from kubetrial.metrics.remote import JsonServer
 from kubetrial.objects import dig
 from kubetrial.spec import Metric
 from kubetrial.templates.model import Window
@@ -39,12 +39,18 @@ def check(metric: Metric) -> None:
         _regional_url()
 
 
-def read(inquiry: Inquiry) -> Reading:
-    url = parse_url(inquiry.render(inquiry.metric.url)) if inquiry.metric.url else _regional_url()
-    remote = Remote.at(inquiry, "New Relic", url.join("graphql") if url.path == "/" else url, _KEYS)
+def read(metric_query: MetricQuery) -> MetricValue:
+    url = (
+        parse_url(metric_query.render(metric_query.metric.url))
+        if metric_query.metric.url
+        else _regional_url()
+    )
+    remote = JsonServer.at(
+        metric_query, "New Relic", url.join("graphql") if url.path == "/" else url, _KEYS
+    )
     account = _account()
-    inquiry.await_ingestion()
-    return inquiry.read(partial(_evaluate, remote, account))
+    metric_query.await_ingestion()
+    return metric_query.read(partial(_evaluate, remote, account))
 
 
 def _account() -> int:
@@ -61,8 +67,8 @@ def _regional_url() -> httpx.URL:
     return parse_url(_REGIONS[region])
 
 
-def _evaluate(remote: Remote, account: int, query: str) -> float:
-    rows = _rows(remote, account, _within(remote.inquiry.window, query))
+def _evaluate(remote: JsonServer, account: int, query: str) -> float:
+    rows = _rows(remote, account, _within(remote.metric_query.window, query))
     buckets = {row.get("beginTimeSeconds") for row in rows}
     facets = {str(row.get("facet")) for row in rows}
     if len(rows) > len(buckets) or len(facets) > 1:
@@ -75,7 +81,7 @@ def _evaluate(remote: Remote, account: int, query: str) -> float:
             f"New Relic has no data for '{excerpt(query)}' in the trial's window",
             "Check its names and conditions, and that the trial outlasts the reporting interval",
         )
-    return AGGREGATORS[remote.inquiry.metric.aggregator or "avg"](values)
+    return AGGREGATORS[remote.metric_query.metric.aggregator or "avg"](values)
 
 
 def _within(window: Window, query: str) -> str:
@@ -86,7 +92,7 @@ def _within(window: Window, query: str) -> str:
     return "\n".join([query, *clauses])
 
 
-def _rows(remote: Remote, account: int, nrql: str) -> list[Row]:
+def _rows(remote: JsonServer, account: int, nrql: str) -> list[Row]:
     answer = remote.post({"query": _GRAPHQL, "variables": {"account": account, "nrql": nrql}})
     if errors := dig(answer, "errors"):
         raise _failure(remote, errors[0] if isinstance(errors, list) else errors)
@@ -96,7 +102,7 @@ def _rows(remote: Remote, account: int, nrql: str) -> list[Row]:
     return rows
 
 
-def _failure(remote: Remote, error: object) -> Problem:
+def _failure(remote: JsonServer, error: object) -> MetricProblem:
     """GraphQL reports errors in the body of a 200 reply."""
     message = excerpt(str(dig(error, "message", default=error)))
     if dig(error, "extensions", "errorClass") in _PASSING_TROUBLE and "Syntax" not in message:

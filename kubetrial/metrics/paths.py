@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 )
 
 
-class Path:
+class JsonPath:
     r"""A compiled path.
 
     >>> Path(r"{.results.4.p99\.9}").find({"results": {"4": {"p99.9": 12}}})

@@ -9,22 +9,22 @@ from kubetrial.redaction import redact
 _LONGEST_EXCERPT = 200
 
 
-class Problem(Exception):
+class MetricProblem(Exception):
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(f"{cause}. {fix}.")
         self.cause = cause
         self.fix = fix
 
 
-class NoValue(Problem):
+class NoValue(MetricProblem):
     """This trial produced nothing usable."""
 
 
-class Misconfigured(Problem):
+class Misconfigured(MetricProblem):
     """No trial could succeed until the user changes something."""
 
 
-class Outage(Problem):
+class Outage(MetricProblem):
     """The monitoring system is away, and may have the value when it comes back."""
 
 

@@ -14,9 +14,9 @@ import httpx
 from kubetrial.metrics import transport
 from kubetrial.metrics.addresses import shown
 from kubetrial.metrics.credentials import Keys, headers_for
-from kubetrial.metrics.inquiry import Inquiry
 from kubetrial.metrics.model import Reply, Unreachable
-from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, Problem, excerpt
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
+from kubetrial.metrics.query import MetricQuery
 
 
 class Denied(Misconfigured):
@@ -24,8 +24,8 @@ class Denied(Misconfigured):
 
 
 @dataclass(frozen=True)
-class Remote:
-    inquiry: Inquiry
+class JsonServer:
+    metric_query: MetricQuery
     name: str
     url: httpx.URL
     headers: dict[str, str] = field(repr=False)
@@ -34,21 +34,21 @@ class Remote:
     @classmethod
     def at(
         cls,
-        inquiry: Inquiry,
+        metric_query: MetricQuery,
         name: str,
         url: httpx.URL,
         keys: Keys | None = None,
         timeout: float = 30,
     ) -> Self:
-        headers = headers_for(inquiry, url, keys or {})
-        return cls(inquiry, name, url.copy_with(userinfo=b""), headers, timeout)
+        headers = headers_for(metric_query, url, keys or {})
+        return cls(metric_query, name, url.copy_with(userinfo=b""), headers, timeout)
 
     def get(self, path: str = "", **parameters: str | int) -> Any:
         """The JSON at the server's address, or at a path below it."""
         url = self.url.copy_merge_params(parameters) if parameters else self.url
         if path:
             url = url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
-        get = self.inquiry.surroundings.get
+        get = self.metric_query.environment.get
         return self._document(url, lambda: get(str(url), self.headers, self.timeout))
 
     def post(self, document: object) -> Any:
@@ -61,7 +61,7 @@ class Remote:
         return f"{self.name} at {shown(self.url)}"
 
     def _document(self, url: httpx.URL, send: Callable[[], Reply]) -> Any:
-        self.inquiry.stop.check()
+        self.metric_query.stop.check()
         try:
             reply = send()
         except Unreachable as error:
@@ -76,7 +76,7 @@ class Remote:
                 f"{self} did not answer in JSON: '{excerpt(reply.body)}'", "Check the address"
             ) from None
 
-    def _refusal(self, reply: Reply) -> Problem:
+    def _refusal(self, reply: Reply) -> MetricProblem:
         cause = f"{self} answered {reply.status} {_explanation(reply.body)}".rstrip()
         if reply.status in (401, 403):
             return Denied(cause, "Check the metric's credentials and what they may read")

@@ -4,18 +4,3 @@ from kubetrial.objects.access import Object, Ref, annotations_of, dig, labels_of
 from kubetrial.objects.merge import PatchError, PatchType, apply_patch, merge_patch_between
 from kubetrial.objects.quantity import parse_quantity
 from kubetrial.objects.selector import matches
-
-__all__ = [
-    "Object",
-    "PatchError",
-    "PatchType",
-    "Ref",
-    "annotations_of",
-    "apply_patch",
-    "dig",
-    "labels_of",
-    "matches",
-    "merge_patch_between",
-    "parse_quantity",
-    "parse_time",
-]

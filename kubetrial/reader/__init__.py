@@ -20,23 +20,3 @@ from kubetrial.reader.problems import Finding, Problems
 from kubetrial.reader.scheduler import read_schedulers
 from kubetrial.reader.schema import json_schema
 from kubetrial.reader.sources import Documents, Source, read_documents
-
-__all__ = [
-    "Documents",
-    "Finding",
-    "Problems",
-    "Reading",
-    "Source",
-    "Validation",
-    "build",
-    "check_assignments",
-    "json_schema",
-    "load_experiment",
-    "parse_assignments",
-    "read_documents",
-    "read_either",
-    "read_experiment",
-    "read_hosting",
-    "read_schedulers",
-    "validate_file",
-]

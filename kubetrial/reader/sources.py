@@ -1,6 +1,6 @@
 """From a path, standard input, text or Python data to documents, however they were saved."""
 
-import codecs
+import json
 import os
 import re
 import sys
@@ -19,12 +19,7 @@ MAX_BYTES = 8 * 2**20
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_MARKS = (  # UTF-32's marks start as UTF-16's do
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_LINE_END = re.compile(r"(\r{0,2}\n|\r)\ufeff?")  # in files joined with `cat`, each has its mark
 
 
 @dataclass(frozen=True)
@@ -97,23 +92,20 @@ def _bytes(source: str | os.PathLike[str]) -> bytes:
 
 def _decoded(data: bytes) -> str:
     _check_size(len(data))
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:  # UTF-16 without a mark, starting in ASCII
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TreeError(
-            f"this is not {encoding.upper()} text; save the file as UTF-8", line
+            f"this is not {encoding.upper().removesuffix('-SIG')} text; save the file as UTF-8",
+            line,
         ) from None
 
 
 def _normalised(text: str) -> str:
     _check_size(len(text))
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined with `cat` have a byte order mark at the start of each.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+    return _LINE_END.sub("\n", text).lstrip("\ufeff").removesuffix("\x1a")
 
 
 def _check_size(size: int) -> None:

@@ -12,7 +12,7 @@ from kubetrial.report.effects import Effect
 from kubetrial.report.findings import Findings
 from kubetrial.report.summary import number
 from kubetrial.spec import Metric, Value
-from kubetrial.store import TrialRecord
+from kubetrial.store import TrialRecord, TrialRole
 
 Reading = Callable[[TrialRecord], Value]
 
@@ -47,7 +47,7 @@ def trade_offs(findings: Findings) -> list[Object]:
 
 def progress(findings: Findings, metric: Metric) -> Object:
     trials, value = findings.measured, _value_of(metric)
-    within = [t for t in trials if t.role != "confirm" and _is_within(findings, t)]
+    within = [t for t in trials if t.role != TrialRole.CONFIRM and _is_within(findings, t)]
     best = accumulate(map(value, within), min if metric.minimize else max)
     line = {
         "name": "best so far",

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Value
-from kubetrial.store import TrialRecord
+from kubetrial.store import TrialRecord, TrialRole
 from kubetrial.templates import exact_value, is_exact
 
 Array = NDArray[np.float64]
@@ -65,7 +65,7 @@ def explain(experiment: Experiment, trials: Sequence[TrialRecord]) -> list[Expla
 
 def confounded(experiment: Experiment, trials: Sequence[TrialRecord]) -> list[tuple[str, str]]:
     """Pairs of parameters that the search moved together, so that no model can tell them apart."""
-    settings = [t.assignments for t in trials if t.role != "confirm"]
+    settings = [t.assignments for t in trials if t.role != TrialRole.CONFIRM]
     columns = {
         parameter.name: [float(each[parameter.name]) for each in settings]
         for parameter in _varied(experiment, settings)

@@ -11,7 +11,7 @@ from kubetrial.report.result import observation_of
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.search import Estimate, Recommendation, pareto_front
 from kubetrial.spec import Experiment, Metric
-from kubetrial.store import ExperimentRecord, TrialRecord
+from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord, TrialRole
 
 _MONTHLY = ("cost", "monthly_cost", "monthly-cost")
 
@@ -30,7 +30,7 @@ class Findings:
     @property
     def provisional(self) -> bool:
         """Whether the run has yet to reach its conclusion."""
-        return self.record.recommendation is None and self.record.phase != "Completed"
+        return self.record.recommendation is None and self.record.phase != ExperimentPhase.COMPLETED
 
     @cached_property
     def measured(self) -> list[TrialRecord]:
@@ -40,7 +40,9 @@ class Findings:
     @property
     def spent(self) -> list[TrialRecord]:
         """The trials that have used up budget."""
-        return [t for t in self.trials if t.counts and t.role != "confirm" and not t.requested]
+        return [
+            t for t in self.trials if t.counts and t.role != TrialRole.CONFIRM and not t.requested
+        ]
 
     @cached_property
     def chosen(self) -> TrialRecord | None:
@@ -57,7 +59,9 @@ class Findings:
             spec = experiment.spec.model_copy(update={"metrics": metrics})
             experiment = experiment.model_copy(update={"spec": spec})
         searched = [
-            t for t in self.measured if t.role != "confirm" and experiment.admits(t.assignments)
+            t
+            for t in self.measured
+            if t.role != TrialRole.CONFIRM and experiment.admits(t.assignments)
         ]
         return [searched[i] for i in pareto_front(experiment, list(map(observation_of, searched)))]
 
@@ -97,7 +101,7 @@ class Findings:
         """By reason, the commonest first."""
         found = defaultdict(list)
         for trial in self.trials:
-            if trial.phase == "Failed":
+            if trial.phase == TrialPhase.FAILED:
                 found[trial.reason].append(trial)
         return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from kubetrial.report import charts, effects
-from kubetrial.report.answer import answer_of
 from kubetrial.report.findings import Findings
+from kubetrial.report.headline import headline_of
 from kubetrial.report.summary import number, span
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.store import now
@@ -26,7 +26,7 @@ def as_html(findings: Findings) -> str:
         record=findings.record,
         spec=experiment.spec,
         written=now(),
-        answer=answer_of(findings),
+        answer=headline_of(findings),
         front={trial.number for trial in findings.front()},
         trade_offs=charts.trade_offs(findings) if measured else [],
         progress=[charts.progress(findings, each) for each in experiment.objectives if measured],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubetrial.report.tables import columns_of, row_of
 from kubetrial.search import Observation, Recommendation, best_observed, pareto_front
-from kubetrial.store import ExperimentRecord, TrialRecord
+from kubetrial.store import ExperimentRecord, TrialRecord, TrialRole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ class Result:
     def __init__(self, record: ExperimentRecord, trials: Sequence[TrialRecord]) -> None:
         self._experiment, self._trials = record.definition, list(trials)
         self.name = record.name
-        self.phase = record.phase
+        self.phase = str(record.phase)
         """`Completed`, `Paused`, or `Failed` if the search gave up for want of values."""
         self.message = record.message
         self.recommendation = (
@@ -58,7 +58,7 @@ class Result:
     @property
     def pareto(self) -> "pd.DataFrame":
         """The rows of the search's trials within bounds that no other beats on every objective."""
-        searched = [i for i, trial in enumerate(self._trials) if trial.role != "confirm"]
+        searched = [i for i, trial in enumerate(self._trials) if trial.role != TrialRole.CONFIRM]
         front = pareto_front(self._experiment, [observation_of(self._trials[i]) for i in searched])
         return self.trials.iloc[[searched[index] for index in front]]
 

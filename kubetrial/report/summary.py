@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from kubetrial.report.tables import columns_of, row_of
 from kubetrial.search import Estimate, Recommendation
 from kubetrial.spec import Experiment, Value
-from kubetrial.store import TrialRecord
+from kubetrial.store import TrialRecord, TrialRole
 
 
 def number(value: Value | None) -> str:
@@ -26,7 +26,7 @@ def describe(values: Mapping[str, Value]) -> str:
 
 def summarize(trial: TrialRecord) -> str:
     """One line on where a trial stands."""
-    title = f"trial {trial.number}" + ("" if trial.role == "search" else f" ({trial.role})")
+    title = f"trial {trial.number}" + ("" if trial.role == TrialRole.SEARCH else f" ({trial.role})")
     said = ": ".join(filter(None, (trial.reason, trial.message)))
     outcome = "; ".join(filter(None, (describe(trial.measured), said)))
     return f"{title} {trial.phase}: {describe(trial.assignments)}{outcome and ' -> '}{outcome}"

@@ -41,7 +41,8 @@ def columns_of(experiment: Experiment) -> list[str]:
 def row_of(experiment: Experiment, trial: TrialRecord) -> list[Any]:
     measured = trial.measured
     return [
-        *(getattr(trial, name) for name in _BEFORE),
+        trial.number,
+        *(str(getattr(trial, name)) for name in _BEFORE[1:]),
         *(trial.assignments.get(parameter.name) for parameter in experiment.spec.parameters),
         *(measured.get(metric.name) for metric in experiment.spec.metrics),
         trial.started_at,

@@ -23,7 +23,7 @@ from kubetrial.errors import InputError, KubetrialError
 from kubetrial.home import home
 from kubetrial.waiting import Stop, backoff
 
-_START_PATIENCE = 240
+_SERVER_START_TIMEOUT = 240
 _LOOPBACK = "127.0.0.1"
 _PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 _SETTINGS = {
@@ -87,7 +87,7 @@ class EmbeddedServer:
                 address.write_text(json.dumps(found | {"pid": pid}))
 
     def wait(self, stop: Stop) -> None:
-        for _ in backoff(stop, _START_PATIENCE, longest=0.2):
+        for _ in backoff(stop, _SERVER_START_TIMEOUT, longest=0.2):
             if self._process and self._process.poll():
                 break
             self.start()

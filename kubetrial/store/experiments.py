@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from kubetrial.objects import Object
 from kubetrial.spec import Experiment
 from kubetrial.spec.scheduling import Scheduling
-from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
-from kubetrial.store.records import ExperimentRecord, Identity, Settings, Wanted, now
+from kubetrial.store.locks import RunLock
+from kubetrial.store.phases import ExperimentPhase
+from kubetrial.store.records import ExperimentRecord, Identity, RunSettings, Wanted, now
 from kubetrial.store.tables import definitions, experiments, fingerprints, trials
 
 _SCHEDULER = "@scheduler:"
@@ -79,7 +80,7 @@ class Experiments:
             return generation
 
     def add_round(
-        self, claim: Claim, identity: Identity, definition: Experiment, settings: Settings
+        self, lock: RunLock, identity: Identity, definition: Experiment, settings: RunSettings
     ) -> ExperimentRecord:
         previous = self.latest(identity)
         row = experiments.insert().values(
@@ -90,15 +91,15 @@ class Experiments:
             settings=settings.to_object(),
             generation=1,
             wanted="run",
-            phase="Created",
+            phase=ExperimentPhase.CREATED,
             message="",
             created_at=now(),
         )
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             experiment_id = connection.execute(row.returning(experiments.c.id)).scalar_one()
         return self.get(experiment_id)
 
-    def redefine(self, experiment_id: int, definition: Experiment, settings: Settings) -> None:
+    def redefine(self, experiment_id: int, definition: Experiment, settings: RunSettings) -> None:
         self._request(
             experiment_id, definition=definition.to_object(), settings=settings.to_object()
         )
@@ -106,15 +107,15 @@ class Experiments:
     def want(self, experiment_id: int, wanted: Wanted) -> None:
         self._request(experiment_id, wanted=wanted)
 
-    def report(self, claim: Claim, experiment_id: int, **status: Any) -> None:
+    def report(self, lock: RunLock, experiment_id: int, **status: Any) -> None:
         """Set `phase`, `message` or `recommendation`, which only the claim's holder may."""
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             connection.execute(_update(experiment_id).values(**status))
 
-    def delete(self, claim: Claim, identity: Identity) -> None:
+    def delete(self, lock: RunLock, identity: Identity) -> None:
         """Remove every round of an experiment, with its trials."""
         ids = sa.select(experiments.c.id).filter_by(**identity._asdict())
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             for table in (fingerprints, trials):
                 connection.execute(table.delete().where(table.c.experiment_id.in_(ids)))
             connection.execute(experiments.delete().filter_by(**identity._asdict()))

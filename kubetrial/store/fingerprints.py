@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
+from kubetrial.store.locks import RunLock
 from kubetrial.store.records import TrialRecord
 from kubetrial.store.tables import experiments, fingerprints, trials
 
@@ -18,7 +18,7 @@ class Fingerprint(NamedTuple):
     targets: str
 
 
-class Precedent(NamedTuple):
+class CachedTrial(NamedTuple):
     targets: str
     experiment: str
     round: int
@@ -30,16 +30,16 @@ class Fingerprints:
         self._database = database
 
     def save(
-        self, claim: Claim, experiment_id: int, number: int, fingerprint: Fingerprint | None
+        self, lock: RunLock, experiment_id: int, number: int, fingerprint: Fingerprint | None
     ) -> None:
         """Replace that of the trial's earlier attempt."""
         key = {"experiment_id": experiment_id, "number": number}
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             connection.execute(fingerprints.delete().filter_by(**key))
             if fingerprint:
                 connection.execute(fingerprints.insert().values(**key, **fingerprint._asdict()))
 
-    def precedents(self, inputs: str) -> Iterator[Precedent]:
+    def precedents(self, inputs: str) -> Iterator[CachedTrial]:
         """The trials of any experiment that had these inputs and gave values, newest first."""
         same = sa.and_(
             *(fingerprints.c[key] == trials.c[key] for key in ("experiment_id", "number"))
@@ -54,4 +54,4 @@ class Fingerprints:
             rows = connection.execute(query).mappings().all()
         for row in rows:
             if (trial := TrialRecord.model_validate(dict(row))).counts and trial.values:
-                yield Precedent(row["targets"], row["name"], row["round"], trial)
+                yield CachedTrial(row["targets"], row["name"], row["round"], trial)

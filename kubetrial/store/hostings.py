@@ -5,13 +5,14 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from kubetrial.objects import Object
-from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
+from kubetrial.store.locks import RunLock
+from kubetrial.store.phases import HostingPhase
 from kubetrial.store.records import Identity, Record, Wanted
 from kubetrial.store.tables import hostings
 
 
-class Trace(Record):
+class HostingLocation(Record):
     """Where a spec puts things, and which tags. It is stored before any of them is made."""
 
     region: str
@@ -34,11 +35,11 @@ class HostingRecord(Record):
     """The one that served before that."""
     failure: str = ""
     """Why `desired` did not roll out. While this is set, it is not tried again."""
-    traces: tuple[Trace, ...] = ()
+    traces: tuple[HostingLocation, ...] = ()
     experiment: str = ""
     """The experiment whose trial's settings may be live in place of `desired`."""
     wanted: Wanted = "run"
-    phase: str = "Created"
+    phase: HostingPhase = HostingPhase.CREATED
     message: str = ""
 
     @property
@@ -77,21 +78,21 @@ class Hostings:
         with self._database.writing() as connection:
             connection.execute(_update(identity).values(wanted=wanted))
 
-    def put(self, claim: Claim, record: HostingRecord) -> None:
-        with claim.writing() as connection:
+    def put(self, lock: RunLock, record: HostingRecord) -> None:
+        with lock.writing() as connection:
             connection.execute(hostings.delete().filter_by(**record.identity._asdict()))
             connection.execute(hostings.insert().values(**record.model_dump(mode="json")))
 
-    def change(self, claim: Claim, record: HostingRecord, **changes: Any) -> HostingRecord:
+    def change(self, lock: RunLock, record: HostingRecord, **changes: Any) -> HostingRecord:
         """Store these fields alone, and return the record with them."""
         changed = record.but(**changes)
         values = changed.model_dump(mode="json", include=set(changes))
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             connection.execute(_update(record.identity).values(**values))
         return changed
 
-    def delete(self, claim: Claim, identity: Identity) -> None:
-        with claim.writing() as connection:
+    def delete(self, lock: RunLock, identity: Identity) -> None:
+        with lock.writing() as connection:
             connection.execute(hostings.delete().filter_by(**identity._asdict()))
 
 

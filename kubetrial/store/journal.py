@@ -4,6 +4,7 @@ Teardown, restore, resume and sweep all replay these entries. An entry may descr
 never happened, so every undo first looks at what is there.
 """
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,13 +13,15 @@ from typing import Literal
 import sqlalchemy as sa
 
 from kubetrial.objects import Object, Ref
-from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database, StoreError
+from kubetrial.store.locks import RunLock
 from kubetrial.store.records import Record
 from kubetrial.store.tables import journal
 
+log = logging.getLogger(__name__)
 
-class Entry(Record):
+
+class JournalEntry(Record):
     kind: Literal["patch", "object", "release", "teardown", "process"]
     ref: Ref
     owner: str
@@ -40,20 +43,20 @@ class Journal:
     to it too, and is then read from the store for as long as that answers.
     """
 
-    def __init__(self, claim: Claim, part: str = "", *, shared: bool = False) -> None:
+    def __init__(self, lock: RunLock, part: str = "", *, shared: bool = False) -> None:
         self.part = part
-        self._claim, self._shared = claim, shared
-        self._subject = _subject(claim.subject, part)
-        self._lock = threading.Lock()
+        self._lock, self._shared = lock, shared
+        self._subject = _subject(lock.subject, part)
+        self._mutex = threading.Lock()
         self._load()
-        self.on_record: Callable[[Entry], None] = lambda entry: None
+        self.on_record: Callable[[JournalEntry], None] = lambda entry: None
 
     @staticmethod
-    def read(database: Database, subject: str, part: str = "") -> list[Entry]:
+    def read(database: Database, subject: str, part: str = "") -> list[JournalEntry]:
         query = journal.select().where(journal.c.subject == _subject(subject, part))
         with database.reading() as connection:
             rows = connection.execute(query.order_by(journal.c.id))
-            return [Entry.model_validate(row.entry) for row in rows]
+            return [JournalEntry.model_validate(row.entry) for row in rows]
 
     @staticmethod
     def parts(database: Database, subject: str) -> list[str]:
@@ -63,37 +66,38 @@ class Journal:
             found = connection.scalars(sa.select(journal.c.subject).where(within).distinct())
             return sorted(each.removeprefix(prefix) for each in found)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[JournalEntry]:
         """Oldest first."""
-        with self._lock:
+        with self._mutex:
             if self._shared:
                 with suppress(StoreError):
                     self._load()
             return list(self._entries.values())
 
-    def record(self, entry: Entry) -> None:
+    def record(self, entry: JournalEntry) -> None:
         """Add an entry, or replace the one about the same thing."""
+        log.debug("journalling %s of %s", entry.kind, entry.ref)
         subject, document = self._subject, entry.to_object()
-        with self._claim.writing() as connection:
+        with self._lock.writing() as connection:
             row = journal.update().where(journal.c.subject == subject, journal.c.key == entry.key)
             if not connection.execute(row.values(entry=document)).rowcount:
                 connection.execute(
                     journal.insert().values(subject=subject, key=entry.key, entry=document)
                 )
-        with self._lock:
+        with self._mutex:
             self._entries[entry.key] = entry
         self.on_record(entry)
 
-    def close(self, entry: Entry) -> None:
+    def close(self, entry: JournalEntry) -> None:
         """Drop an entry that has been undone. If the store keeps it, replaying it is harmless."""
-        with self._lock:
+        with self._mutex:
             self._entries.pop(entry.key, None)
         row = (journal.c.subject == self._subject) & (journal.c.key == entry.key)
-        with suppress(StoreError), self._claim.writing() as connection:
+        with suppress(StoreError), self._lock.writing() as connection:
             connection.execute(journal.delete().where(row))
 
     def _load(self) -> None:
-        entries = self.read(self._claim.database, self._claim.subject, self.part)
+        entries = self.read(self._lock.database, self._lock.subject, self.part)
         self._entries = {entry.key: entry for entry in entries}
 
 

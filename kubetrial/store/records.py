@@ -9,10 +9,10 @@ from pydantic.alias_generators import to_camel
 from kubetrial.objects import Object, PatchType
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.scheduling import Scheduling
+from kubetrial.store.phases import ExperimentPhase, TrialPhase, TrialRole
 
 LOCAL = "local"
 
-Role = Literal["baseline", "search", "confirm"]
 Wanted = Literal["run", "pause", "free", "destroy"]
 ConditionType = Literal[
     "SetupCreated", "Patched", "Stable", "Observed", "Complete", "Failed", "SetupDeleted"
@@ -54,7 +54,7 @@ class Identity(NamedTuple):
         return f"{self.namespace}/{self.name} on {self.cluster}"
 
 
-class Settings(Record):
+class RunSettings(Record):
     """How an experiment is run, beyond what its file says."""
 
     seed: int = 0
@@ -73,11 +73,11 @@ class ExperimentRecord(Record):
     round: int
     """Counts from 1. Starting afresh adds a round and keeps the earlier ones."""
     definition: Experiment
-    settings: Settings
+    settings: RunSettings
     generation: int
     """Rises whenever the definition, the settings or `wanted` change."""
     wanted: Wanted
-    phase: str
+    phase: ExperimentPhase
     message: str
     recommendation: Object | None
     created_at: datetime
@@ -114,7 +114,7 @@ class TrialValue(Record):
 
 class TrialRecord(Record):
     number: int
-    role: Role
+    role: TrialRole
     assignments: Assignments
     requested: bool = False
     """A user gave its assignments, so it comes on top of the budget."""
@@ -122,7 +122,7 @@ class TrialRecord(Record):
     namespace: str = ""
     context: str = ""
     """Its worker's kubeconfig context, if that is not the experiment's own."""
-    phase: str = "Created"
+    phase: TrialPhase = TrialPhase.CREATED
     fault: Literal["configuration", "infrastructure"] | None = None
     """Whose fault a failure is."""
     reason: str = ""
@@ -141,7 +141,7 @@ class TrialRecord(Record):
 
     @property
     def decided(self) -> bool:
-        return self.phase in ("Completed", "Failed")
+        return self.phase in (TrialPhase.COMPLETED, TrialPhase.FAILED)
 
     @property
     def counts(self) -> bool:

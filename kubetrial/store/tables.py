@@ -7,7 +7,7 @@ import sqlalchemy as sa
 REVISION = "0004"
 
 
-class Instant(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """A time in UTC. SQLite keeps no zone, so it is put back on reading."""
 
     impl = sa.DateTime(timezone=True)
@@ -47,7 +47,7 @@ experiments = sa.Table(
     sa.Column("phase", sa.Text, nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("recommendation", sa.JSON),
-    sa.Column("created_at", Instant, nullable=False),
+    sa.Column("created_at", UtcDateTime, nullable=False),
     sa.UniqueConstraint("name", "namespace", "cluster", "round", name="one_round"),
 )
 
@@ -68,10 +68,10 @@ trials = sa.Table(
     sa.Column("values", sa.JSON, nullable=False),
     sa.Column("conditions", sa.JSON, nullable=False),
     sa.Column("patch_operations", sa.JSON, nullable=False),
-    sa.Column("started_at", Instant),
-    sa.Column("finished_at", Instant),
-    sa.Column("start_time", Instant),
-    sa.Column("completion_time", Instant),
+    sa.Column("started_at", UtcDateTime),
+    sa.Column("finished_at", UtcDateTime),
+    sa.Column("start_time", UtcDateTime),
+    sa.Column("completion_time", UtcDateTime),
     sa.Column("requested", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("context", sa.Text, nullable=False, server_default=""),
 )
@@ -112,7 +112,7 @@ claims = sa.Table(
     sa.Column("uid", sa.Text, nullable=False),
     sa.Column("epoch", sa.Integer, nullable=False),
     sa.Column("holder", sa.JSON(none_as_null=True)),
-    sa.Column("heartbeat_at", Instant, nullable=False),
+    sa.Column("heartbeat_at", UtcDateTime, nullable=False),
 )
 
 warrants = sa.Table(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kubetrial.store.claims import Claim
 from kubetrial.store.database import Database
+from kubetrial.store.locks import RunLock
 from kubetrial.store.records import TrialRecord
 from kubetrial.store.tables import trials
 
@@ -24,11 +24,11 @@ class Trials:
             row = connection.execute(self._all.where(trials.c.number == number)).mappings().one()
             return TrialRecord.model_validate(dict(row))
 
-    def save(self, claim: Claim, trial: TrialRecord) -> None:
+    def save(self, lock: RunLock, trial: TrialRecord) -> None:
         """Write the whole trial at once, so that its verdict and its values never part."""
         row = (trials.c.experiment_id == self._id) & (trials.c.number == trial.number)
         columns = _columns(trial)
-        with claim.writing() as connection:
+        with lock.writing() as connection:
             if not connection.execute(trials.update().where(row).values(columns)).rowcount:
                 connection.execute(trials.insert().values(experiment_id=self._id, **columns))
 

@@ -4,35 +4,14 @@ from kubetrial.templates.data import spell
 from kubetrial.templates.errors import MissingData, TemplateError
 from kubetrial.templates.model import (
     HelmSetting,
+    LabelRole,
     PodSpan,
     QueryContext,
     RenderedPatch,
     RenderedSetup,
     RenderedTrial,
-    Role,
     Window,
 )
 from kubetrial.templates.placement import render_placement
 from kubetrial.templates.queries import exact_value, is_exact, render_query
 from kubetrial.templates.trial import render_trial, trial_name, variable_name
-
-__all__ = [
-    "HelmSetting",
-    "MissingData",
-    "PodSpan",
-    "QueryContext",
-    "RenderedPatch",
-    "RenderedSetup",
-    "RenderedTrial",
-    "Role",
-    "TemplateError",
-    "Window",
-    "exact_value",
-    "is_exact",
-    "render_placement",
-    "render_query",
-    "render_trial",
-    "spell",
-    "trial_name",
-    "variable_name",
-]

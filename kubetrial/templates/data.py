@@ -32,7 +32,7 @@ def spell(value: Value) -> str:
     return str(value)
 
 
-class Viewed:
+class TemplateValue:
     """A value with members that templates may ask for."""
 
     def members(self) -> Mapping[str, Callable[[], Any]]:
@@ -46,14 +46,14 @@ class Viewed:
         return self.member(name)
 
 
-class Real(float):
+class PlainFloat(float):
     """A float that is printed in full."""
 
     def __str__(self) -> str:
         return spell(self)
 
 
-class Quantity(Viewed, str):
+class Quantity(TemplateValue, str):
     def members(self) -> Mapping[str, Callable[[], Any]]:
         return {
             "asapproximatefloat64": lambda: float(parse_quantity(self)),
@@ -63,7 +63,7 @@ class Quantity(Viewed, str):
         }
 
 
-class Time(Viewed, datetime):
+class Time(TemplateValue, datetime):
     @classmethod
     def of(cls, moment: datetime) -> Self:
         return cls.fromtimestamp(moment.timestamp(), UTC)
@@ -99,7 +99,7 @@ class Time(Viewed, datetime):
         return self.isoformat().replace("+00:00", "Z")
 
 
-class Fields(Viewed, dict[str, Any]):
+class Fields(TemplateValue, dict[str, Any]):
     """An object or a part of one. As in Go, the fields of its metadata count as its own."""
 
     def member(self, name: str) -> Any:
@@ -113,7 +113,7 @@ class Fields(Viewed, dict[str, Any]):
         return Absent(name)
 
 
-class Exact(Fields):
+class ExactFields(Fields):
     """A mapping whose keys must be spelt as they are, such as the assignments."""
 
     def member(self, name: str) -> Any:

@@ -1,34 +1,10 @@
 """Parses a template once, in the dialect of its file, and renders it within the limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from kubetrial.templates import limits
-from kubetrial.templates.scope import Scope
-
-
-class Use(NamedTuple):
-    """A place where a template reads its context, whether or not a rendering gets there."""
-
-    path: tuple[str, ...]
-    """Such as `("Values", "cpu")`, starting with a Go name. Empty for the whole context."""
-    line: int
-
-
-@dataclass(frozen=True)
-class Template:
-    """Immutable, and so safe to render from several threads."""
-
-    uses: tuple[Use, ...]
-    repeatable: bool
-    """Whether it calls nothing that depends on time, chance or the cluster."""
-    execute: Callable[[Scope], str]
-
-    def render(self, scope: Scope) -> str:
-        with limits.metered():
-            return self.execute(scope)
+from kubetrial.templates.compiled import Template
 
 
 @lru_cache(maxsize=1024)

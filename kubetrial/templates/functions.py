@@ -11,7 +11,7 @@ from gotpl.funcs.sprig import text_func_map
 from kubetrial.objects import parse_time
 from kubetrial.spec.syntax import suggestion
 from kubetrial.templates import limits
-from kubetrial.templates.data import Absent, Fields, Quantity, Real, Time, fold
+from kubetrial.templates.data import Absent, Fields, PlainFloat, Quantity, Time, fold
 from kubetrial.templates.errors import TemplateError
 from kubetrial.templates.resources import resource_requests
 from kubetrial.templates.scope import Scope
@@ -74,7 +74,7 @@ def index_resource(resources: Any, name: str) -> Any:
 
 def _unit(size: int) -> Function:
     def divide(query: Any) -> Any:
-        return Real(query / size) if isinstance(query, int | float) else f"{query}/{size}"
+        return PlainFloat(query / size) if isinstance(query, int | float) else f"{query}/{size}"
 
     return divide
 
@@ -115,7 +115,7 @@ def guarded(name: str, function: Function) -> Function:
 def _whole_numbers_only(name: str, function: Function) -> Function:
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if any(isinstance(argument, Real) for argument in arguments):
+        if any(isinstance(argument, PlainFloat) for argument in arguments):
             raise TemplateError(f"`{name}` would drop the fraction of a float; use `{name}f`")
         return function(*arguments)
 
@@ -125,7 +125,7 @@ def _whole_numbers_only(name: str, function: Function) -> Function:
 def _with_floats_in_full(function: Function) -> Function:
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        return function(*(str(a) if isinstance(a, Real) else a for a in arguments))
+        return function(*(str(a) if isinstance(a, PlainFloat) else a for a in arguments))
 
     return call
 

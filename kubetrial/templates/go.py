@@ -16,17 +16,11 @@ from gotpl.runtime.sync_vm import _builtin_functions
 from kubetrial.spec import API_VERSION
 from kubetrial.spec.syntax import suggestion
 from kubetrial.templates import limits
-from kubetrial.templates.data import Absent, Exact, Real, Time
-from kubetrial.templates.engine import Template
+from kubetrial.templates.compiled import Template
+from kubetrial.templates.data import Absent, ExactFields, PlainFloat, Time
 from kubetrial.templates.errors import EvaluationError, TemplateError
-from kubetrial.templates.functions import (
-    Function,
-    functions,
-    guarded,
-    is_repeatable,
-    no_such,
-)
-from kubetrial.templates.go_survey import Survey
+from kubetrial.templates.functions import Function, functions, guarded, is_repeatable, no_such
+from kubetrial.templates.go_analysis import GoAnalysis
 from kubetrial.templates.scope import Scope
 
 _BUDGET = gotpl.ExecutionBudget(
@@ -48,8 +42,8 @@ def compile_go(text: str) -> Template:
     _refuse_jinja(text)
     table = _functions()
     try:
-        survey = Survey(text, parse_template(text, functions=table, limits=_PARSER_LIMITS))
-        used = {name: table[name] for name in survey.called & table.keys()}
+        analysis = GoAnalysis(text, parse_template(text, functions=table, limits=_PARSER_LIMITS))
+        used = {name: table[name] for name in analysis.called & table.keys()}
         used |= {"_step": _step, "_show": _show}
         sandbox = gotpl.SandboxPolicy(
             allow_functions=used,
@@ -58,7 +52,7 @@ def compile_go(text: str) -> Template:
             allow_methods=("Compare", "Metadata", "Original", "Prerelease"),
         )
         template = gotpl.Template(
-            survey.instrumented(),
+            analysis.instrumented(),
             functions=used,
             missing_key="error",
             sandbox=sandbox,
@@ -73,7 +67,7 @@ def compile_go(text: str) -> Template:
         except Exception as error:
             raise _explained(error) from None
 
-    return Template(tuple(survey.uses), all(map(is_repeatable, survey.called)), execute)
+    return Template(tuple(analysis.uses), all(map(is_repeatable, analysis.called)), execute)
 
 
 @cache
@@ -84,7 +78,7 @@ def _functions() -> Mapping[str, Function]:
     def index(collection: Any, *keys: Any) -> Any:
         for key in keys:
             if isinstance(collection, dict) and key not in collection:
-                if isinstance(collection, Exact):
+                if isinstance(collection, ExactFields):
                     raise TemplateError(f"there is no `{key}`; {suggestion(str(key), collection)}")
                 return Absent(key)
             collection = builtins["index"](collection, key)
@@ -107,7 +101,7 @@ def _show(*value: Any) -> Any:
         value[0].fail()
     if not value or value[0] is None:
         raise TemplateError("an action has no value to print; check it, or use `default`")
-    return str(value[0]) if isinstance(value[0], Real | Time) else value[0]
+    return str(value[0]) if isinstance(value[0], PlainFloat | Time) else value[0]
 
 
 def _refuse_jinja(text: str) -> None:

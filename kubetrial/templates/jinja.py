@@ -12,8 +12,8 @@ from jinja2 import meta, nodes
 from pydantic.alias_generators import to_snake
 
 from kubetrial.templates import limits
+from kubetrial.templates.compiled import Template, Use
 from kubetrial.templates.data import spell
-from kubetrial.templates.engine import Template, Use
 from kubetrial.templates.errors import EvaluationError, TemplateError
 from kubetrial.templates.functions import (
     POD_HELPERS,

@@ -11,7 +11,7 @@ from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from kubetrial.templates import limits
-from kubetrial.templates.data import Absent, Viewed
+from kubetrial.templates.data import Absent, TemplateValue
 
 _METHODS = (
     "capitalize count endswith find get index items join keys ljust lower lstrip removeprefix "
@@ -36,7 +36,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return "".join(kept)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if isinstance(obj, Viewed):
+        if isinstance(obj, TemplateValue):
             try:
                 if not isinstance(found := obj.member(attribute), Absent):
                     return found

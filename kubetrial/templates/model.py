@@ -8,7 +8,7 @@ from typing import Any, Literal
 from kubetrial.objects import Object, PatchType, Ref
 from kubetrial.spec import Assignments, Selector, SetupTask
 
-Role = Literal["trialRun", "trialSetup", "trialResource"]
+LabelRole = Literal["trialRun", "trialSetup", "trialResource"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class RenderedPatch:
     """The patch's own readiness gates, or None for the usual check."""
     for_job: bool = False
     """Whether the target is the trial's Job, into which the patch is already merged."""
+
+    @property
+    def shown(self) -> Any:
+        """The data as it may be shown and stored: a Secret's is masked."""
+        return "***" if self.target.kind == "Secret" else self.data
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class RenderedTrial:
     assignments: Assignments
     environment: dict[str, str]
     """The assignments as environment variables."""
-    labels: dict[Role, dict[str, str]]
+    labels: dict[LabelRole, dict[str, str]]
     """The labels for each sort of thing that the trial creates."""
     setup: tuple[RenderedSetup, ...]
     patches: tuple[RenderedPatch, ...]

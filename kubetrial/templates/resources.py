@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from kubetrial.objects import Object, dig, parse_quantity
-from kubetrial.templates.data import Real, spell
+from kubetrial.templates.data import PlainFloat, spell
 from kubetrial.templates.errors import MissingData, TemplateError
 from kubetrial.templates.model import PodSpan, Window
 from kubetrial.templates.selectors import TextSelector
@@ -54,17 +54,17 @@ def _request(pod: Object, resource: str) -> Decimal:
 
 
 @dataclass(frozen=True)
-class Usage:
+class PodResources:
     """The pods of one trial during its window."""
 
     namespace: str
     window: Window
     select: Callable[[TextSelector], Sequence[PodSpan]]
 
-    def cpu_requests(self, *selectors: str) -> Real:
+    def cpu_requests(self, *selectors: str) -> PlainFloat:
         return _mean_request(self._pods(selectors), "cpu")
 
-    def memory_requests(self, *selectors: str) -> Real:
+    def memory_requests(self, *selectors: str) -> PlainFloat:
         return _mean_request(self._pods(selectors), "memory")
 
     def cpu_utilization(self, *selectors: str) -> str:
@@ -111,8 +111,10 @@ class Usage:
         )
 
 
-def _mean_request(spans: Sequence[PodSpan], resource: str) -> Real:
-    return Real(sum(Decimal(str(span.share)) * _request(span.pod, resource) for span in spans))
+def _mean_request(spans: Sequence[PodSpan], resource: str) -> PlainFloat:
+    return PlainFloat(
+        sum(Decimal(str(span.share)) * _request(span.pod, resource) for span in spans)
+    )
 
 
 def _pattern(names: Iterable[str]) -> str:

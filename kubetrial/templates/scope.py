@@ -5,9 +5,9 @@ from typing import Any
 
 from kubetrial.objects import Object, labels_of
 from kubetrial.spec import Assignments, Experiment
-from kubetrial.templates.data import Exact, Real, Time, spell, view
+from kubetrial.templates.data import ExactFields, PlainFloat, Time, spell, view
 from kubetrial.templates.model import PodSpan, QueryContext
-from kubetrial.templates.resources import Usage, promql_range
+from kubetrial.templates.resources import PodResources, promql_range
 from kubetrial.templates.selectors import TextSelector
 
 PATCH_NAMES = ("Values", "Trial")
@@ -17,15 +17,15 @@ QUERY_NAMES = (
 )
 
 
-class Scope(Exact):
+class Scope(ExactFields):
     """A template's whole context, under its Go names."""
 
-    usage: Usage | None = None
+    usage: PodResources | None = None
 
 
 def values_scope(assignments: Assignments) -> Scope:
-    values = {n: Real(v) if isinstance(v, float) else v for n, v in assignments.items()}
-    return Scope(Values=Exact(values))
+    values = {n: PlainFloat(v) if isinstance(v, float) else v for n, v in assignments.items()}
+    return Scope(Values=ExactFields(values))
 
 
 def patch_scope(trial: Object, assignments: Assignments) -> Scope:
@@ -48,7 +48,7 @@ def query_scope(
     scope.update(StartTime=times["startTime"], CompletionTime=times["completionTime"])
     scope.update(Range=promql_range(window), Name=trial.name, Namespace=trial.namespace)
     scope.update(Target=target, Pods=target)
-    scope.usage = Usage(trial.target_namespace, window, select or matching)
+    scope.usage = PodResources(trial.target_namespace, window, select or matching)
     return scope
 
 

@@ -10,12 +10,18 @@ from kubetrial.templates.data import spell
 from kubetrial.templates.engine import compile_template
 from kubetrial.templates.errors import TemplateError
 from kubetrial.templates.job import build_job
-from kubetrial.templates.model import HelmSetting, RenderedPatch, RenderedSetup, RenderedTrial, Role
+from kubetrial.templates.model import (
+    HelmSetting,
+    LabelRole,
+    RenderedPatch,
+    RenderedSetup,
+    RenderedTrial,
+)
 from kubetrial.templates.patches import render_patch
 from kubetrial.templates.scope import Scope, patch_scope, trial_object
 
 _LONGEST_NAME = 52
-_ROLES: tuple[Role, ...] = ("trialRun", "trialSetup", "trialResource")
+_ROLES: tuple[LabelRole, ...] = ("trialRun", "trialSetup", "trialResource")
 
 
 def render_trial(
@@ -75,7 +81,7 @@ def _checked(experiment: Experiment, assignments: Assignments) -> Assignments:
     return {name: parameter.cast(assignments[name]) for name, parameter in parameters.items()}
 
 
-def _labels(experiment: Experiment, name: str, role: Role) -> dict[str, str]:
+def _labels(experiment: Experiment, name: str, role: LabelRole) -> dict[str, str]:
     values = {"experiment": experiment.name, "trial": name, "trial-role": role}
     return {f"{p}/{key}": v for p in experiment.label_prefixes for key, v in values.items()}
 

@@ -12,8 +12,8 @@ import pytest
 from kubetrial.cli import main
 from tests.conftest import ROOT
 from tests.support import manifests as m
-from tests.support.direct import run
 from tests.support.proxy import write_kubeconfig
+from tests.support.runs import run
 
 NGINX = str(ROOT / "examples/nginx/experiment.yaml")
 
@@ -114,7 +114,7 @@ def test_bad_input_gets_one_message_and_exit_code_2(
 
 
 def test_an_unreachable_cluster_and_an_unknown_context_are_named(call, tmp_path, monkeypatch):
-    monkeypatch.setattr("kubetrial.cluster.site._FIRST_CONTACT", 0)
+    monkeypatch.setattr("kubetrial.backends.cluster.backend.CONNECT_TIMEOUT", 0)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         server = f"https://127.0.0.1:{closed.getsockname()[1]}"

@@ -13,7 +13,7 @@ from kubetrial.store import Database, Experiments
 from tests.conftest import ROOT
 from tests.support import manifests as m
 from tests.support import results as r
-from tests.support.direct import run
+from tests.support.runs import run
 
 SMALL = r.BASELINE | {"cpu": 300}
 CHART = {

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from tests.support.direct import Direct
 from tests.support.proxy import faulty_api, status, write_kubeconfig
+from tests.support.runs import Runner
 
 
 @pytest.fixture
@@ -26,19 +26,19 @@ def proxy(scene, tmp_path, monkeypatch):
 )
 def test_an_outage_is_waited_out(scene, proxy, phase, seconds):
     scene.write(sizes=(1,))
-    with Direct(scene.file).in_background() as direct:
-        direct.reach(phase)
+    with Runner(scene.file).in_background() as runner:
+        runner.reach(phase)
         proxy.down = True
         proxy.cut()
         time.sleep(seconds)
         proxy.down = False
 
     scene.assert_exact()
-    assert direct.retries == []
+    assert runner.retries == []
 
 
 def test_throttling_conflicts_errors_expired_watches_and_credentials(scene, proxy, tmp_path):
-    direct, dice, tokens = Direct(scene.file), random.Random(0), ["first"]
+    runner, dice, tokens = Runner(scene.file), random.Random(0), ["first"]
 
     def rule(head):
         if f"Bearer {tokens[-1]}" not in head:
@@ -55,11 +55,11 @@ def test_throttling_conflicts_errors_expired_watches_and_credentials(scene, prox
         write_kubeconfig(tmp_path / "kubeconfig", proxy.url, tokens[-1])
         proxy.cut()
 
-    proxy.rule, direct.hooks = rule, {"patch": renew, "run": renew}
-    direct.go()
+    proxy.rule, runner.hooks = rule, {"patch": renew, "run": renew}
+    runner.go()
 
     scene.assert_exact()
-    assert direct.retries == []
+    assert runner.retries == []
     assert {200, 401, 429, 500} <= set(proxy.injected)
 
 
@@ -73,7 +73,7 @@ def test_a_conflict_is_answered_by_reading_again(scene, proxy):
         return status(409) if real and next(writes) % 2 == 0 else None
 
     proxy.rule = every_other_write
-    Direct(scene.file).go()
+    Runner(scene.file).go()
 
     scene.assert_exact()
     assert proxy.injected == [409, 409], "once for the patch, and once for its undo"

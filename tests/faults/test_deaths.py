@@ -8,9 +8,9 @@ import pytest
 
 from kubetrial import KubetrialError
 from tests.support.command import background, kubetrial
-from tests.support.direct import run
 from tests.support.kube import eventually
 from tests.support.prefect import Api
+from tests.support.runs import run
 
 pytestmark = pytest.mark.usefixtures("prefect")
 long = pytest.mark.long

@@ -45,7 +45,7 @@ def load_images(cluster):
 @pytest.fixture
 def requests(monkeypatch):
     """Every request that this process sends to the real API server."""
-    from kubetrial.cluster.transport import Transport
+    from kubetrial.kube.client.transport import Transport
 
     sent, send = [], Transport.open
 

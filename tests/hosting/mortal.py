@@ -5,9 +5,9 @@ import os
 import signal
 import sys
 
-from kubetrial.cluster.transport import Transport
-from kubetrial.control import verbs
-from kubetrial.control.hosting.run import HostingRun
+from kubetrial.hosting.run import HostingRun
+from kubetrial.kube.client.transport import Transport
+from kubetrial.operations import lookup
 from kubetrial.reader import read_hosting
 
 left, target, namespace, document = json.loads(sys.argv[1])
@@ -29,12 +29,12 @@ def count_writes(owner, method, reads):
 
 count_writes(Transport, "open", "GET")
 if target == "sagemaker":
-    from kubetrial.hosting.sagemaker.client import Client
+    from kubetrial.hosting.targets.sagemaker.client import SageMakerClient
 
-    count_writes(Client, "call", ("Describe", "List"))
+    count_writes(SageMakerClient, "call", ("Describe", "List"))
 if document:
     HostingRun.of_file(read_hosting(document), target=target, namespace=namespace).go()
 else:
-    verbs.managed("shop", namespace=namespace, context=None, local=False).destroy(
+    lookup.managed("shop", namespace=namespace, context=None, local=False).destroy(
         print, purge=False
     )

@@ -5,8 +5,8 @@ import subprocess
 from collections import Counter
 from contextlib import contextmanager
 
-from kubetrial.control import verbs
-from kubetrial.control.hosting.run import HostingRun
+from kubetrial.hosting.run import HostingRun
+from kubetrial.operations import lookup
 from kubetrial.reader import read_hosting
 from tests.support.kube import eventually
 from tests.support.manifests import BUSYBOX
@@ -78,7 +78,7 @@ class World:
         return self.run(document, **options).go()
 
     def managed(self, name="shop"):
-        return verbs.managed(name, namespace=self.kube.namespace, context=None, local=False)
+        return lookup.managed(name, namespace=self.kube.namespace, context=None, local=False)
 
     def schedule(self):
         return self.managed().enforcement().go()

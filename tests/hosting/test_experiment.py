@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from kubetrial.control import verbs
 from kubetrial.errors import InputError
+from kubetrial.operations import lookup
 from kubetrial.store import Busy
 from tests.hosting.support import container, hosting
 from tests.support import manifests as m
 from tests.support.command import background, trials
-from tests.support.direct import Direct, run
 from tests.support.kube import eventually
+from tests.support.runs import Runner, run
 
 
 def experiment(world, answers, script="echo size=1", count=2):
@@ -36,12 +36,12 @@ def test_each_trial_is_rolled_out_and_then_the_deployment_is_restored(sagemaker)
             with pytest.raises(Busy, match="under experiment tune"):
                 sagemaker.apply(hosting("v2"))
 
-    direct = Direct(experiment(sagemaker, (7, "broken")))
-    direct.hooks["run"] = meddle
-    direct.go()
+    runner = Runner(experiment(sagemaker, (7, "broken")))
+    runner.hooks["run"] = meddle
+    runner.go()
 
     assert served == [({"7": 1}, 2)]
-    outcomes = [(trial.phase, trial.reason) for trial in direct.trials]
+    outcomes = [(trial.phase, trial.reason) for trial in runner.trials]
     assert outcomes == [("Completed", ""), ("Failed", "RolloutFailed")]
     assert (sagemaker.shares(), sagemaker.instances()) == ({"v1": 1}, 1)
     with sagemaker.without_writes():
@@ -62,9 +62,9 @@ def test_an_experiment_that_could_not_work_is_refused_before_any_change(sagemake
 def test_the_load_meets_each_trials_pods(kubernetes):
     kubernetes.apply(hosting("v1"))
 
-    direct = run(experiment(kubernetes, (7, "broken", 8), kubernetes.post("size=")))
+    runner = run(experiment(kubernetes, (7, "broken", 8), kubernetes.post("size=")))
 
-    found = {trial.assignments["size"]: trial.measured or trial.reason for trial in direct.trials}
+    found = {trial.assignments["size"]: trial.measured or trial.reason for trial in runner.trials}
     assert found == {"7": {"served": 7}, "broken": "CrashLoopBackOff", "8": {"served": 8}}
     assert kubernetes.shares() == {"v1": 1}
     assert kubernetes.census() == kubernetes.expected()
@@ -84,7 +84,7 @@ def test_a_killed_experiment_is_undone_by_whatever_comes_next(
 
     {
         "schedule": sagemaker.schedule,
-        "sweep": lambda: verbs.sweep(namespace, None, print),
+        "sweep": lambda: lookup.sweep(namespace, None, print),
         "destroy": lambda: sagemaker.destroy("tune"),
     }[rescuer]()
 

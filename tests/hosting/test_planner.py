@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubetrial.hosting.goal import Goal, slug
-from kubetrial.hosting.kubernetes.manifests import Manifests, satisfies
-from kubetrial.hosting.patching import patched
+from kubetrial.hosting.desired import DesiredState, slug
 from kubetrial.hosting.planner import plan_models
-from kubetrial.hosting.sagemaker.requests import config_request
+from kubetrial.hosting.targets.kubernetes.manifests import Manifests, satisfies
+from kubetrial.hosting.targets.sagemaker.requests import config_request
+from kubetrial.hosting.tuning.patching import patched
 from kubetrial.objects import PatchError
 from kubetrial.reader.hosting import HostingDeployment
 from tests.hosting.support import container, hosting, model, split, variant
@@ -30,8 +30,8 @@ OUTCOMES = {
 }
 
 
-def goal(document, **fields):
-    return Goal(HostingDeployment.model_validate(document), "shop", UID, **fields)
+def desired(document, **fields):
+    return DesiredState(HostingDeployment.model_validate(document), "shop", UID, **fields)
 
 
 def name_of(resource):
@@ -57,7 +57,7 @@ def stored(resource, state="settled"):
 @given(st.lists(st.sampled_from([*OUTCOMES, "unused"]), max_size=8), st.booleans(), st.randoms())
 def test_each_model_gets_the_one_change_that_it_needs(states, delete_unused, random):
     models = [model(f"m{n}", container("v1")) for n in range(len(states))]
-    cases = list(zip(goal(hosting(models=models)).models.values(), states, strict=True))
+    cases = list(zip(desired(hosting(models=models)).models.values(), states, strict=True))
     desired = [resource for resource, state in cases if state != "unused"]
     actual = [stored(resource, state) for resource, state in cases if state != "missing"]
     unbacked = {name_of(resource) for resource, state in cases if state == "unbacked"}
@@ -81,7 +81,7 @@ def test_each_model_gets_the_one_change_that_it_needs(states, delete_unused, ran
 
 
 def test_a_deployment_being_deleted_desires_nothing():
-    doomed = goal(split(1, 1), deleting=True)
+    doomed = desired(split(1, 1), deleting=True)
     manifests = Manifests(doomed, {})
 
     assert (doomed.models, manifests.variants(), manifests.front()) == ({}, [], [])
@@ -92,7 +92,7 @@ def test_models_inherit_from_their_deployment_and_carry_its_labels():
     models = [model("main", container("v1")), model("pipeline", *stages)]
     url = "https://sagemaker.example.com"
 
-    single, pipeline = goal(
+    single, pipeline = desired(
         hosting(name="n" * 100, models=models, tags=TAGS, sageMakerEndpoint=url)
     ).models.values()
 
@@ -113,7 +113,7 @@ def test_any_model_name_gives_its_own_name_that_both_targets_take(text, repeats)
     name = text * repeats
     names = {name, f"{name}_", name.upper()}
 
-    models = goal(hosting(models=[model(each, container("v1")) for each in names])).models
+    models = desired(hosting(models=[model(each, container("v1")) for each in names])).models
 
     backing = {*map(name_of, models.values())}
     assert len(backing) == len(names)
@@ -131,7 +131,7 @@ def replaced_by(document):
             "workloads": {*map(name_of, Manifests(of, {}).variants())},
         }
 
-    old, new = names(goal(split(1, 1))), names(goal(document))
+    old, new = names(desired(split(1, 1))), names(desired(document))
     return {sort: count for sort in old if (count := len(new[sort] - old[sort]))}
 
 
@@ -170,7 +170,7 @@ def test_an_instance_type_is_shared_among_a_pipelines_containers():
         productionVariants=[variant("main", instanceType="ml.g5.xlarge")],
     )
 
-    _, deployment = Manifests(goal(document), {}).variants()
+    _, deployment = Manifests(desired(document), {}).variants()
 
     first, second, _ = deployment["spec"]["template"]["spec"]["containers"]
     half = {"cpu": "2000m", "memory": str(8 * 2**30)}

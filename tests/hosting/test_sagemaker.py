@@ -131,7 +131,7 @@ def test_another_url_of_the_same_api_keeps_the_endpoint(sagemaker):
     run = sagemaker.run(hosting())
     run.go()
 
-    doomed = Counter(action.ref.kind for action in run.plan.actions if action.action == "delete")
+    doomed = Counter(action.ref.kind for action in run.changes.actions if action.action == "delete")
     assert doomed == Counter(["EndpointConfig", "SageMakerModel", "Model"])
     assert "DeleteEndpoint" not in sagemaker.aws.calls
     assert sagemaker.census() == sagemaker.expected()

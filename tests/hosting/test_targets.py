@@ -8,8 +8,8 @@ from itertools import count
 
 import pytest
 
-from kubetrial.control.hosting.run import HostingRun
 from kubetrial.errors import InputError, KubetrialError
+from kubetrial.hosting.run import HostingRun
 from kubetrial.store import Database
 from tests.hosting.support import container, hosting, model, split
 

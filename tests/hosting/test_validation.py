@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubetrial.errors import InputError
-from kubetrial.hosting.goal import Goal
-from kubetrial.hosting.kubernetes.manifests import Manifests
-from kubetrial.hosting.support import check_support
+from kubetrial.hosting.desired import DesiredState
+from kubetrial.hosting.targets.kubernetes.manifests import Manifests
+from kubetrial.hosting.targets.support import check_support
 from kubetrial.reader import read_hosting
 from tests.hosting.support import container, hosting, model, split, variant
 
@@ -146,8 +146,8 @@ def test_a_damaged_file_is_refused_or_can_be_served(data):
 
     with contextlib.suppress(InputError):
         judged(document, "kubernetes")
-        goal = Goal(read_hosting(document).deployment, "ns", "uid")
-        router, _ = Manifests(goal, {}).front()
+        desired = DesiredState(read_hosting(document).deployment, "ns", "uid")
+        router, _ = Manifests(desired, {}).front()
         assert json.dumps(router).count("max_fails") == sum(
-            variant.initial_variant_weight > 0 for variant in goal.variants
+            variant.initial_variant_weight > 0 for variant in desired.variants
         )

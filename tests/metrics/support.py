@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
-from kubetrial.metrics import Patience, Unreachable, collect, fetch
+from kubetrial.metrics import MetricTimeouts, Unreachable, collect, fetch
 from kubetrial.redaction import remember
 from kubetrial.spec import Experiment
 from kubetrial.templates import render_trial
@@ -19,7 +19,7 @@ from kubetrial.waiting import Stop
 
 START = datetime(2024, 5, 1, 12, tzinfo=UTC)
 WINDOW = Window(START, START + timedelta(seconds=90))
-BRIEF = Patience(retry=0.001, outage=0.05, ingestion=0.002, scrape=0.1)
+BRIEF = MetricTimeouts(retry=0.001, outage=0.05, ingestion=0.002, scrape=0.1)
 BUILTIN = {"setupTasks": [{"name": "monitoring", "args": ["prometheus", "$(MODE)"]}]}
 
 
@@ -71,7 +71,7 @@ class Place:
     routes: dict = field(default_factory=dict)
     asked: list = field(default_factory=list)
     stop: Stop = field(default_factory=RecordingStop)
-    patience: Patience = BRIEF
+    timeout: MetricTimeouts = BRIEF
 
     def target(self, target):
         return self.targets[target.name]
@@ -97,10 +97,10 @@ class Place:
             return fetch(route + parsed.raw_path.decode(), headers, timeout)
         raise Unreachable("no such host")
 
-    def collect(self, *metrics, window=WINDOW, patience=None, **options):
-        patience = patience or self.patience
+    def collect(self, *metrics, window=WINDOW, timeout=None, **options):
+        timeout = timeout or self.timeout
         experiment = experiment_with(*metrics, **options)
-        return collect(experiment, trial_of(experiment), window, self, self.stop, patience)
+        return collect(experiment, trial_of(experiment), window, self, self.stop, timeout)
 
     def measure(self, metric, **options):
         (measurement,) = self.collect(metric, **options)

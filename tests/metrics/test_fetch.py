@@ -47,7 +47,7 @@ def test_only_outside_hosts_go_through_a_proxy(serve, monkeypatch):
     proxy = serve((200, "proxy"))
     monkeypatch.setenv("http_proxy", proxy.url)
     assert fetch("http://metrics.example", {}, 5).body == b"proxy"
-    assert fetch(serve((200, "direct")).url, {}, 5).body == b"direct"
+    assert fetch(serve((200, "runner")).url, {}, 5).body == b"runner"
     for host in ("localhost", "web", "web.lab.svc", "web.lab.svc.cluster.local"):
         with pytest.raises(Unreachable, match="tests may not reach"):
             fetch(f"http://{host}", {}, 5)

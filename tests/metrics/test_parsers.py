@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kubetrial.metrics.documents import documents
 from kubetrial.metrics.numbers import to_number, to_time
-from kubetrial.metrics.paths import Path
+from kubetrial.metrics.paths import JsonPath
 from kubetrial.metrics.problems import Misconfigured, NoValue
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -97,20 +97,20 @@ def test_a_time_needs_a_known_unit(text):
     ],
 )
 def test_kubernetes_paths(query, matches):
-    assert Path(query).find(DOCUMENT) == matches
+    assert JsonPath(query).find(DOCUMENT) == matches
 
 
 @pytest.mark.parametrize("query", ["{.rows[}", "{.a}{.b}", "{.a", "{range .rows[*]}{.v}{end}"])
 def test_a_malformed_path_is_the_fault_of_the_file(query):
     with pytest.raises(Misconfigured, match="is not a JSON path"):
-        Path(query)
+        JsonPath(query)
 
 
 @quick
 @given(keys)
 def test_any_key_can_be_escaped(key):
     escaped = "".join(c if c.isalnum() else f"\\{c}" for c in key)
-    assert Path(f"{{.outer.{escaped}}}").find({"outer": {key: 1, f"{key}x": 2}}) == [1]
+    assert JsonPath(f"{{.outer.{escaped}}}").find({"outer": {key: 1, f"{key}x": 2}}) == [1]
 
 
 @quick

@@ -116,7 +116,7 @@ def lab(tmp_path_factory):
 @pytest.fixture
 def place():
     """Patient enough for a busy machine, on which a scrape may time out."""
-    return Place(patience=replace(BRIEF, retry=0.2, outage=60))
+    return Place(timeout=replace(BRIEF, retry=0.2, outage=60))
 
 
 def test_a_range_is_read_at_the_end_of_the_window_without_waiting(lab, place):
@@ -219,7 +219,7 @@ def test_a_push_that_may_not_be_the_last_is_not_used(lab, place):
     window = since(start)
     lab.delete("lost")
     with pytest.raises(InfrastructureFault, match="has not scraped partial from the Pushgateway"):
-        place.measure(lab.metric("partial"), window=window, patience=BRIEF)
+        place.measure(lab.metric("partial"), window=window, timeout=BRIEF)
 
 
 @pytest.mark.parametrize(

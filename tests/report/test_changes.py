@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kubetrial.cli import main
-from kubetrial.cluster.helm import _option
+from kubetrial.kube.client.helm import _option
 from kubetrial.objects import apply_patch
 from kubetrial.report.helm_values import as_values
 from kubetrial.report.kustomize import as_yaml

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubetrial.deployments import catalogue, schedules
+from kubetrial.deployments import definitions, schedules
 from tests.hosting.conftest import (  # noqa: F401
     kubernetes,
     load_images,
@@ -33,8 +33,8 @@ def api(prefect):
     """
 
     def clear():
-        with catalogue.connected() as client:
-            ids = [schedules.ensure_deployed(client, flow) for flow in catalogue.EXPORTS]
+        with definitions.connected() as client:
+            ids = [schedules.ensure_deployed(client, flow) for flow in definitions.EXPORTS]
             for schedule in schedules.listed(client):
                 schedules.remove(client, schedule.name)
         for each in ids:

@@ -9,9 +9,9 @@ from prefect_kubernetes.credentials import KubernetesClusterConfig, KubernetesCr
 
 from kubetrial import InputError, blocks
 from kubetrial.blocks.loading import using
-from kubetrial.cluster.kubeconfig import Kubeconfig
 from kubetrial.flows import reconcile_models, run_experiment, sweep
 from kubetrial.flows.public import prefect_api
+from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.waiting import Stop
 from tests.hosting.support import hosting
 from tests.support import manifests as m

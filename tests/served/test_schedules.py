@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kubetrial import InputError, load_experiment
-from kubetrial.control import verbs
-from kubetrial.control.request import Request
-from kubetrial.control.rounds import next_round
-from kubetrial.deployments import catalogue, schedules
+from kubetrial.deployments import definitions, schedules
 from kubetrial.errors import Skipped
+from kubetrial.experiments.request import Request
+from kubetrial.experiments.recurring import next_round
 from kubetrial.flows.scheduled import skip_backlog
-from tests.support import direct
+from kubetrial.operations import lookup
+from tests.support import runs
 from tests.support import manifests as m
 from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
@@ -23,24 +23,24 @@ def upcoming(source, **options):
 def test_a_finished_round_is_followed_by_a_warm_started_one():
     source = m.local_experiment()
     assert not upcoming(source).new
-    direct.run(source, local=True)
+    runs.run(source, local=True)
 
     request = upcoming(source)
 
     assert request.new
-    assert len(direct.Direct(request.experiment, local=True, new=True).run.earlier) == 2
+    assert len(runs.Runner(request.experiment, local=True, new=True).plan.warm_start) == 2
 
 
 def test_a_round_is_left_alone_while_it_runs_and_finished_if_it_was_stopped():
     source = m.local_experiment("sleep 600")
-    running = direct.Direct(source, local=True)
+    running = runs.Runner(source, local=True)
     with pytest.raises(Skipped, match="still being run"), running.in_background():  # noqa: PT012
         running.reach("Running")
         upcoming(source)
 
     assert not upcoming(source).new
     assert upcoming(m.local_experiment("echo another job")).new
-    verbs.managed("tune", namespace=None, context=None, local=True).pause()
+    lookup.managed("tune", namespace=None, context=None, local=True).pause()
     with pytest.raises(Skipped, match="was paused"):
         upcoming(source)
 
@@ -68,7 +68,7 @@ def test_a_bad_cron_expression_or_zone_is_named():
 
 
 def test_a_schedule_replaces_its_namesake_only_in_the_same_context(api):
-    with catalogue.connected() as client:
+    with definitions.connected() as client:
         for context, interval in (("a", "1h"), ("b", "2h"), ("a", "3h"), ("b", "4h")):
             schedules.put(client, "sync", "n/x", schedules.every(interval), {"context": context})
 
@@ -78,7 +78,7 @@ def test_a_schedule_replaces_its_namesake_only_in_the_same_context(api):
 
 
 def test_only_the_last_of_the_runs_that_fell_due_is_kept(api):
-    with catalogue.connected() as client:
+    with definitions.connected() as client:
         schedules.put(client, "sync", "sync", schedules.every("1h"), {})
         sync = api.deployment("sync")
         start, end = (datetime.now(UTC) - timedelta(minutes=ago) for ago in (200, 1))
@@ -120,7 +120,7 @@ def test_a_schedule_fires_twice_across_a_restart_and_reports_a_move(api, serving
 
     assert (listed["name"], listed["when"]) == (f"local/{name}", "every 30s")
     assert [trial["values"]["served"] for trial in trials(name, "--round=1")] == [11, 12]
-    latest = verbs.managed(name, namespace=None, context=None, local=True).record
+    latest = lookup.managed(name, namespace=None, context=None, local=True).record
     assert (latest.round > 1, latest.definition.spec.search.warm_start) == (True, name)
     assert "The last round recommended size=2" in "".join(map(api.artifacts, finished()))
     assert "none" in kubetrial("unschedule", name, code=2).stderr

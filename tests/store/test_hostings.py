@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kubetrial.control.hosting.custody import goal_of
-from kubetrial.store import Claim, Database, Hostings
+from kubetrial.hosting.controller import goal_of
+from kubetrial.store import Database, Hostings, RunLock
 
 
 @pytest.fixture
@@ -27,10 +27,10 @@ def test_a_store_of_the_second_format_still_opens_and_names_the_same_objects(rec
 
 
 def test_a_run_that_changes_a_deployment_keeps_a_pause_asked_for_meanwhile(url, record):
-    hostings, claim = Hostings(Database(url)), Claim(Database(url), record.subject, record.name)
-    hostings.put(claim, record)
+    hostings, lock = Hostings(Database(url)), RunLock(Database(url), record.subject, record.name)
+    hostings.put(lock, record)
 
     hostings.want(record.identity, "pause")
-    hostings.change(claim, record, previous=None, failure="")
+    hostings.change(lock, record, previous=None, failure="")
 
     assert hostings.get(record.identity) == record.but(previous=None, failure="", wanted="pause")

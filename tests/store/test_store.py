@@ -19,35 +19,34 @@ from kubetrial.objects import Ref
 from kubetrial.report import Result
 from kubetrial.store import (
     Busy,
-    Claim,
     Database,
-    Entry,
     Experiments,
     Fingerprints,
     Identity,
     Journal,
-    Settings,
+    JournalEntry,
+    RunLock,
+    RunSettings,
     StoreError,
     TrialRecord,
     Trials,
     TrialValue,
-    claims,
     now,
     tables,
 )
 from tests.support.manifests import local_experiment
 
 IDENTITY = Identity("https://cluster", "shop", "tune")
-ENTRY = Entry(kind="patch", ref=Ref("apps/v1", "Deployment", "shop", "web"), owner="tune")
+ENTRY = JournalEntry(kind="patch", ref=Ref("apps/v1", "Deployment", "shop", "web"), owner="tune")
 
 
 def begin(url):
     database = Database(url)
-    claim = Claim(database, IDENTITY.subject, "tune")
+    lock = RunLock(database, IDENTITY.subject, "tune")
     record = Experiments(database).add_round(
-        claim, IDENTITY, load_experiment(local_experiment()), Settings()
+        lock, IDENTITY, load_experiment(local_experiment()), RunSettings()
     )
-    return claim, record, Trials(database, record.id)
+    return lock, record, Trials(database, record.id)
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(url):
@@ -56,7 +55,7 @@ def test_the_migrations_make_the_tables_that_the_code_expects(url):
 
 
 def test_what_is_stored_comes_back(url):
-    claim, record, trials = begin(url)
+    lock, record, trials = begin(url)
     trial = TrialRecord(
         number=1,
         role="search",
@@ -65,8 +64,8 @@ def test_what_is_stored_comes_back(url):
         values=(TrialValue(name="x", value=0.1),),
         logs="é\0",
     )
-    trials.save(claim, trial)
-    trials.save(claim, trial.but(phase="Completed"))
+    trials.save(lock, trial)
+    trials.save(lock, trial.but(phase="Completed"))
 
     (stored,) = Trials(Database(url), record.id).all()
 
@@ -76,8 +75,8 @@ def test_what_is_stored_comes_back(url):
 
 
 def test_the_journal_outlives_its_run(url):
-    claim, _, _ = begin(url)
-    journal, other = Journal(claim), ENTRY.but(kind="object")
+    lock, _, _ = begin(url)
+    journal, other = Journal(lock), ENTRY.but(kind="object")
     for entry in (ENTRY, other, ENTRY.but(data={"uid": "1"})):
         journal.record(entry)
     journal.close(other)
@@ -88,7 +87,7 @@ def test_the_journal_outlives_its_run(url):
 def test_of_many_that_race_for_a_claim_one_wins(url):
     database = Database(url)
     with ThreadPoolExecutor(6) as pool:
-        attempts = [pool.submit(Claim, database, "thing", "thing") for _ in range(6)]
+        attempts = [pool.submit(RunLock, database, "thing", "thing") for _ in range(6)]
 
     assert sorted(type(attempt.exception()).__name__ for attempt in attempts) == ["Busy"] * 5 + [
         "NoneType"
@@ -97,23 +96,23 @@ def test_of_many_that_race_for_a_claim_one_wins(url):
 
 def test_a_claim_whose_release_could_not_be_stored_is_free_for_its_own_process(url):
     database = Database(url)
-    claim = Claim(database, "thing", "thing")
+    lock = RunLock(database, "thing", "thing")
 
     def rename(old, new):
         with database.writing() as connection:
             connection.execute(sa.text(f"ALTER TABLE {old} RENAME TO {new}"))
 
     rename("claims", "away")
-    claim.release()
+    lock.release()
     rename("away", "claims")
 
-    assert Claim(database, "thing", "thing").epoch == 2
+    assert RunLock(database, "thing", "thing").epoch == 2
 
 
 def test_a_run_that_was_replaced_while_silent_can_write_nothing(url, monkeypatch):
     stale, _, trials = begin(url)
-    monkeypatch.setattr(claims, "STALE_AFTER", timedelta(0))
-    Claim(Database(url), IDENTITY.subject, "tune")
+    monkeypatch.setattr(locks, "STALE_AFTER", timedelta(0))
+    RunLock(Database(url), IDENTITY.subject, "tune")
     monkeypatch.undo()
 
     with pytest.raises(Stopped):
@@ -122,7 +121,7 @@ def test_a_run_that_was_replaced_while_silent_can_write_nothing(url, monkeypatch
 
     assert trials.all() == []
     with pytest.raises(Busy):
-        Claim(Database(url), IDENTITY.subject, "tune")
+        RunLock(Database(url), IDENTITY.subject, "tune")
 
 
 @pytest.mark.service
@@ -133,7 +132,7 @@ def test_processes_may_meet_on_a_new_store_and_a_dead_ones_claim_is_free_at_once
     started = [subprocess.Popen([sys.executable, "-c", script, url, name]) for name in "abc"]
 
     assert [process.wait() for process in started] == [0, 0, 0]
-    assert Claim(Database(url), "a", "").epoch == 2
+    assert RunLock(Database(url), "a", "").epoch == 2
 
 
 def test_a_store_from_a_newer_release_is_refused(url):

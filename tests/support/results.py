@@ -4,13 +4,13 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from kubetrial import load_experiment
-from kubetrial.control.campaign import Campaign
+from kubetrial.experiments.study import Study
 from kubetrial.store import (
-    Claim,
     Condition,
     Database,
     Experiments,
     Identity,
+    RunLock,
     Settings,
     TrialRecord,
     Trials,
@@ -94,10 +94,10 @@ def store(experiment, trials, *, conclude=False, cluster="https://127.0.0.1:6443
     """As a run that died leaves it or, to `conclude`, as one that confirmed its winner does."""
     database, trials = Database(), list(trials)
     identity = Identity(cluster, experiment.metadata.namespace, experiment.name)
-    claim = Claim(database, identity.subject, experiment.name)
+    claim = RunLock(database, identity.subject, experiment.name)
     record = Experiments(database).add_round(claim, identity, experiment, Settings())
     if conclude:
-        campaign = Campaign(record, trials, ())
+        campaign = Study(record, trials, ())
         while again := campaign.next(elapsed=0):
             trials.append(measured(experiment, again.number, again.assignments, again.role))
             campaign.settle(trials[-1])

@@ -1,5 +1,3 @@
 """`prometheus` metrics: a PromQL query, evaluated once the data that it reads has arrived."""
 
 from kubetrial.metrics.prometheus.evaluation import read
-
-__all__ = ["read"]

@@ -8,28 +8,28 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from kubetrial.metrics.inquiry import Inquiry, Reading
 from kubetrial.metrics.numbers import to_number
 from kubetrial.metrics.problems import NoValue, excerpt
 from kubetrial.metrics.prometheus import promql
-from kubetrial.metrics.prometheus.promql import Selection
+from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.pushes import pushes, require_fresh
 from kubetrial.metrics.prometheus.scrapes import await_scrapes, latest
-from kubetrial.metrics.prometheus.server import Series, Server, connect
+from kubetrial.metrics.prometheus.server import PrometheusServer, Series, connect
+from kubetrial.metrics.query import MetricQuery, MetricValue
 
-_EVERY_TARGET = Selection("up")
-
-
-def read(inquiry: Inquiry) -> Reading:
-    return inquiry.read(partial(_evaluate, inquiry, connect(inquiry)))
+_EVERY_TARGET = SeriesSelector("up")
 
 
-def _evaluate(inquiry: Inquiry, server: Server, query: str) -> float:
-    end = inquiry.window.end.timestamp()
+def read(metric_query: MetricQuery) -> MetricValue:
+    return metric_query.read(partial(_evaluate, metric_query, connect(metric_query)))
+
+
+def _evaluate(metric_query: MetricQuery, server: PrometheusServer, query: str) -> float:
+    end = metric_query.window.end.timestamp()
     at_end = server.instant(query, end)  # first, so that a malformed query is refused at once
     selections = promql.selections(query)
     if selections is None:
-        moment = await_scrapes(inquiry, server, [_EVERY_TARGET])
+        moment = await_scrapes(metric_query, server, [_EVERY_TARGET])
         return _number(query, server.instant(query, moment), [])
     if not selections:
         return _number(query, at_end, [])
@@ -38,16 +38,16 @@ def _evaluate(inquiry: Inquiry, server: Server, query: str) -> float:
     if ranges_suffice and not (_absent(server, selections, end) or pushes(server, selections, end)):
         return at_end[0].value
 
-    moment = await_scrapes(inquiry, server, selections)
+    moment = await_scrapes(metric_query, server, selections)
     result = server.instant(query, moment)
     if pushed := pushes(server, selections, moment):
         for push in pushed:
-            require_fresh(inquiry, server, push, moment)
+            require_fresh(metric_query, server, push, moment)
     elif ranges_suffice or (_is_number(at_end) and not _is_number(result)):
         moment, result = end, at_end  # series that ended with the Job are gone a scrape later
         for push in pushes(server, selections, end):
-            require_fresh(inquiry, server, push, end)
-    _require_recent(inquiry, server, selections, moment)
+            require_fresh(metric_query, server, push, end)
+    _require_recent(metric_query, server, selections, moment)
     return _number(query, result, [] if _is_number(result) else _absent(server, selections, moment))
 
 
@@ -55,30 +55,37 @@ def _is_number(result: Sequence[Series]) -> bool:
     return len(result) == 1 and math.isfinite(result[0].value)
 
 
-def _absent(server: Server, selections: Sequence[Selection], at: float) -> list[Selection]:
-    def test(s: Selection) -> str:
+def _absent(
+    server: PrometheusServer, selections: Sequence[SeriesSelector], at: float
+) -> list[SeriesSelector]:
+    def test(s: SeriesSelector) -> str:
         return f"absent_over_time({s.over(s.reach)})" if s.reach else f"absent({s})"
 
     return [selection for selection in selections if server.instant(test(selection), at)]
 
 
 def _require_recent(
-    inquiry: Inquiry, server: Server, selections: Sequence[Selection], at: float
+    metric_query: MetricQuery,
+    server: PrometheusServer,
+    selections: Sequence[SeriesSelector],
+    at: float,
 ) -> None:
     """Prometheus repeats a series' last value for five minutes, which can span several trials."""
     for selection in (selection for selection in selections if not selection.reach):
         times = [series.value for series in latest(server, selection, at)]
-        if times and max(times) < inquiry.window.start.timestamp():
+        if times and max(times) < metric_query.window.start.timestamp():
             raise NoValue(
                 f"the last sample of {excerpt(str(selection))} is from before this trial",
                 "Check that its target is up and still scraped",
             )
 
 
-def _number(query: str, result: Sequence[Series], absent: Sequence[Selection]) -> float:
+def _number(query: str, result: Sequence[Series], absent: Sequence[SeriesSelector]) -> float:
     shown = f"'{excerpt(query)}'"
     if len(result) > 1:
-        some = excerpt(", ".join(str(Selection.of("", series.labels)) for series in result[:3]))
+        some = excerpt(
+            ", ".join(str(SeriesSelector.of("", series.labels)) for series in result[:3])
+        )
         raise NoValue(
             f"{shown} gives {len(result)} series, such as {some}",
             "Select one by its labels, or combine them with sum or avg",

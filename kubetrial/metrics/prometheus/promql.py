@@ -16,7 +16,7 @@ _OPERATORS = (
 
 
 @dataclass(frozen=True)
-class Selection:
+class SeriesSelector:
     """One selector of a query."""
 
     name: str
@@ -25,7 +25,7 @@ class Selection:
     """How many seconds back it looks, or 0 if it reads only the latest sample."""
 
     @classmethod
-    def of(cls, name: str, labels: Mapping[str, str]) -> "Selection":
+    def of(cls, name: str, labels: Mapping[str, str]) -> "SeriesSelector":
         return cls(name, tuple(_matcher(label, "=", value) for label, value in labels.items()))
 
     def over(self, seconds: float) -> str:
@@ -35,7 +35,7 @@ class Selection:
         return self.name + (f"{{{','.join(self.matchers)}}}" if self.matchers else "")
 
 
-def selections(query: str) -> list[Selection] | None:
+def selections(query: str) -> list[SeriesSelector] | None:
     """The selectors that read up to the time of evaluation, or None if the query does not parse.
 
     >>> [(str(s), s.reach) for s in selections('rate(a{b="c"}[1m]) / d - d offset 1h')]
@@ -48,12 +48,14 @@ def selections(query: str) -> list[Selection] | None:
     return list(dict.fromkeys(_selections(tree, 0)))
 
 
-def _selections(node: ast.Expr, reach: float) -> Iterable[Selection]:
+def _selections(node: ast.Expr, reach: float) -> Iterable[SeriesSelector]:
     match node:
         case ast.VectorSelector() | ast.SubqueryExpr() if _is_pinned_to_the_past(node):
             return
         case ast.VectorSelector():
-            yield Selection(node.name or "", tuple(map(_written, node.matchers.matchers)), reach)
+            yield SeriesSelector(
+                node.name or "", tuple(map(_written, node.matchers.matchers)), reach
+            )
         case ast.MatrixSelector():
             yield from _selections(node.vector_selector, reach + node.range.total_seconds())
         case ast.SubqueryExpr():

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from kubetrial.metrics.inquiry import Inquiry
 from kubetrial.metrics.problems import NoValue, Outage, excerpt
-from kubetrial.metrics.prometheus.promql import Selection
+from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.scrapes import latest, settled_after
-from kubetrial.metrics.prometheus.server import Series, Server
+from kubetrial.metrics.prometheus.server import PrometheusServer, Series
+from kubetrial.metrics.query import MetricQuery
 from kubetrial.objects import dig, labels_of, parse_time
 
 _PUSH_TIME = "push_time_seconds"
@@ -22,13 +22,13 @@ _PUSH_TIME = "push_time_seconds"
 class Push:
     """A Pushgateway group from which a selector reads."""
 
-    selection: Selection
+    selection: SeriesSelector
     group: Series
     """The group's labels, and when it was last scraped."""
 
 
-def pushes(server: Server, selections: Sequence[Selection], at: float) -> list[Push]:
-    groups = latest(server, Selection(_PUSH_TIME), at)
+def pushes(server: PrometheusServer, selections: Sequence[SeriesSelector], at: float) -> list[Push]:
+    groups = latest(server, SeriesSelector(_PUSH_TIME), at)
     found = {}
     for selection in selections if groups else ():
         for series in latest(server, selection, at):
@@ -37,16 +37,18 @@ def pushes(server: Server, selections: Sequence[Selection], at: float) -> list[P
     return list(found.values())
 
 
-def require_fresh(inquiry: Inquiry, server: Server, push: Push, at: float) -> None:
+def require_fresh(
+    metric_query: MetricQuery, server: PrometheusServer, push: Push, at: float
+) -> None:
     name = excerpt(str(push.selection))
-    if push.group.value <= settled_after(inquiry):
+    if push.group.value <= settled_after(metric_query):
         raise Outage(
             f"Prometheus has not scraped {name} from the Pushgateway since the Job ended",
             "Check that the Pushgateway is up, and that the Job does not delete its group",
         )
     pushed = _earliest_push(server, push, at)
-    if pushed < _containers_began(inquiry) and pushed < (began := _job_began(inquiry)):
-        group = excerpt(str(Selection.of("", push.group.labels)))
+    if pushed < _containers_began(metric_query) and pushed < (began := _job_began(metric_query)):
+        group = excerpt(str(SeriesSelector.of("", push.group.labels)))
         raise NoValue(
             f"{name} reads a stale value, pushed to {group} {began - pushed:.0f} s before this "
             "trial's Job began",
@@ -64,22 +66,24 @@ def _group_of(series: Series, groups: Sequence[Series]) -> Series | None:
     return max(candidates, key=lambda group: len(group.labels), default=None)
 
 
-def _earliest_push(server: Server, push: Push, at: float) -> float:
+def _earliest_push(server: PrometheusServer, push: Push, at: float) -> float:
     """When the oldest of the values that the selector sees was pushed."""
     labels, reach = push.group.labels, push.selection.reach
-    group = Selection.of(_PUSH_TIME, labels)
+    group = SeriesSelector.of(_PUSH_TIME, labels)
     query = f"min_over_time({group.over(reach)})" if reach else f"{group} + 0"  # both drop the name
     return next((s.value for s in server.instant(query, at) if s.labels == labels), at)
 
 
-def _containers_began(inquiry: Inquiry) -> float:
-    warm_up = timedelta(seconds=inquiry.experiment.trial.start_time_offset)
-    return (inquiry.window.start - warm_up).timestamp()
+def _containers_began(metric_query: MetricQuery) -> float:
+    warm_up = timedelta(seconds=metric_query.experiment.trial.start_time_offset)
+    return (metric_query.window.start - warm_up).timestamp()
 
 
-def _job_began(inquiry: Inquiry) -> float:
+def _job_began(metric_query: MetricQuery) -> float:
     """Init containers run before the window opens, and may push too."""
-    ours = inquiry.trial.labels["trialRun"].items()
-    pods = [span.pod for span in inquiry.surroundings.pods() if ours <= labels_of(span.pod).items()]
+    ours = metric_query.trial.labels["trialRun"].items()
+    pods = [
+        span.pod for span in metric_query.environment.pods() if ours <= labels_of(span.pod).items()
+    ]
     starts = [dig(pod, "status", "startTime") for pod in pods]
-    return min([_containers_began(inquiry), *(parse_time(s).timestamp() for s in starts if s)])
+    return min([_containers_began(metric_query), *(parse_time(s).timestamp() for s in starts if s)])

@@ -9,9 +9,9 @@ query does not sit through the same wait again.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kubetrial.metrics.inquiry import Inquiry
-from kubetrial.metrics.prometheus.promql import Selection
-from kubetrial.metrics.prometheus.server import Series, Server, Target
+from kubetrial.metrics.prometheus.promql import SeriesSelector
+from kubetrial.metrics.prometheus.server import PrometheusServer, ScrapeTarget, Series
+from kubetrial.metrics.query import MetricQuery
 from kubetrial.waiting import backoff
 
 _TRUNCATION = 1  # Kubernetes drops the fraction of a second in which the Job made its last push
@@ -20,32 +20,38 @@ _JITTER = 1.5  # how many intervals one scrape may take to come round
 _GRACE = 1  # for a scrape to finish and be stored
 
 
-def settled_after(inquiry: Inquiry) -> float:
+def settled_after(metric_query: MetricQuery) -> float:
     """The moment after which a scrape has seen all that the Job did."""
-    return inquiry.window.end.timestamp() + _TRUNCATION
+    return metric_query.window.end.timestamp() + _TRUNCATION
 
 
-def latest(server: Server, selection: Selection, at: float) -> list[Series]:
+def latest(server: PrometheusServer, selection: SeriesSelector, at: float) -> list[Series]:
     """Each selected series that is live at that moment, with its latest sample's time as value."""
     if selection.name:
         return server.instant(f"timestamp({selection})", at)
     # `timestamp` drops names, and fails if that leaves two series alike.
     names = server.instant(f"count by (__name__) ({selection})", at)
-    exact = [Selection.of("", name.labels).matchers + selection.matchers for name in names]
+    exact = [SeriesSelector.of("", name.labels).matchers + selection.matchers for name in names]
     queries = [f"timestamp({replace(selection, matchers=matchers)})" for matchers in exact]
     return [series for query in queries for series in server.instant(query, at)]
 
 
-def await_scrapes(inquiry: Inquiry, server: Server, selections: Sequence[Selection]) -> float:
+def await_scrapes(
+    metric_query: MetricQuery, server: PrometheusServer, selections: Sequence[SeriesSelector]
+) -> float:
     """Wait, and return the moment at which to evaluate: the window's end if nothing newer came."""
-    cutoff = settled_after(inquiry)
-    times = [time for s in selections for time in _await_samples(inquiry, server, s)]
-    return max((time for time in times if time > cutoff), default=inquiry.window.end.timestamp())
+    cutoff = settled_after(metric_query)
+    times = [time for s in selections for time in _await_samples(metric_query, server, s)]
+    return max(
+        (time for time in times if time > cutoff), default=metric_query.window.end.timestamp()
+    )
 
 
-def _await_samples(inquiry: Inquiry, server: Server, selection: Selection) -> list[float]:
-    cutoff = settled_after(inquiry)
-    existed = bool(latest(server, selection, inquiry.window.end.timestamp()))
+def _await_samples(
+    metric_query: MetricQuery, server: PrometheusServer, selection: SeriesSelector
+) -> list[float]:
+    cutoff = settled_after(metric_query)
+    existed = bool(latest(server, selection, metric_query.window.end.timestamp()))
     interval = _observed_interval(server, selection, cutoff)
 
     def sampled(at: float) -> list[float]:
@@ -57,24 +63,26 @@ def _await_samples(inquiry: Inquiry, server: Server, selection: Selection) -> li
         if times and min(times) > cutoff:
             return times
 
-    for _ in backoff(inquiry.stop, 2 * _LONGEST_INTERVAL, first=0.1, longest=0.5):
+    for _ in backoff(metric_query.stop, 2 * _LONGEST_INTERVAL, first=0.1, longest=0.5):
         now = server.now()
         times = sampled(now)
         if min(times, default=0) > cutoff or (existed and not times):
             break
-        if now > cutoff and _had_their_turn(inquiry, server, interval if times else None, now):
+        if now > cutoff and _had_their_turn(metric_query, server, interval if times else None, now):
             return sampled(server.now())
     return times
 
 
-def _had_their_turn(inquiry: Inquiry, server: Server, interval: float | None, now: float) -> bool:
+def _had_their_turn(
+    metric_query: MetricQuery, server: PrometheusServer, interval: float | None, now: float
+) -> bool:
     """Whether a sample that was going to come would have come by now."""
-    cutoff, assumed = settled_after(inquiry), inquiry.patience.scrape
+    cutoff, assumed = settled_after(metric_query), metric_query.timeout.scrape
 
     def overdue(seconds: float) -> bool:
         return now > cutoff + _JITTER * min(seconds, _LONGEST_INTERVAL) + _GRACE
 
-    def done(target: Target) -> bool:
+    def done(target: ScrapeTarget) -> bool:
         every = target.interval or assumed
         hopeless = every > _LONGEST_INTERVAL or (target.down and overdue(every))
         return target.last_scrape > cutoff or hopeless or overdue(_LONGEST_INTERVAL)
@@ -85,7 +93,9 @@ def _had_their_turn(inquiry: Inquiry, server: Server, interval: float | None, no
     return all(map(done, targets)) if targets else overdue(assumed)
 
 
-def _observed_interval(server: Server, selection: Selection, at: float) -> float | None:
+def _observed_interval(
+    server: PrometheusServer, selection: SeriesSelector, at: float
+) -> float | None:
     """The gap between the last two samples of the slowest series, if any has two."""
     histories = server.sample_times(selection.over(2 * _LONGEST_INTERVAL), at)
     return max((times[-1] - times[-2] for times in histories if len(times) > 1), default=None)

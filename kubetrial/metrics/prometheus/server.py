@@ -10,9 +10,9 @@ import httpx
 from promql_parser import parse_duration
 
 from kubetrial.metrics.addresses import first_to_answer, parse_url, service_urls
-from kubetrial.metrics.inquiry import Inquiry
-from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, Problem, excerpt
-from kubetrial.metrics.remote import Remote
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
+from kubetrial.metrics.query import MetricQuery
+from kubetrial.metrics.remote import JsonServer
 from kubetrial.objects import dig
 from kubetrial.spec import Selector
 
@@ -25,15 +25,15 @@ class Series(NamedTuple):
     value: float
 
 
-class Target(NamedTuple):
+class ScrapeTarget(NamedTuple):
     last_scrape: float
     interval: float | None
     down: bool
 
 
 @dataclass(frozen=True)
-class Server:
-    remote: Remote
+class PrometheusServer:
+    remote: JsonServer
     builtin: bool
 
     def now(self) -> float:
@@ -58,12 +58,12 @@ class Server:
         _, result = self._query(range_selector, at)
         return [[time for time, _ in one.get("values", ())] for one in result]
 
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[ScrapeTarget]:
         """What the server scrapes: nothing if it does not say, as Thanos and Mimir may not."""
         try:
             answer = self.remote.get("/api/v1/targets", state="active")
             targets = list(map(_target, dig(answer, "data", "activeTargets", default=())))
-        except (Problem, ValueError, LookupError):
+        except (MetricProblem, ValueError, LookupError):
             targets = []
         if self.builtin and not targets:
             raise Outage("the built-in Prometheus has found no targets", "Check its pod's log")
@@ -79,39 +79,39 @@ class Server:
         return kind, dig(answer, "data", "result", default=[])
 
 
-def connect(inquiry: Inquiry) -> Server:
-    return first_to_answer(_urls(inquiry), partial(_greet, inquiry))
+def connect(metric_query: MetricQuery) -> PrometheusServer:
+    return first_to_answer(_urls(metric_query), partial(_greet, metric_query))
 
 
-def _greet(inquiry: Inquiry, url: httpx.URL) -> Server:
-    builtin = url.host == _builtin_host(inquiry)
-    server = Server(Remote.at(inquiry, "Prometheus", url), builtin)
+def _greet(metric_query: MetricQuery, url: httpx.URL) -> PrometheusServer:
+    builtin = url.host == _builtin_host(metric_query)
+    server = PrometheusServer(JsonServer.at(metric_query, "Prometheus", url), builtin)
     server.now()
     return server
 
 
-def _urls(inquiry: Inquiry) -> list[httpx.URL]:
-    metric, builtin = inquiry.metric, _builtin_host(inquiry)
+def _urls(metric_query: MetricQuery) -> list[httpx.URL]:
+    metric, builtin = metric_query.metric, _builtin_host(metric_query)
     if metric.url:
-        url = parse_url(inquiry.render(metric.url))
+        url = parse_url(metric_query.render(metric.url))
         # Files name the built-in server of the namespace in which their author ran them.
         means_builtin = builtin and _BUILTIN_HOST.fullmatch(url.host)
         return [url.copy_with(host=builtin) if means_builtin else url]
     if builtin and metric.selector is None:
         return [parse_url(f"http://{builtin}:9090")]
-    return service_urls(inquiry, metric.selector or _USUAL_SERVICES)
+    return service_urls(metric_query, metric.selector or _USUAL_SERVICES)
 
 
-def _builtin_host(inquiry: Inquiry) -> str | None:
-    if not any(task.builtin_prometheus for task in inquiry.experiment.trial.setup_tasks):
+def _builtin_host(metric_query: MetricQuery) -> str | None:
+    if not any(task.builtin_prometheus for task in metric_query.experiment.trial.setup_tasks):
         return None
-    namespace = inquiry.trial.target_namespace
+    namespace = metric_query.trial.target_namespace
     return f"optimize-{namespace}-prometheus.{namespace}.svc"
 
 
-def _target(target: dict[str, Any]) -> Target:
+def _target(target: dict[str, Any]) -> ScrapeTarget:
     interval = target.get("scrapeInterval")
-    return Target(
+    return ScrapeTarget(
         last_scrape=datetime.fromisoformat(target["lastScrape"]).timestamp(),
         interval=parse_duration(interval).total_seconds() if interval else None,
         down=target.get("health") == "down",

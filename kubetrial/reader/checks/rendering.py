@@ -19,7 +19,7 @@ from kubetrial.templates import TemplateError
 from kubetrial.templates.errors import EvaluationError, LimitExceeded
 from kubetrial.templates.job import JobPatchError
 from kubetrial.templates.limits import exceeded
-from kubetrial.templates.rehearsal import Rehearsal, unknown_names
+from kubetrial.templates.sample import SampleTrial, unknown_names
 
 _JOB = (*TRIAL, "jobTemplate")
 _POD = ("spec", "template")
@@ -33,32 +33,32 @@ class _Remark(NamedTuple):
     fatal: bool = True
 
 
-class _Site(NamedTuple):
+class _TemplateUse(NamedTuple):
     """A template, and how to try it."""
 
     path: Path
     text: str
     query: bool
-    attempt: Callable[[Rehearsal], Iterable[_Remark]]
+    attempt: Callable[[SampleTrial], Iterable[_Remark]]
 
 
 def check_templates(
     experiment: Experiment, root: Node, lines: tuple[str, ...], *, render: bool
 ) -> Iterator[Note]:
     """With `render`, which needs sound parameters, the templates are also tried."""
-    rehearsals = [Rehearsal(experiment, s) for s in _samples(experiment)] if render else []
+    samples = [SampleTrial(experiment, s) for s in _samples(experiment)] if render else []
     yield from (dangling := list(_check_parameter_refs(experiment, root)))
     sound = not dangling
     deadline = time.thread_time() + MAX_SECONDS_A_FILE
-    for site in _sites(experiment):
-        locate = partial(_locate, root.get(*site.path), lines)
+    for use in _uses(experiment):
+        locate = partial(_locate, root.get(*use.path), lines)
         try:
             if time.thread_time() > deadline:
                 raise exceeded(f"{MAX_SECONDS_A_FILE} s for all of a file's templates")
             notes = [
                 Note(locate(error.line, name), str(error), fatal=True)
-                for name, error in unknown_names(experiment, site.text, query=site.query)
-            ] or [Note(locate(r.line), r.message, r.fatal) for r in _tried(site, rehearsals)]
+                for name, error in unknown_names(experiment, use.text, query=use.query)
+            ] or [Note(locate(r.line), r.message, r.fatal) for r in _tried(use, samples)]
         except TemplateError as error:
             notes = [Note(locate(error.line), str(error), fatal=True)]
             if isinstance(error, LimitExceeded):  # many such templates would add up
@@ -66,8 +66,8 @@ def check_templates(
                 return
         sound = sound and not any(note.fatal for note in notes)
         yield from notes
-    if rehearsals and sound:
-        yield from _check_job(experiment, rehearsals[0], root)
+    if samples and sound:
+        yield from _check_job(experiment, samples[0], root)
 
 
 def _check_parameter_refs(experiment: Experiment, root: Node) -> Iterator[Note]:
@@ -93,44 +93,46 @@ def _samples(experiment: Experiment) -> list[Assignments]:
     return [{p.name: p.cast(sample[p.name]) for p in parameters} for sample in chosen]
 
 
-def _tried(site: _Site, rehearsals: list[Rehearsal]) -> list[_Remark]:
+def _tried(use: _TemplateUse, samples: list[SampleTrial]) -> list[_Remark]:
     remarks: list[_Remark] = []
-    for index, rehearsal in enumerate(rehearsals):
+    for index, sample in enumerate(samples):
         try:
-            remarks += site.attempt(rehearsal)
+            remarks += use.attempt(sample)
         except EvaluationError as error:
             if index == 0:
                 raise
-            remarks.append(_Remark(f"with {rehearsal}, {error}", error.line, fatal=False))
+            remarks.append(_Remark(f"with {sample}, {error}", error.line, fatal=False))
         if any(remark.fatal for remark in remarks):
             break
     return remarks
 
 
-def _sites(experiment: Experiment) -> Iterator[_Site]:
+def _uses(experiment: Experiment) -> Iterator[_TemplateUse]:
     for index, patch in enumerate(experiment.spec.patches):
-        yield _Site(("spec", "patches", index, "patch"), patch.patch, False, partial(_patch, patch))
+        yield _TemplateUse(
+            ("spec", "patches", index, "patch"), patch.patch, False, partial(_patch, patch)
+        )
     for index, task in enumerate(experiment.trial.setup_tasks):
         for number, value in enumerate(task.helm_values):
             if value.value_from is None:
                 path: Path = (*TRIAL, "setupTasks", index, "helmValues", number, "value")
-                yield _Site(path, value.value, False, partial(_text, value.value))
+                yield _TemplateUse(path, value.value, False, partial(_text, value.value))
     placement = experiment.spec.placement
     for name, text in placement.properties.items():
         path = ("spec", "placement", "properties", name)
-        yield _Site(path, str(text), False, partial(_text, str(text)))
-    yield _Site(("spec", "placement", "priority"), str(placement.priority), False, _priority)
+        yield _TemplateUse(path, str(text), False, partial(_text, str(text)))
+    yield _TemplateUse(("spec", "placement", "priority"), str(placement.priority), False, _priority)
     for index, metric in enumerate(experiment.spec.metrics):
         texts = {"query": metric.query, "errorQuery": metric.error_query, "url": metric.url}
         for field, text in texts.items():
             if text.strip():
                 fault = url_fault if field == "url" else partial(query_fault, metric)
                 attempt = partial(_query, metric, text, fault)
-                yield _Site(("spec", "metrics", index, field), text, True, attempt)
+                yield _TemplateUse(("spec", "metrics", index, field), text, True, attempt)
 
 
-def _patch(patch: Patch, rehearsal: Rehearsal) -> Iterator[_Remark]:
-    rendered, notes = rehearsal.patch(patch)
+def _patch(patch: Patch, sample: SampleTrial) -> Iterator[_Remark]:
+    rendered, notes = sample.patch(patch)
     yield from (_Remark(note.message, note.node.line, note.fatal) for note in notes)
     if rendered.for_job and rendered.conditions:
         yield _Remark(
@@ -143,20 +145,20 @@ def _patch(patch: Patch, rehearsal: Rehearsal) -> Iterator[_Remark]:
         yield _Remark(f"{problem}; to patch the trial's, leave the name out", fatal=False)
 
 
-def _text(text: str, rehearsal: Rehearsal) -> Iterable[_Remark]:
-    rehearsal.text(text)
+def _text(text: str, sample: SampleTrial) -> Iterable[_Remark]:
+    sample.text(text)
     return ()
 
 
-def _priority(rehearsal: Rehearsal) -> Iterable[_Remark]:
-    rehearsal.priority()
+def _priority(sample: SampleTrial) -> Iterable[_Remark]:
+    sample.priority()
     return ()
 
 
 def _query(
-    metric: Metric, text: str, fault: Callable[[str], str | None], rehearsal: Rehearsal
+    metric: Metric, text: str, fault: Callable[[str], str | None], sample: SampleTrial
 ) -> Iterator[_Remark]:
-    rendered = rehearsal.query(metric, text)
+    rendered = sample.query(metric, text)
     if rendered is not None and (message := fault(rendered)):
         yield _Remark(message)
 
@@ -172,11 +174,11 @@ def _locate(node: Node, lines: tuple[str, ...], line: int, word: str = "") -> No
     return replace(node, line=next(mentions, node.line))
 
 
-def _check_job(experiment: Experiment, rehearsal: Rehearsal, root: Node) -> Iterator[Note]:
+def _check_job(experiment: Experiment, sample: SampleTrial, root: Node) -> Iterator[Note]:
     try:
-        trial = rehearsal.trial()
+        trial = sample.trial()
     except JobPatchError as error:
-        patches = [rehearsal.patch(patch)[0] for patch in experiment.spec.patches]
+        patches = [sample.patch(patch)[0] for patch in experiment.spec.patches]
         yield Note(root.get("spec", "patches", patches.index(error.patch)), str(error), fatal=True)
         return
     template = experiment.trial.job_template

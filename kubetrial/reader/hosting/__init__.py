@@ -13,20 +13,3 @@ from kubetrial.reader.hosting.spec import (
     Resources,
     Variant,
 )
-
-__all__ = [
-    "API_VERSION",
-    "KIND",
-    "OPTIONS",
-    "Container",
-    "HostedModel",
-    "HostingDeployment",
-    "HostingFile",
-    "KubernetesOptions",
-    "Resources",
-    "Variant",
-    "build_hosting",
-    "containers_in",
-    "options_of",
-    "placeholders",
-]

@@ -6,5 +6,3 @@ from kubetrial.reader.scheduler.document import (
     is_scheduler_file,
     read_schedulers,
 )
-
-__all__ = ["SchedulerFile", "build_schedulers", "is_scheduler_file", "read_schedulers"]

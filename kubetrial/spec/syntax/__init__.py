@@ -5,7 +5,16 @@ spellings, and `conform` fits the tree to a `Shape`, putting right what is unamb
 """
 
 from kubetrial.spec.syntax.conform import conform
-from kubetrial.spec.syntax.node import Node, Note, Path, TreeError, dotted, suggestion, tree_of
+from kubetrial.spec.syntax.node import (
+    Node,
+    Note,
+    Path,
+    SizeLimits,
+    TreeError,
+    dotted,
+    suggestion,
+    tree_of,
+)
 from kubetrial.spec.syntax.parse import parse
 from kubetrial.spec.syntax.shapes import (
     Shape,
@@ -15,21 +24,3 @@ from kubetrial.spec.syntax.shapes import (
     known_kinds,
     model_shape,
 )
-
-__all__ = [
-    "Node",
-    "Note",
-    "Path",
-    "Shape",
-    "TreeError",
-    "api_shape",
-    "conform",
-    "current_version",
-    "dotted",
-    "kind_shape",
-    "known_kinds",
-    "model_shape",
-    "parse",
-    "suggestion",
-    "tree_of",
-]

@@ -8,7 +8,7 @@ never quoted in a note, as the object may be a Secret.
 
 import re
 
-from kubetrial.spec.syntax.homes import Home, Level, find_homes
+from kubetrial.spec.syntax.misplaced import Destination, Level, find_destinations
 from kubetrial.spec.syntax.node import Node, Note, Path, dotted, suggestion
 from kubetrial.spec.syntax.scalars import WANTED, convert
 from kubetrial.spec.syntax.shapes import Shape, api_shape
@@ -141,16 +141,25 @@ class _Fitter:
             self._note(stray, f"`{key}` is not a field here; remove it", fatal=True)
             del node.fields[key]
             return
-        homes = find_homes(key, stray, levels)
-        if len(homes) == 1 and levels[-1 - homes[0].up].node.get(*homes[0].down).value is None:
-            self._move(key, homes[0], levels)
+        destinations = find_destinations(key, stray, levels)
+        if (
+            len(destinations) == 1
+            and levels[-1 - destinations[0].up].node.get(*destinations[0].down).value is None
+        ):
+            self._move(key, destinations[0], levels)
             return
-        places = " or ".join(f"`{dotted(_destination(home, levels))}`" for home in homes)
-        if len(homes) == 1:
+        places = " or ".join(
+            f"`{dotted(_path_of(destination, levels))}`" for destination in destinations
+        )
+        if len(destinations) == 1:
             fix = f"{places} is given already, so keep one of them"
         else:
-            fix = f"move it to {places}" if homes else suggestion(key, shape.fields, "remove it")
-        if shape.model or homes:
+            fix = (
+                f"move it to {places}"
+                if destinations
+                else suggestion(key, shape.fields, "remove it")
+            )
+        if shape.model or destinations:
             problem = "is not a field here" + ("" if shape.model else ", and is left out")
             self._note(stray, f"`{key}` {problem}; {fix}", fatal=bool(shape.model))
             del node.fields[key]
@@ -163,22 +172,22 @@ class _Fitter:
             )
             self._note(stray, f"{problem}; {fix}")
 
-    def _move(self, key: str, home: Home, levels: list[Level]) -> None:
+    def _move(self, key: str, destination: Destination, levels: list[Level]) -> None:
         stray = levels[-1].node.fields.pop(key)
-        *way, name = home.down
-        if home.distance:
-            place = dotted(_destination(home, levels))
+        *way, name = destination.down
+        if destination.distance:
+            place = dotted(_path_of(destination, levels))
             self._note(stray, f"`{key}` is misplaced, and is taken as `{place}`; move it there")
         else:
             self._note(stray, f"`{key}` is taken as `{name}`; write it so")
-        node = levels[-1 - home.up].node
+        node = levels[-1 - destination.up].node
         for step in way:
             if node.get(step).value is None:
                 node.value[step] = node.child(step, {})
             node = node.get(step)
         node.value[name] = stray
-        if home.up:
-            self._field(str(name), levels[: -home.up])
+        if destination.up:
+            self._field(str(name), levels[: -destination.up])
 
     def _unknown(self, node: Node) -> None:
         """Custom resources have no shape, but they borrow these few fields from built-in kinds."""
@@ -198,5 +207,5 @@ def _is_one_item(node: Node, item: Shape) -> bool:
     return node.is_scalar and not re.search(r"[\s,]", node.text)
 
 
-def _destination(home: Home, levels: list[Level]) -> Path:
-    return (*levels[-1 - home.up].node.path, *home.down)
+def _path_of(destination: Destination, levels: list[Level]) -> Path:
+    return (*levels[-1 - destination.up].node.path, *destination.down)

@@ -97,13 +97,13 @@ class Node:
         for node in self.fields.values() or self.items:
             yield from node.walk()
 
-    def copy(self, path: Path, allowance: "Allowance") -> "Node":
-        allowance.repeat(path, self.line, len(self.text))
+    def copy(self, path: Path, limits: "SizeLimits") -> "Node":
+        limits.repeat(path, self.line, len(self.text))
         value = self.value
         if isinstance(value, dict):
-            value = {key: node.copy((*path, key), allowance) for key, node in value.items()}
+            value = {key: node.copy((*path, key), limits) for key, node in value.items()}
         elif isinstance(value, list):
-            value = [node.copy((*path, i), allowance) for i, node in enumerate(value)]
+            value = [node.copy((*path, i), limits) for i, node in enumerate(value)]
         return Node(value, self.line, path, self.text, self.span)
 
 
@@ -115,10 +115,11 @@ class Note(NamedTuple):
     fatal: bool = False
 
 
-class Allowance:
+class SizeLimits:
     """Holds a growing tree to the limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_nodes: int = MAX_NODES) -> None:
+        self._most_nodes = most_nodes
         self._nodes = 0
         self._repeated = 0
         self._characters = 0
@@ -127,9 +128,9 @@ class Allowance:
         self._nodes += 1
         if len(path) > MAX_DEPTH:
             raise TreeError(TOO_DEEP, line)
-        if self._nodes > MAX_NODES:
+        if self._nodes > self._most_nodes:
             fix = "leave out what the experiment does not need"
-            raise TreeError(f"past the limit of {MAX_NODES:,} values; {fix}", line)
+            raise TreeError(f"past the limit of {self._most_nodes:,} values; {fix}", line)
 
     def repeat(self, path: Path, line: int, characters: int) -> None:
         """Account for a value that an alias repeats."""
@@ -143,18 +144,18 @@ class Allowance:
 
 def tree_of(data: Any) -> Node:
     """A tree for data that was built in Python."""
-    return _tree_of(data, (), Allowance())
+    return _tree_of(data, (), SizeLimits())
 
 
-def _tree_of(data: Any, path: Path, allowance: Allowance) -> Node:
-    allowance.spend(path, 0)
+def _tree_of(data: Any, path: Path, limits: SizeLimits) -> Node:
+    limits.spend(path, 0)
     if isinstance(data, Model):
         data = data.to_object()
     if isinstance(data, Mapping):
-        fields = {str(k): _tree_of(v, (*path, str(k)), allowance) for k, v in data.items()}
+        fields = {str(k): _tree_of(v, (*path, str(k)), limits) for k, v in data.items()}
         return Node(fields, path=path)
     if isinstance(data, list | tuple):
-        return Node([_tree_of(v, (*path, i), allowance) for i, v in enumerate(data)], path=path)
+        return Node([_tree_of(v, (*path, i), limits) for i, v in enumerate(data)], path=path)
     value = _scalar(data, path)
     text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
     return Node(value, path=path, text=text)

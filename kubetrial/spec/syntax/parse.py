@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from kubetrial.spec.syntax.node import TOO_DEEP, Allowance, Node, Note, Path, TreeError
+from kubetrial.spec.syntax.node import TOO_DEEP, Node, Note, Path, SizeLimits, TreeError
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CORE_TAG = "tag:yaml.org,2002:"
@@ -38,14 +38,14 @@ _SLIPS = {
 }
 
 
-def parse(text: str) -> tuple[list[Node], list[Note]]:
+def parse(text: str, limits: SizeLimits | None = None) -> tuple[list[Node], list[Note]]:
     """The documents that are not empty, and notes on repeated keys. Raises `TreeError`."""
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise TreeError(f"U+{ord(found[0]):04X} is a control character; remove it", line)
     if text.lstrip()[:1] in ("{", "["):  # JSON writes a character beyond U+FFFF as two escapes
         text = _SURROGATES.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
-    builder = _Builder(text)
+    builder = _Builder(text, limits or SizeLimits())
     try:
         return builder.documents(), builder.notes
     except yaml.MarkedYAMLError as error:
@@ -67,11 +67,11 @@ def resolve(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, limits: SizeLimits) -> None:
         self.notes: list[Note] = []
         self._events = yaml.parse(text, Loader=_LOADER)
         self._anchors: dict[str, Node] = {}
-        self._allowance = Allowance()
+        self._limits = limits
 
     def documents(self) -> list[Node]:
         documents = [
@@ -89,8 +89,8 @@ class _Builder:
                     "this alias has no finished anchor above it; quote text that starts with *"
                 )
                 raise TreeError(message, line)
-            return self._anchors[event.anchor].copy(path, self._allowance)
-        self._allowance.spend(path, line)
+            return self._anchors[event.anchor].copy(path, self._limits)
+        self._limits.spend(path, line)
         if event.tag and event.tag.removeprefix(_CORE_TAG) not in _TAGS:
             raise TreeError("YAML tags are not supported; quote text that starts with !", line)
         if isinstance(event, yaml.ScalarEvent):
@@ -131,7 +131,7 @@ class _Builder:
         for source in node.items or [node]:
             if not isinstance(source.value, dict):
                 raise TreeError("`<<` merges mappings only; give it an alias of one", node.line)
-            fields = source.copy(path, self._allowance).fields | fields
+            fields = source.copy(path, self._limits).fields | fields
         return fields
 
 

@@ -1,0 +1,136 @@
+"""Which objects a trial changes, and what it makes of each."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from kubetrial.errors import InputError
+from kubetrial.kube.client.api import Api
+from kubetrial.kube.labels import ATTEMPT, with_metadata
+from kubetrial.kube.status import workloads
+from kubetrial.objects import Object, Ref, annotations_of, apply_patch, dig, labels_of
+from kubetrial.objects.changes import Change
+from kubetrial.templates import RenderedPatch, RenderedTrial
+
+Lister = Callable[[Ref], list[Object]]
+
+_GITOPS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+}
+
+
+class NoMatch(InputError):
+    """A patch's selector matches nothing."""
+
+
+@dataclass
+class PatchTarget:
+    patches: list[RenderedPatch] = field(default_factory=list)
+    """Empty for a workload that is only restarted."""
+    reads_patched: bool = False
+    """Whether its pods read a ConfigMap or Secret that is patched."""
+
+    @property
+    def changes_pods(self) -> bool:
+        return self.reads_patched or any(patch.data is not None for patch in self.patches)
+
+    @property
+    def conditions(self) -> tuple[str, ...] | None:
+        """The patches' own readiness gates, or None if any of them wants the usual check."""
+        given = [patch.conditions for patch in self.patches]
+        if not given or None in given:
+            return None
+        return tuple(condition for conditions in given for condition in conditions or ())
+
+    def edit(self, original: Object, token: str | None) -> Object:
+        """The patched object, with the attempt stamped on its pods if a token is given."""
+        obj = deepcopy(original)
+        for patch in self.patches:
+            if patch.data is not None:
+                obj = apply_patch(obj, patch.type, patch.data)
+        # A patch may name the object in passing, for one namespace or API version of several.
+        obj |= {key: original[key] for key in ("apiVersion", "kind")}
+        named = {
+            key: original["metadata"][key]
+            for key in ("name", "namespace")
+            if key in original["metadata"]
+        }
+        obj["metadata"] = (obj.get("metadata") or {}) | named
+        if token and workloads.is_workload(Ref.of(obj)):
+            template = dig(obj, "spec", "template", default={})
+            stamped = with_metadata(template, "annotations", {ATTEMPT: token})
+            obj["spec"] = dig(obj, "spec", default={}) | {"template": stamped}
+        return obj
+
+
+def find_targets(
+    api: Api, trial: RenderedTrial, listed: Lister, get: Callable[[Ref], Object | None]
+) -> dict[Ref, PatchTarget]:
+    """The patches' own targets, and then the workloads that must restart to feel them."""
+    targets: dict[Ref, PatchTarget] = {}
+    for patch in trial.patches:
+        if not patch.for_job:
+            for ref in _matching(api.resolve(patch.target), patch, listed):
+                targets.setdefault(ref, PatchTarget()).patches.append(patch)
+    for ref in list(targets):
+        if ref.api_version == "v1" and ref.kind in ("ConfigMap", "Secret"):
+            for kind in workloads.KINDS:
+                for obj in listed(Ref("apps/v1", kind, ref.namespace)):
+                    if workloads.uses(obj, ref):
+                        targets.setdefault(Ref.of(obj), PatchTarget()).reads_patched = True
+        autoscaler = get(ref) if ref.kind == "HorizontalPodAutoscaler" else None
+        if autoscaler and workloads.is_workload(scaled := scale_target(autoscaler)):
+            targets.setdefault(scaled, PatchTarget())
+    return targets
+
+
+def scale_target(autoscaler: Object) -> Ref:
+    scaled, namespace = autoscaler["spec"]["scaleTargetRef"], autoscaler["metadata"]["namespace"]
+    version = "apps/v1" if scaled["kind"] in workloads.KINDS else scaled.get("apiVersion", "")
+    return Ref(version, scaled["kind"], namespace, scaled["name"])
+
+
+def autoscalers_in(namespace: str) -> Ref:
+    return Ref("autoscaling/v2", "HorizontalPodAutoscaler", namespace)
+
+
+def autoscaled(api: Api, namespace: str) -> set[Ref]:
+    return set(map(scale_target, api.find_if_allowed(autoscalers_in(namespace)) or ()))
+
+
+def controller_warnings(
+    obj: Object, target: PatchTarget, changes: Sequence[Change], scaled: set[Ref]
+) -> list[str]:
+    """Warnings about controllers that would undo the patch."""
+    ref, marks = Ref.of(obj), labels_of(obj) | annotations_of(obj)
+    managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields", ())}
+    tools = {tool for key, tool in _GITOPS.items() if key in marks}
+    tools |= (
+        {"Argo CD"} if managers & {"argocd-controller", "argocd-application-controller"} else set()
+    )
+    if marks.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled":
+        tools.discard("Flux")
+    warnings = [
+        f"{ref} is managed by {tool}, which may undo each trial's patch; suspend its sync meanwhile"
+        for tool in sorted(tools)
+    ]
+    sets_replicas = any(change["path"] == ["spec", "replicas"] for change in changes)
+    sets_replicas |= any(dig(p.data, "spec", "replicas") is not None for p in target.patches)
+    if ref in scaled and sets_replicas:
+        warnings.append(
+            f"an HPA scales {ref} and will undo the patch to its replicas; tune the HPA instead"
+        )
+    return warnings
+
+
+def _matching(ref: Ref, patch: RenderedPatch, listed: Lister) -> list[Ref]:
+    if ref.name:
+        return [ref]
+    selector = patch.selector
+    found = [Ref.of(obj) for obj in listed(ref) if not selector or selector.matches(labels_of(obj))]
+    if not found:
+        raise NoMatch(f"a patch's selector matches no {ref.kind} in namespace {ref.namespace}")
+    return found

@@ -1,0 +1,110 @@
+"""Trying a trial's writes with the server's dry run, so that mistakes show before any change."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from kubetrial.backends import Action
+from kubetrial.backends.cluster.changes.patcher import Patcher
+from kubetrial.backends.cluster.changes.targets import PatchTarget, autoscaled, controller_warnings
+from kubetrial.backends.cluster.planning.footprint import Footprint
+from kubetrial.backends.cluster.setup.runner import refuse_foreign_release, release_ref
+from kubetrial.errors import InputError
+from kubetrial.kube.client.api import UnknownKind
+from kubetrial.kube.client.transport import ApiError
+from kubetrial.kube.labels import is_owned
+from kubetrial.kube.status import workloads
+from kubetrial.objects import Object, PatchError, Ref
+from kubetrial.objects.changes import Change, describe
+from kubetrial.redaction import redact
+from kubetrial.templates import render_trial
+
+_EACH_TRIAL = "for each trial"
+
+
+class DryRun:
+    def __init__(self, footprint: Footprint) -> None:
+        self._footprint, self._api = footprint, footprint.api
+        self.warnings = list(footprint.warnings)
+        self.actions = [*self._documents(), *self._setup(), *self._patches(), *self._job()]
+
+    def _documents(self) -> Iterator[Action]:
+        for obj in self._footprint.place.documents:
+            if obj in self._footprint.missing:
+                self._try_creating(obj)
+                yield Action("create", Ref.of(obj), "until the run ends")
+            else:
+                yield Action("noop", Ref.of(obj), "already exists")
+
+    def _setup(self) -> Iterator[Action]:
+        footprint = self._footprint
+        for obj in footprint.manifests + footprint.setup_jobs:
+            self._refuse_if_taken(Ref.of(obj))
+            yield Action("create", Ref.of(obj), _EACH_TRIAL)
+        for job in footprint.setup_jobs:
+            self._try_creating(job)
+        for task in footprint.experiment.trial.setup_tasks:
+            if task.name in footprint.charted:
+                release = release_ref(task, footprint.trial.target_namespace)
+                refuse_foreign_release(footprint.helm, release, footprint.owner)
+                yield Action("create", release, _EACH_TRIAL)
+
+    def _patches(self) -> Iterator[Action]:
+        footprint = self._footprint
+        for ref, target in footprint.targets.items():
+            note = "patched" if target.patches else "restarted"
+            if live := footprint.live(ref):
+                if workloads.is_workload(ref) and (obstacle := workloads.obstacle(live)):
+                    raise InputError(f"{ref} {obstacle}")
+                changes = self._try_patching(live, target)
+                self.warnings += controller_warnings(
+                    live, target, changes, autoscaled(self._api, ref.namespace)
+                )
+                fields = [describe(change["path"]) for change in changes if "was" in change]
+                note += f" ({', '.join(fields)})" if fields else ""
+            elif not (footprint.get(ref) or footprint.open_ended):
+                raise InputError(
+                    f"there is no {ref} to patch in {self._api.transport.kubeconfig}; "
+                    "deploy it, or choose its namespace with -n"
+                )
+            yield Action("update", ref, f"{note} {_EACH_TRIAL}, then restored")
+
+    def _job(self) -> Iterator[Action]:
+        trial = self._footprint.trial
+        if trial.idle_seconds is None:
+            self._refuse_if_taken(Ref.of(trial.job))
+            self._try_creating(trial.job)
+            yield Action("create", Ref.of(trial.job), f"one {_EACH_TRIAL}")
+
+    def _try_patching(self, live: Object, target: PatchTarget) -> list[Change]:
+        """Some assignments may be refused and others not, so the highest get a second chance."""
+        ref, patcher = Ref.of(live), Patcher(self._api, self._footprint.owner, lambda _: None)
+        problems = []
+        for candidate in (target, self._at_highest(target)):
+            try:
+                return patcher.preview(live, partial(candidate.edit, token=None))
+            except (ApiError, PatchError) as error:
+                problems.append(redact(str(error)))
+        raise InputError(f"the patch for {ref} is refused: {problems[0]}")
+
+    def _at_highest(self, target: PatchTarget) -> PatchTarget:
+        experiment, trial = self._footprint.experiment, self._footprint.trial
+        highest = {p.name: p.values[-1] if p.values else p.max for p in experiment.spec.parameters}
+        other = render_trial(experiment, highest, number=1, namespace=trial.namespace)
+        pairs = zip(trial.patches, other.patches, strict=False)
+        return PatchTarget([high for low, high in pairs if low in target.patches])
+
+    def _try_creating(self, obj: Object) -> None:
+        try:
+            self._api.create(obj, dry_run=True)
+        except UnknownKind:
+            if not any(o["kind"] == "CustomResourceDefinition" for o in self._footprint.expected):
+                raise
+        except ApiError as error:
+            # What it depends on, such as its namespace, may only be created before it.
+            if error.status in (400, 422):
+                raise InputError(f"{Ref.of(obj)} is refused: {error}") from error
+
+    def _refuse_if_taken(self, ref: Ref) -> None:
+        live = self._footprint.live(ref)
+        if live and not is_owned(live, self._footprint.owner):
+            raise InputError(f"{ref} already exists and is not ours; remove it or use another name")

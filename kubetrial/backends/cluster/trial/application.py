@@ -1,0 +1,185 @@
+"""The application under test during one attempt: patched, awaited, and watched under load."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from kubetrial.backends import AttemptInputs
+from kubetrial.backends.cluster.changes.patcher import Patched, Patcher
+from kubetrial.backends.cluster.changes.targets import (
+    NoMatch,
+    PatchTarget,
+    autoscaled,
+    find_targets,
+)
+from kubetrial.backends.cluster.trial.gates import APP_READY, ConditionCheck, built_in
+from kubetrial.errors import InfrastructureFault, TrialFailure
+from kubetrial.kube.cache import ClusterCache
+from kubetrial.kube.client.transport import ApiError
+from kubetrial.kube.client.watch import Waiting
+from kubetrial.kube.labels import template_attempt
+from kubetrial.kube.rollout import RolloutWatcher
+from kubetrial.kube.status import pods, workloads
+from kubetrial.objects import PatchError, Ref
+from kubetrial.objects.changes import overwritten
+from kubetrial.reasons import Reason
+from kubetrial.redaction import redact
+from kubetrial.store import Journal
+from kubetrial.waiting import backoff
+
+_TARGET_EXISTS_TIMEOUT = 20  # for an operator or a setup Job to create what we patch
+_ROUTING_DELAY = 1.0  # kube-proxy may take this long to send traffic to a pod that is ready
+
+
+@dataclass
+class Application:
+    attempt: AttemptInputs
+    cache: ClusterCache
+    patcher: Patcher
+    journal: Journal
+    _patched: dict[Ref, Patched] = field(default_factory=dict)
+    _rollouts: dict[Ref, RolloutWatcher] = field(default_factory=dict)
+    _awaited: list[RolloutWatcher] = field(default_factory=list)
+    _gates: list[ConditionCheck] = field(default_factory=list)
+    _autoscaled: set[Ref] = field(default_factory=set)
+    _patched_at: float = 0.0
+
+    @property
+    def has_pods(self) -> bool:
+        return bool(self._rollouts)
+
+    def patch(self, installed: dict[Ref, bool]) -> None:
+        """`installed` has the workloads that setup provides, and whether their pods are new."""
+        targets = self._targets()
+        targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
+        self._release_earlier_targets(targets)
+        for ref, target in targets.items():
+            restart = target.changes_pods or not installed.get(ref)
+            self._patch(ref, target, self.attempt.token if restart else None)
+        self._patched_at = time.monotonic()
+        for namespace in {ref.namespace for ref in self._rollouts}:
+            self._autoscaled |= autoscaled(self.cache.api, namespace)
+
+    def await_ready(self) -> None:
+        """Wait for every rollout and gate, failing at once if a pod shows that it cannot work."""
+        spec = self.attempt.experiment.trial
+        limits = [
+            (gate, gate.initial_delay_seconds + gate.period_seconds * gate.failure_threshold)
+            for gate in spec.readiness_gates
+        ]
+        timeout = max([spec.ready_timeout, *(seconds for _, seconds in limits)])
+        self.cache.wait(self._remaining, timeout, Reason.READINESS_FAILURE_THRESHOLD)
+        ready_at = time.monotonic()
+        for gate, seconds in limits:
+            self._hold(self._patched_at + gate.initial_delay_seconds - time.monotonic(), "a gate")
+            if gate.kind:
+                ref = Ref(
+                    gate.api_version, gate.kind, self.attempt.trial.target_namespace, gate.name
+                )
+                self._gates.append(
+                    ConditionCheck(self.cache.api.resolve(ref), gate.condition_types, gate.selector)
+                )
+                # A slow rollout does not eat into the time that the gate allows.
+                left = max(ready_at, self._patched_at) + seconds - time.monotonic()
+                self.cache.wait(self._remaining, max(left, 1), Reason.READINESS_FAILURE_THRESHOLD)
+        for rollout in self._awaited:
+            rollout.prune_history()
+        routing = ready_at + _ROUTING_DELAY - time.monotonic() if self._awaited else 0
+        self._hold(max(spec.initial_delay_seconds, routing), "the initial delay")
+        self.cache.wait(self._remaining, timeout, Reason.READINESS_FAILURE_THRESHOLD)
+
+    def _hold(self, seconds: float, what: str) -> None:
+        """Let time pass before the load, still failing at once on a crash."""
+        end = time.monotonic() + seconds
+
+        def remaining() -> Waiting | None:
+            self._remaining()
+            return Waiting(what) if time.monotonic() < end else None
+
+        self.cache.wait(remaining, max(seconds, 0) + 60, Reason.READINESS_FAILURE_THRESHOLD)
+
+    def raise_if_disturbed(self, start: datetime, end: datetime | None = None) -> None:
+        for ref, rollout in self._rollouts.items():
+            rollout.raise_if_disturbed(start, end, ref in self._autoscaled)
+
+    def raise_if_undone(self) -> None:
+        for ref, patched in self._patched.items():
+            live = self.cache.api.get(ref)
+            if fields := overwritten(live or {}, patched.changes):
+                raise InfrastructureFault(
+                    Reason.PATCH_UNDONE,
+                    f"someone else changed {', '.join(fields)} of {ref} during the trial; "
+                    "suspend whatever manages that field",
+                )
+
+    def _remaining(self) -> Waiting | None:
+        rollouts = {rollout.ref: rollout.remaining() for rollout in self._awaited}
+        starting = {
+            ref
+            for ref, waiting in rollouts.items()
+            if waiting and not any(not pods.is_ready(c.pod) for c in self._rollouts[ref].crashes())
+        }
+        for ref, rollout in self._rollouts.items():
+            rollout.raise_if_crashing(excuse=bool(starting - {ref}))
+        waits = [*rollouts.values(), *(gate.remaining(self.cache) for gate in self._gates)]
+        # One fault of the infrastructure may be why all the rest are waiting.
+        return max(
+            filter(None, waits), key=lambda w: (bool(w.timeout), bool(w.fault)), default=None
+        )
+
+    def _targets(self) -> dict[Ref, PatchTarget]:
+        api, problem = self.cache.api, ""
+        for _ in backoff(api.stop, _TARGET_EXISTS_TIMEOUT, longest=1):
+            try:
+                return find_targets(api, self.attempt.trial, api.find, api.get)
+            except NoMatch as error:
+                problem = str(error)
+        raise InfrastructureFault(Reason.PATCH_TARGET_MISSING, problem)
+
+    def _release_earlier_targets(self, targets: dict[Ref, PatchTarget]) -> None:
+        """Undo what the last trial here patched and this one does not."""
+        here = self.attempt.trial.target_namespace
+        for entry in self.journal.entries():
+            if entry.kind == "patch" and entry.ref.namespace == here and entry.ref not in targets:
+                self.patcher.revert(entry)
+
+    def _patch(self, ref: Ref, target: PatchTarget, token: str | None) -> None:
+        is_workload = workloads.is_workload(ref)
+        seen = self.cache.warnings(ref.namespace) if is_workload else []
+        patched = self._patched[ref] = self._apply(ref, target, token)
+        generation, conditions = patched.obj["metadata"].get("generation", 0), target.conditions
+        unchecked = conditions is not None and all(built_in(c) == "always-true" for c in conditions)
+        if is_workload:
+            rollout = self._rollouts[ref] = RolloutWatcher(
+                self.cache,
+                ref,
+                generation,
+                template_attempt(patched.obj),
+                must_be_ready=conditions is None,
+                old_warnings=frozenset(event["metadata"]["resourceVersion"] for event in seen),
+            )
+            if ref.kind == "Deployment":
+                rollout.prune_history()  # of failed trials, which never get to do it
+            if not unchecked:
+                self._awaited.append(rollout)
+        if conditions is None and not is_workload and ref.kind not in ("ConfigMap", "Secret"):
+            conditions = (APP_READY,)
+        if conditions and not unchecked:
+            self._gates.append(ConditionCheck(ref, conditions, generation=generation))
+
+    def _apply(self, ref: Ref, target: PatchTarget, token: str | None) -> Patched:
+        edit = partial(target.edit, token=token)
+        for _ in backoff(self.cache.api.stop, _TARGET_EXISTS_TIMEOUT, longest=1):
+            try:
+                patched = self.patcher.apply(ref, edit, self.journal.record)
+            except (ApiError, PatchError) as error:
+                if isinstance(error, ApiError) and not error.rejected:
+                    raise
+                raise TrialFailure(
+                    Reason.PATCH_FAILED, redact(f"cannot patch {ref}: {error}")
+                ) from error
+            if patched:
+                return patched
+            self.attempt.report(f"waiting for {ref} to exist")
+        raise InfrastructureFault(Reason.PATCH_TARGET_MISSING, f"there is no {ref} to patch")

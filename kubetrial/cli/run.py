@@ -1,0 +1,181 @@
+"""Commands that run an experiment or apply a file, or say what that would do."""
+
+import os
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kubetrial.cli import hosting
+from kubetrial.cli.files import read
+from kubetrial.cli.options import (
+    ANY_LOCATION,
+    DEFAULT_HOSTING,
+    DEFAULT_RUN,
+    File,
+    HostingOptions,
+    Json,
+    Location,
+    Name,
+    RunOptions,
+    Strict,
+)
+from kubetrial.cli.output import plain, print_json, print_table, say, warn
+from kubetrial.cli.prefect_server import start_prefect
+from kubetrial.errors import InputError, KubetrialError, Stopped
+from kubetrial.waiting import Stop
+
+if TYPE_CHECKING:
+    from kubetrial.experiments.plan import RunPlan
+    from kubetrial.hosting.run import HostingRun
+
+
+def demo() -> None:
+    """Tune a small program on this machine. It never touches a cluster."""
+    file = Path(__file__).parents[1] / "demo" / "experiment.yaml"
+    say(f"Tuning how a program loads rows into SQLite, as described in {file}")
+    _execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True))
+
+
+def run(
+    file: File,
+    /,
+    *,
+    where: Location = ANY_LOCATION,
+    options: RunOptions = DEFAULT_RUN,
+    strict: Strict = False,
+) -> None:
+    """Run an experiment to its budget. Running it again resumes."""
+    _execute(_checked(file, where, options, strict))
+
+
+def plan(
+    file: File,
+    /,
+    *,
+    where: Location = ANY_LOCATION,
+    options: RunOptions = DEFAULT_RUN,
+    rollout: HostingOptions = DEFAULT_HOSTING,
+    json: Json = False,
+    strict: Strict = False,
+) -> None:
+    """Show what would be created, patched or deleted, and check that it can be."""
+    proposal = _checked_either(file, where, options, rollout, strict).changes
+    assert proposal, "a file that has been checked has a plan"
+    say(f"On {proposal.where}")
+    for warning in proposal.warnings:
+        warn(warning)
+    if json:
+        print_json(
+            [{"action": a.action, **a.ref.to_object(), "note": a.note} for a in proposal.actions]
+        )
+    else:
+        print(plain("\n".join(map(str, proposal.actions))))
+
+
+def apply(
+    file: File,
+    /,
+    *,
+    where: Location = ANY_LOCATION,
+    options: RunOptions = DEFAULT_RUN,
+    rollout: HostingOptions = DEFAULT_HOSTING,
+    strict: Strict = False,
+) -> None:
+    """Enforce a file: roll out a HostingDeployment, or run an experiment or change its run."""
+    from kubetrial.experiments.plan import RunPlan
+
+    checked = _checked_either(file, where, options, rollout, strict)
+    if not isinstance(checked, RunPlan):
+        hosting.execute(checked)
+    elif checked.hand_to_live_run():
+        print(f"{checked.identity.name} is running, and now follows {file}")
+    else:
+        _execute(checked)
+
+
+def resume(name: Name, /, *, where: Location = ANY_LOCATION) -> None:
+    """Go on after a pause. If no run is live, this becomes the run."""
+    from kubetrial.experiments.plan import RunPlan
+    from kubetrial.operations import lookup
+    from kubetrial.operations.experiment import ManagedExperiment
+
+    subject = lookup.managed(name, **asdict(where))
+    if not subject.resume():
+        print(f"{name} resumed")
+    elif isinstance(subject, ManagedExperiment):
+        _execute(RunPlan(subject.request()))
+    else:
+        hosting.enforce(subject)
+
+
+def _checked(file: str, where: Location, options: RunOptions, strict: bool) -> "RunPlan":
+    experiment = read(file, strict)
+    from kubetrial.experiments.plan import RunPlan
+    from kubetrial.experiments.request import Request
+
+    return RunPlan(Request(experiment, **asdict(where), **asdict(options)))
+
+
+def _checked_either(
+    file: str, where: Location, options: RunOptions, rollout: HostingOptions, strict: bool
+) -> "RunPlan | HostingRun":
+    from kubetrial.reader import Reading, read_either
+
+    reading = read_either(file if file == "-" else Path(file), strict=strict)
+    if not isinstance(reading, Reading):
+        return hosting.checked(reading, where, options, rollout)
+    if rollout != DEFAULT_HOSTING:
+        raise InputError(
+            f"--target and --retry are for a HostingDeployment, and {file} is an experiment"
+        )
+    for warning in reading.warnings:
+        warn(warning)
+    from kubetrial.experiments.plan import RunPlan
+    from kubetrial.experiments.request import Request
+
+    return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
+
+
+def _execute(checked: "RunPlan") -> None:
+    checked.refuse_if_live()
+    start_prefect()
+    from kubetrial.cli.progress import ProgressPrinter
+    from kubetrial.flows import run_experiment
+    from kubetrial.report import comparison
+    from kubetrial.store import ExperimentPhase
+
+    progress, stop = ProgressPrinter(), Stop()
+    interrupted = _stop_on_signals(checked.identity.name, stop)
+    try:
+        with progress.showing():
+            result = run_experiment.start(checked, stop, progress)
+    except Stopped:
+        if not interrupted:
+            raise
+        say("Stopped, with nothing left behind. Run it again to resume.")
+        raise KeyboardInterrupt from None
+    if best := result.recommendation:
+        print_table(comparison(checked.experiment, best))
+        print(f"\n{plain(best.summary)}")
+    if result.phase == ExperimentPhase.FAILED:
+        raise KubetrialError(f"{result.message} See `kubetrial trials {result.name}`.")
+    if result.message:
+        print(f"{result.phase}. {plain(result.message)}")
+
+
+def _stop_on_signals(name: str, stop: Stop) -> list[int]:
+    """The first Ctrl-C asks the run to stop, so that no exception lands amid a write."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if received and number == signal.SIGINT:
+            say(f"Not restored. Run it again, or run `kubetrial destroy {name}`.")
+            os._exit(130)
+        received.append(number)
+        stop.set("interrupted")
+
+    signal.signal(signal.SIGINT, handle)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, handle)
+    return received

@@ -1,0 +1,184 @@
+"""Commands for Prefect's UI, its schedules, and kubectl."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from kubetrial.cli.files import read
+from kubetrial.cli.options import (
+    ANY_LOCATION,
+    DEFAULT_RUN,
+    File,
+    Json,
+    Location,
+    RunOptions,
+    Strict,
+)
+from kubetrial.cli.output import plain, print_json, print_table, say, warn
+from kubetrial.errors import InputError
+
+if TYPE_CHECKING:
+    from kubetrial.reader import Reading
+    from kubetrial.reader.hosting import HostingFile
+
+
+def serve(
+    *,
+    port: Annotated[
+        int | None,
+        Parameter(help="For the embedded server.", validator=validators.Number(gt=0, lt=65536)),
+    ] = None,
+    host: Annotated[
+        str | None, Parameter(help="Its address. Beyond loopback, it needs a password.")
+    ] = None,
+    local: Annotated[bool, Parameter(help="Let runs execute commands on this machine.")] = False,
+    reconcile_every: Annotated[
+        str | None, Parameter(help="How often to enforce hosting deployments (at first 5m).")
+    ] = None,
+    sweep_every: Annotated[
+        str | None, Parameter(help="How often to clean up after dead runs (at first 10m).")
+    ] = None,
+    sync_every: Annotated[
+        str | None, Parameter(help="How often to act on what kubectl has applied (at first never).")
+    ] = None,
+) -> None:
+    """Serve the flows, so that they can be started from Prefect's UI and on schedules."""
+    from kubetrial.deployments.served import serve
+
+    given = {"model-reconcile": reconcile_every, "sweep": sweep_every, "sync": sync_every}
+    intervals = {flow: interval for flow, interval in given.items() if interval is not None}
+    serve(host=host, port=port, allow_local=local, intervals=intervals, announce=say)
+
+
+def save(file: File, /, *, strict: Strict = False) -> None:
+    """Save an experiment, for the UI, automations and work pools to run by name."""
+    experiment = read(file, strict)
+    from kubetrial.store import Database, Experiments
+
+    print(Experiments(Database()).save_definition(experiment.name, experiment.to_object()))
+
+
+def schedule(
+    file: File,
+    /,
+    *,
+    cron: Annotated[str | None, Parameter(help="When, such as '0 3 * * 1'.")] = None,
+    timezone: Annotated[str | None, Parameter(help="Of --cron (default UTC).")] = None,
+    interval: Annotated[
+        str | None, Parameter(help="How often, such as 12h or 7d, starting now.")
+    ] = None,
+    blocks: Annotated[
+        list[str] | None, Parameter(name="--block", help="A saved connection, as TYPE/NAME.")
+    ] = None,
+    where: Location = ANY_LOCATION,
+    options: RunOptions = DEFAULT_RUN,
+    strict: Strict = False,
+) -> None:
+    """Tune an experiment again, or enforce a HostingDeployment, on a schedule."""
+    if (cron is None) == (interval is None) or (timezone and not cron):
+        raise InputError("give either --cron, which may have a --timezone, or --interval")
+    if options.new:
+        raise InputError("every scheduled run is a new round; drop --new")
+    from kubetrial.reader import Reading, read_either
+
+    reading = read_either(file if file == "-" else Path(file), strict=strict)
+    from kubetrial.blocks.loading import using
+    from kubetrial.deployments import schedules
+    from kubetrial.deployments.definitions import connected
+
+    when = schedules.every(interval or "") if cron is None else schedules.cron(cron, timezone)
+    with connected() as client, using(blocks):
+        if isinstance(reading, Reading):
+            flow, (name, parameters) = "experiment", _retuning(reading, where, options)
+        else:
+            flow, (name, parameters) = "model-reconcile", _enforcing(reading, where, options)
+        given = {
+            key: value
+            for key, value in (parameters | {"blocks": blocks}).items()
+            if value is not None
+        }
+        name = schedules.put(client, flow, name, when, given)
+    print(f"{name} scheduled. It runs while `kubetrial serve{' --local' * where.local}` does.")
+
+
+def schedules(*, json: Json = False) -> None:
+    """List the schedules."""
+    from kubetrial.deployments.definitions import connected
+    from kubetrial.deployments.schedules import listed
+
+    with connected() as client:
+        found = listed(client)
+    if json:
+        return print_json(list(map(asdict, found)))
+    rows = [
+        [
+            s.name,
+            s.flow,
+            s.when,
+            "active" if s.active else "paused",
+            s.parameters.get("context") or "",
+        ]
+        for s in found
+    ]
+    return print_table([["name", "flow", "when", "state", "context"], *rows])
+
+
+def unschedule(
+    name: Annotated[str, Parameter(help="As `kubetrial schedules` lists it.")], /
+) -> None:
+    """Remove a schedule. A run that is under way goes on."""
+    from kubetrial.deployments.definitions import connected
+    from kubetrial.deployments.schedules import remove
+
+    with connected() as client:
+        print(plain(f"{remove(client, name)} unscheduled"))
+
+
+def crds(
+    *,
+    stormforge: Annotated[
+        bool, Parameter(help="Define Red Sky's and StormForge's Experiment too.")
+    ] = False,
+) -> None:
+    """Print the resource definitions that let kubectl drive kubetrial."""
+    from kubetrial.sync.crds import definitions
+
+    print_json({"apiVersion": "v1", "kind": "List", "items": definitions(stormforge=stormforge)})
+
+
+def _retuning(
+    reading: "Reading", where: Location, options: RunOptions
+) -> tuple[str, dict[str, Any]]:
+    from kubetrial.experiments.recurring import to_schedule
+    from kubetrial.experiments.request import Request
+
+    for warning in reading.warnings:
+        warn(warning)
+    return to_schedule(Request(reading.experiment, **asdict(where), **asdict(options)), warn)
+
+
+def _enforcing(
+    file: "HostingFile", where: Location, options: RunOptions
+) -> tuple[str, dict[str, Any]]:
+    from kubetrial.kube.client.kubeconfig import Kubeconfig
+    from kubetrial.store import Database, HostingPhase, Hostings, Identity
+
+    if where.local or options != DEFAULT_RUN:
+        raise InputError("a HostingDeployment's schedule takes only -n, --context and --block")
+    config, declared = Kubeconfig.load(where.context), file.deployment
+    namespace = where.namespace or declared.metadata.namespace or config.namespace
+    record = Hostings(Database()).get(Identity(config.server, namespace, declared.name))
+    if record is None or record.phase == HostingPhase.DESTROYED:
+        raise InputError(
+            f"a schedule enforces what was applied, and {namespace}/{declared.name} has not been; "
+            "run `kubetrial apply` on the file first"
+        )
+    if record.desired != declared.to_object():
+        warn("the file differs from the stored spec, which the schedule enforces; apply the file")
+    parameters = {"deployment": record.name, "namespace": namespace, "context": record.context}
+    return f"{namespace}/{record.name}", parameters
+
+
+COMMANDS = (serve, save, schedule, schedules, unschedule, crds)

@@ -1,0 +1,69 @@
+"""Which round of an experiment a request continues, and what earlier rounds have to offer.
+
+A round is one definition of an experiment with its trials. `--new` adds one, and keeps the others.
+"""
+
+import logging
+from dataclasses import replace
+
+from kubetrial.errors import InputError
+from kubetrial.experiments.request import Request, find
+from kubetrial.report import observation_of
+from kubetrial.search import Observation, Recommendation
+from kubetrial.store import Database, ExperimentRecord, Experiments, Identity, RunSettings, Trials
+from kubetrial.trials.compatibility import refuse_if_invalidating
+
+log = logging.getLogger(__name__)
+
+
+def to_resume(
+    database: Database, identity: Identity, request: Request, *, live: bool = False
+) -> ExperimentRecord | None:
+    """The round to carry on with. One that has no results yet is simply replaced by another."""
+    previous = None if request.new else Experiments(database).latest(identity)
+    if previous is None:
+        return None
+    try:
+        refuse_if_invalidating(previous.definition, request.definition)
+    except InputError:
+        if live or any(trial.values for trial in Trials(database, previous.id).all()):
+            raise
+        log.debug("round %d has no results and another definition, so it is left", previous.round)
+        return None
+    return previous
+
+
+def redefine(
+    database: Database, record: ExperimentRecord, request: Request, settings: RunSettings
+) -> None:
+    """Store a request as the round's definition. Its seed stays unless another is given."""
+    settings = settings.but(seed=record.settings.seed if request.seed is None else request.seed)
+    if request.assignments:  # the search is later resumed on its own terms
+        request = replace(request, budget=request.budget or record.definition.spec.budget)
+        settings = settings.but(
+            confirm=record.settings.confirm, scheduler=record.settings.scheduler
+        )
+    Experiments(database).redefine(record.id, request.definition, settings)
+
+
+def warm_start(
+    database: Database, identity: Identity, request: Request, resumed: ExperimentRecord | None
+) -> list[Observation]:
+    """The results that `warmStart` names: another experiment's, or this one's previous round's."""
+    experiments = Experiments(database)
+    if not (name := request.experiment.spec.search.warm_start):
+        return []
+    if name == identity.name:
+        rounds = experiments.matching(**identity._asdict())
+        sources = [each for each in rounds if not resumed or each.id != resumed.id][-1:]
+    else:
+        sources = [experiments.latest(identity._replace(name=name)) or find(database, name)]
+    trials = (trial for source in sources for trial in Trials(database, source.id).all())
+    return [observation_of(trial) for trial in trials if trial.counts]
+
+
+def earlier_recommendation(database: Database, record: ExperimentRecord) -> Recommendation | None:
+    """That of the last round before this one to have made one."""
+    rounds = Experiments(database).matching(**record.identity._asdict())
+    made = [r.recommendation for r in rounds if r.round < record.round and r.recommendation]
+    return Recommendation.model_validate(made[-1]) if made else None

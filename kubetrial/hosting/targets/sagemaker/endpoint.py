@@ -1,0 +1,91 @@
+"""One SageMaker endpoint: whose it is, and changing it, which takes minutes and may be undone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.hosting.targets.sagemaker.client import SageMakerClient, SageMakerError
+from kubetrial.kube.labels import OWNER
+from kubetrial.objects import Object, dig
+from kubetrial.reasons import Reason
+from kubetrial.waiting import backoff
+
+BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")
+
+_UPDATE_TIMEOUT = 3 * 3600
+_SLOWEST_POLL = 30  # polling faster for long gets throttled
+_CONSISTENCY_TIMEOUT = 30
+
+
+@dataclass(frozen=True)
+class SageMakerEndpoint:
+    client: SageMakerClient
+    name: str
+    owner: str
+    report: Callable[[str], None]
+
+    def look(self) -> Object | None:
+        """Its description, with its `Tags`."""
+        live = self.client.describe("Endpoint", self.name)
+        return live and live | {"Tags": self.client.tags(live["EndpointArn"])}
+
+    def is_ours(self, live: Object) -> bool:
+        return bool(live["Tags"].get(OWNER) == self.owner)
+
+    def ours(self) -> Object | None:
+        """Like `look`, but raises if the endpoint is someone else's."""
+        if (live := self.look()) and not self.is_ours(live):
+            raise InputError(
+                f"the endpoint {self.name} in {self.client.region} exists and is not ours; "
+                "choose another `endpointName`, or delete it"
+            )
+        return live
+
+    def settled(self) -> Object | None:
+        """Its description, once nothing is under way."""
+        status = ""
+        for _ in backoff(self.client.stop, _UPDATE_TIMEOUT, longest=_SLOWEST_POLL):
+            live = self.client.describe("Endpoint", self.name)
+            if live is None or live["EndpointStatus"] not in BUSY:
+                return live
+            if status != (status := live["EndpointStatus"]):
+                self.report(f"waiting for endpoint {self.name}, which is {status}")
+        raise InfrastructureFault(Reason.ENDPOINT_BUSY, f"endpoint {self.name} is still {status}")
+
+    def change(self, operation: str, **request: Any) -> Object | None:
+        """Send a request, and return the description once it has been carried out or undone."""
+        self.report(f"{operation} {self.name}")
+        for _ in backoff(self.client.stop, _CONSISTENCY_TIMEOUT):
+            try:
+                self.client.call(operation, EndpointName=self.name, **request)
+            except SageMakerError as error:
+                refusal = error
+            else:
+                return self.settled()
+            if refusal.duplicate:  # our own request, if its reply was lost
+                self.ours()
+                return self.settled()
+            if refusal.busy:
+                live, config = self.settled(), request.get("EndpointConfigName")
+                if config and dig(live, "EndpointConfigName") == config:
+                    return live
+            elif not refusal.missing:  # a fresh config may take a moment to be seen
+                break
+        if refusal.busy:
+            raise InfrastructureFault(Reason.ENDPOINT_BUSY, refusal.message)
+        raise refusal
+
+    def delete(self) -> None:
+        if self.settled():
+            self.report(f"DeleteEndpoint {self.name}")
+            self.client.delete("Endpoint", self.name)
+            if live := self.settled():
+                raise self.failure(live, "was not deleted")
+
+    def failure(self, live: Object | None, what: str) -> TrialFailure | InfrastructureFault:
+        reason = dig(live, "FailureReason", default="SageMaker gives no reason")
+        message = f"endpoint {self.name} {what}: {reason}"
+        if reason.startswith("Request to service failed"):
+            return InfrastructureFault(Reason.API_UNAVAILABLE, message)
+        return TrialFailure(Reason.ROLLOUT_FAILED, message)

@@ -1,0 +1,116 @@
+"""A hosting deployment in the hands of an experiment.
+
+The desired spec never changes. Each trial's spec is that one with the trial's patches, and lives
+only in memory, so whoever reconciles next after a dead experiment restores the deployment.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
+
+from kubetrial.backends import AttemptInputs
+from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.hosting.controller import HostingController, api_of, desired_state, locked
+from kubetrial.hosting.targets.support import check_support
+from kubetrial.hosting.tuning.patching import patched
+from kubetrial.objects import Object, PatchError
+from kubetrial.reader import read_hosting
+from kubetrial.reasons import Reason
+from kubetrial.store import Database, HostingRecord, Hostings, holder_of
+from kubetrial.templates import RenderedPatch
+from kubetrial.waiting import Stop
+
+_LOCK_TIMEOUT = 120
+
+
+def refuse_unless_tunable(record: HostingRecord) -> None:
+    name = record.name
+    if record.wanted in ("free", "destroy") or record.serving != record.desired:
+        raise InputError(f"{name} is not serving its desired spec; apply it, or roll it back")
+    if desired_state(record, record.desired).deployment.spec.retain_all_variant_properties:
+        raise InputError(
+            f"{name} has `retainAllVariantProperties`, so it would ignore a trial's counts and "
+            "weights; apply it without that for the experiment"
+        )
+
+
+def trial_spec(record: HostingRecord, patches: Sequence[RenderedPatch]) -> Object:
+    """Raises `TrialFailure` if the patches do not leave a deployment that its target can run."""
+    document = record.desired
+    try:
+        for patch in patches:
+            if patch.data is not None:
+                document = patched(document, patch.type, patch.data)
+        file = read_hosting(document | {"metadata": _metadata(document, record)})
+        file.judge(check_support(file.deployment, record.target))
+        if file.deployment.spec.retain_all_variant_properties:
+            raise PatchError("`retainAllVariantProperties` cannot be tried out")
+    except (PatchError, InputError) as error:
+        problem = str(error).replace("<dict>:", "")
+        raise TrialFailure(
+            Reason.PATCH_FAILED, f"once patched, {record.name} is invalid: {problem}"
+        ) from error
+    return file.deployment.to_object()
+
+
+class TrialOverride:
+    """Holds the deployment's claim from its creation until `close`, which keeps schedules away."""
+
+    def __init__(
+        self, database: Database, record: HostingRecord, experiment: str, stop: Stop
+    ) -> None:
+        with ExitStack() as stack:
+            lock = stack.enter_context(locked(database, record, stop, _LOCK_TIMEOUT))
+            record = Hostings(database).get(record.identity) or record
+            refuse_unless_tunable(record)
+            self._controller = HostingController(lock, record, api_of(record), lambda what: None)
+            self._controller.change(experiment=experiment)
+            self.close = stack.pop_all().close
+        self._trying = record.desired
+
+    def roll_out(self, patches: Sequence[RenderedPatch], attempt: AttemptInputs) -> None:
+        """Return when the patched spec, and nothing else, is serving."""
+        controller = self._controller
+        self._trying = trial_spec(controller.record, patches)
+        controller.api, controller.report = controller.api.but(stop=attempt.stop), attempt.report
+        controller.reconcile(self._trying)
+
+    def verify(self, since: datetime) -> None:
+        """Raise if the trial's spec has not served undisturbed since then."""
+        with self._controller.reconciler(
+            desired_state(self._controller.record, self._trying)
+        ) as reconciler:
+            reconciler.target.verify(since)
+            if drift := [action for action in reconciler.observe() if action.action != "noop"]:
+                raise InfrastructureFault(
+                    Reason.PATCH_UNDONE, f"someone has changed {drift[0].ref}"
+                )
+
+    def restore(self) -> None:
+        api = self._controller.api.but(stop=Stop())
+        replace(self._controller, api=api, report=lambda what: None).restore()
+
+
+def restore_after_experiment(
+    database: Database, record: HostingRecord, experiment: str | None = None
+) -> bool:
+    """Undo what that experiment, or any, has left by dying. False if there is nothing to undo."""
+
+    def affected() -> HostingRecord | None:
+        stored = Hostings(database).get(record.identity)
+        due = stored and stored.experiment and experiment in (None, stored.experiment)
+        return stored if due else None
+
+    if not affected() or holder_of(database, record.subject):
+        return False
+    with locked(database, record, stop := Stop(), _LOCK_TIMEOUT) as lock:
+        if stored := affected():
+            api = api_of(stored).but(stop=stop)
+            HostingController(lock, stored, api, lambda what: None).restore()
+    return True
+
+
+def _metadata(document: Object, record: HostingRecord) -> Object:
+    """A patch may name its target in passing, and cannot rename it."""
+    return dict(document.get("metadata", {})) | {"name": record.name}

@@ -1,0 +1,94 @@
+"""The top of a report, in words: what to do, what it saves, and how sure that is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kubetrial.report.findings import Findings
+from kubetrial.report.summary import comparison, number
+from kubetrial.report.tables import as_markdown
+from kubetrial.spec import Metric
+from kubetrial.store import TrialPhase
+
+
+@dataclass(frozen=True)
+class Headline:
+    headline: str
+    saving: str
+    rows: list[list[str]]
+    """Settings and metrics beside the baseline's, header first."""
+    basis: str
+    """What the figures rest on."""
+
+    def as_markdown(self) -> str:
+        """For the description of a pull request."""
+        blocks = ([[self.headline]], [[self.saving]], self.rows, [[self.basis]])
+        return "\n\n".join(as_markdown(block) for block in blocks if block and any(block[0])) + "\n"
+
+
+def headline_of(findings: Findings) -> Headline:
+    if (best := findings.recommendation) is None:
+        return Headline(_why_none(findings), "", [], "")
+    experiment = findings.experiment
+    rows = comparison(experiment, best)
+    bounds = {metric.name: _bounds(metric) for metric in experiment.spec.metrics}
+    if any(bounds.values()):
+        column = ["bound", *("" for _ in best.assignments), *map(bounds.__getitem__, best.values)]
+        rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
+    runs = max((estimate.runs for estimate in best.values.values()), default=0)
+    basis = f"{'Means of ' if runs > 1 else 'From '}{runs} run{'s' * (runs > 1)} "
+    basis += "made after the search" if best.confirmed else "of the search"
+    basis += ", with 95% confidence intervals." if runs > 1 else "."
+    for name in findings.close_calls:
+        basis += f" The interval of {name} reaches past its bound."
+    if findings.provisional:
+        basis += " The run has not finished, so this may change."
+    return Headline(best.summary, _saving(findings), rows, basis)
+
+
+def overview(experiments: Iterable[Findings]) -> list[list[str]]:
+    """A row for each experiment, header first."""
+    rows = [["name", "namespace", "phase", "trials", "failed", "verdict", "saving a month"]]
+    for findings in experiments:
+        record, best, saving = findings.record, findings.recommendation, findings.saving
+        rows.append(
+            [
+                record.name,
+                record.namespace or "(local)",
+                record.phase,
+                f"{len(findings.spent)}/{findings.experiment.budget}",
+                str(sum(trial.phase == TrialPhase.FAILED for trial in findings.spent)),
+                best.verdict if best else "",
+                _money(saving.mean) if saving else "",
+            ]
+        )
+    return rows
+
+
+def _why_none(findings: Findings) -> str:
+    decided = [trial for trial in findings.trials if trial.decided]
+    if not decided:
+        return "No trial has ended yet."
+    if findings.measured:
+        baseline = ", not even the baseline" if findings.experiment.baseline else ""
+        return f"No recommendation: no configuration has held within bounds{baseline}."
+    commonest = next(iter(findings.failures), "")
+    return f"No recommendation: every trial failed, most often with {commonest}."
+
+
+def _saving(findings: Findings) -> str:
+    if (saving := findings.saving) is None or not saving.mean:
+        return ""
+    sign, ends = (1 if saving.mean > 0 else -1), (saving.low, saving.high)
+    low, high = map(_money, sorted(sign * (saving.mean if end is None else end) for end in ends))
+    interval = f" ({low} to {high})" if low != high else ""
+    amount = f"{_money(abs(saving.mean))}{interval}"
+    return f"Saves {amount} a month" if sign > 0 else f"Costs {amount} more a month"
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if abs(amount) >= 0.1 else f"{amount:.2g}"
+
+
+def _bounds(metric: Metric) -> str:
+    limits = (("at least", metric.min), ("at most", metric.max))
+    return ", ".join(f"{word} {number(limit)}" for word, limit in limits if limit is not None)

@@ -1,0 +1,158 @@
+"""Keeps two runs of one thing apart, and fences off a run that has been replaced.
+
+A claim is a row with a heartbeat and an epoch. It can be taken when its heartbeat is stale, or at
+once when its holder was a process of this machine that has died. Taking it raises the epoch, and
+every write checks the epoch in the same transaction, so a run that wakes up late writes nothing.
+"""
+
+import os
+import socket
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+import psutil
+import sqlalchemy as sa
+
+from kubetrial.errors import KubetrialError, Stopped
+from kubetrial.store.database import Database, StoreError
+from kubetrial.store.records import Record, now
+from kubetrial.store.tables import claims, warrants
+from kubetrial.waiting import Stop
+
+STALE_AFTER = timedelta(seconds=30)
+_BEAT_EVERY = 2.0
+
+_given_up: set[tuple[str, int]] = set()
+"""By uid and epoch, this process's claims whose release could not be stored."""
+
+
+class Busy(KubetrialError):
+    """Another run holds the claim."""
+
+
+class LockHolder(Record):
+    host: str
+    pid: int
+    born: float
+    """Seconds from boot to the process's start, which tell it from a later one with its pid."""
+
+    @classmethod
+    def of(cls, pid: int) -> "LockHolder":
+        born = psutil.Process(pid).create_time() - psutil.boot_time()
+        return cls(host=socket.gethostname(), pid=pid, born=born)
+
+    @property
+    def dead(self) -> bool:
+        """Whether the process is known to have ended, which only its own machine can tell."""
+        if self.host != socket.gethostname():
+            return False
+        try:
+            reused = abs(LockHolder.of(self.pid).born - self.born) > 2
+            return reused or psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def __str__(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
+
+class RunLock:
+    """The right to change `subject`. Creating one takes it, or raises `Busy`."""
+
+    def __init__(self, database: Database, subject: str, description: str) -> None:
+        self.database = database
+        self.subject = subject
+        self.holder = LockHolder.of(os.getpid())
+        self._row = claims.c.subject == subject
+        taken = {"holder": self.holder.to_object(), "heartbeat_at": now()}
+        self._create()
+        with database.writing() as connection:
+            row = connection.execute(claims.select().where(self._row).with_for_update()).one()
+            _refuse_if(_live_holder(row), description)
+            self.uid: str = row.uid
+            self.epoch: int = row.epoch + 1
+            connection.execute(claims.update().where(self._row).values(epoch=self.epoch, **taken))
+            connection.execute(warrants.delete().where(warrants.c.subject == subject))
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that also beats the heart, and raises `Stopped` if the claim is lost."""
+        with self.database.writing() as connection:
+            if not connection.execute(self._update(heartbeat_at=now())).rowcount:
+                raise Stopped("another run has taken over from this one")
+            yield connection
+
+    def release(self) -> None:
+        try:
+            with self.database.writing() as connection:
+                connection.execute(self._update(holder=None))
+        except StoreError:
+            _given_up.add((self.uid, self.epoch))  # for other processes, it lapses
+
+    def _update(self, **values: Any) -> sa.Update:
+        return claims.update().where(self._row, claims.c.epoch == self.epoch).values(**values)
+
+    def _create(self) -> None:
+        fresh = {"subject": self.subject, "uid": uuid.uuid4().hex, "epoch": 0}
+        with (
+            self.database.writing() as connection,
+            suppress(sa.exc.IntegrityError),
+            connection.begin_nested(),
+        ):
+            connection.execute(claims.insert().values(heartbeat_at=now(), **fresh))
+
+
+@contextmanager
+def heartbeat(lock: RunLock, stop: Stop, then: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Keep a claim alive, calling `then` after each beat. Losing the claim sets `stop`."""
+    over = Stop()
+
+    def beat() -> None:
+        try:
+            while True:
+                over.sleep(_BEAT_EVERY)
+                with suppress(StoreError):
+                    with lock.writing():
+                        pass
+                    then()
+        except Stopped as why:
+            if not over.is_set():
+                stop.set(str(why))
+
+    threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def holder_of(database: Database, subject: str) -> LockHolder | None:
+    """The live run that holds the claim on `subject`, if there is one."""
+    with database.reading() as connection:
+        row = connection.execute(claims.select().where(claims.c.subject == subject)).first()
+    return _live_holder(row) if row else None
+
+
+def refuse_if_locked(database: Database, subject: str, description: str) -> None:
+    _refuse_if(holder_of(database, subject), description)
+
+
+def _refuse_if(holder: LockHolder | None, description: str) -> None:
+    if holder:
+        raise Busy(
+            f"{description} is already being run by {holder}; wait for that, stop it, "
+            "or change it with `kubetrial apply`"
+        )
+
+
+def _live_holder(row: Any) -> LockHolder | None:
+    if row.holder is None or now() - row.heartbeat_at > STALE_AFTER:
+        return None
+    if (row.uid, row.epoch) in _given_up:
+        return None
+    holder = LockHolder.model_validate(row.holder)
+    return None if holder.dead else holder

@@ -1,0 +1,64 @@
+"""What a run tells whoever listens: the terminal, Prefect's log, and Prefect's automations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kubetrial.backends import Plan
+from kubetrial.redaction import redact
+from kubetrial.store import ExperimentPhase, TrialRecord
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The checks have passed, and nothing has been changed yet."""
+
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class PhaseChanged:
+    phase: ExperimentPhase
+    message: str
+
+
+@dataclass(frozen=True)
+class TrialChanged:
+    trial: TrialRecord
+
+
+@dataclass(frozen=True)
+class TrialWaiting:
+    number: int
+    what: str
+
+
+@dataclass(frozen=True)
+class Progressed:
+    done: int
+    total: int
+    """Trials in all, confirmation included, as far as can be told."""
+    best: TrialRecord | None
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class Warned:
+    message: str
+
+
+Event = Planned | PhaseChanged | TrialChanged | TrialWaiting | Progressed | Warned
+Listener = Callable[[Event], None]
+
+
+class Events:
+    """Hands each event of a run to all its listeners, in the thread in which it happened."""
+
+    def __init__(self, *listeners: Listener) -> None:
+        self.listeners = list(listeners)
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def warn(self, message: str) -> None:
+        self.emit(Warned(redact(message)))

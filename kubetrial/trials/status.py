@@ -1,0 +1,118 @@
+"""How a trial's record changes as it goes: its phase, its conditions and its verdict."""
+
+from typing import Literal
+
+from kubetrial.errors import Fault, TrialFailure
+from kubetrial.reasons import Reason
+from kubetrial.redaction import redact
+from kubetrial.report import number
+from kubetrial.spec import Experiment
+from kubetrial.store import Condition, ConditionType, TrialPhase, TrialRecord, now
+
+_PLANNED: tuple[ConditionType, ...] = (
+    "SetupCreated",
+    "Patched",
+    "Stable",
+    "Observed",
+    "SetupDeleted",
+)
+
+
+def begun(trial: TrialRecord) -> TrialRecord:
+    """The trial at the start of a new attempt."""
+    fresh = TrialRecord(
+        number=trial.number,
+        role=trial.role,
+        assignments=trial.assignments,
+        requested=trial.requested,
+        namespace=trial.namespace,
+        context=trial.context,
+        attempt=trial.attempt + 1,
+        started_at=now(),
+    )
+    for planned in _PLANNED:
+        fresh = with_condition(fresh, planned, "Unknown")
+    return fresh
+
+
+def advanced(
+    trial: TrialRecord, phase: TrialPhase, done: ConditionType | None, doing: ConditionType | None
+) -> TrialRecord:
+    if done:
+        trial = with_condition(trial, done, "True")
+    if doing and not trial.passed(doing):
+        trial = with_condition(trial, doing, "False")
+    return trial.but(phase=phase)
+
+
+def completed(trial: TrialRecord) -> TrialRecord:
+    return with_condition(trial, "Complete", "True").but(phase=TrialPhase.COMPLETED)
+
+
+def failed(
+    trial: TrialRecord, fault: Fault, whose: Literal["configuration", "infrastructure"]
+) -> TrialRecord:
+    trial = with_condition(_explained(trial, fault), "Failed", "True", fault)
+    return trial.but(phase=TrialPhase.FAILED, fault=whose)
+
+
+def refused(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    """The trial failed and finished, having never started."""
+    return failed(trial, fault, "configuration").but(started_at=now(), finished_at=now())
+
+
+def broken_bound(experiment: Experiment, trial: TrialRecord) -> TrialFailure | None:
+    """The baseline is what it is, so bounds do not apply to it."""
+    for metric in () if trial.assignments == experiment.baseline else experiment.spec.metrics:
+        if not metric.within_bounds(value := trial.measured[metric.name]):
+            above = metric.max is not None and value > metric.max
+            limit = (
+                f"above its max of {number(metric.max)}"
+                if above
+                else f"below its min of {number(metric.min)}"
+            )
+            return TrialFailure(Reason.METRIC_BOUND, f"{metric.name} is {number(value)}, {limit}")
+    return None
+
+
+def retrying(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    return _explained(trial, fault).but(phase=TrialPhase.RETRYING)
+
+
+def torn_down(trial: TrialRecord, problem: Fault | None = None) -> TrialRecord:
+    trial = with_condition(trial, "SetupDeleted", "False" if problem else "True", problem)
+    return trial.but(finished_at=now()) if trial.decided else trial
+
+
+def interrupted(trial: TrialRecord, *, restored: bool) -> TrialRecord:
+    """The trial as a stopped run leaves it. Without a verdict, the next run tries it again."""
+    trial = torn_down(trial) if restored else trial
+    return trial if trial.decided else trial.but(phase=TrialPhase.INTERRUPTED)
+
+
+def with_condition(
+    trial: TrialRecord,
+    name: ConditionType,
+    status: Literal["Unknown", "False", "True"],
+    fault: Fault | None = None,
+) -> TrialRecord:
+    conditions, moment = {condition.type: condition for condition in trial.conditions}, now()
+    before = conditions.get(name)
+    conditions[name] = Condition(
+        type=name,
+        status=status,
+        last_probe_time=moment,
+        last_transition_time=before.last_transition_time
+        if before and before.status == status
+        else moment,
+        reason=fault.reason if fault else "",
+        message=redact(fault.message) if fault else "",
+    )
+    return trial.but(conditions=tuple(conditions.values()))
+
+
+def _explained(trial: TrialRecord, fault: Fault) -> TrialRecord:
+    for condition in trial.conditions:
+        if condition.status == "False":
+            trial = with_condition(trial, condition.type, "False", fault)
+    return trial.but(reason=fault.reason, message=redact(fault.message), logs=redact(fault.logs))

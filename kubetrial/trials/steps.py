@@ -1,0 +1,170 @@
+"""The five steps of an attempt at a trial, which the trial flow puts in order.
+
+Each step stores its progress, and returns what the next one needs. The first four raise a `Fault`
+that ends the attempt, and `teardown` follows whatever became of them. The work itself is done by
+the backend's `TrialExecutor`.
+"""
+
+from dataclasses import asdict, dataclass
+
+from kubetrial.backends import AttemptInputs, TrialExecutor
+from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped, TrialFailure
+from kubetrial.metrics import collect as collect_metrics
+from kubetrial.reasons import Reason
+from kubetrial.redaction import redact
+from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialValue
+from kubetrial.templates import RenderedPatch, TemplateError, Window, render_trial
+from kubetrial.trials import status
+from kubetrial.trials.attempt import Attempt
+from kubetrial.trials.events import TrialWaiting
+from kubetrial.waiting import TrialClock
+
+
+class Place:
+    """A namespace that has been set up for an attempt, with the executor that works in it."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        run, trial, experiment = attempt.run, attempt.trial, attempt.experiment
+        try:
+            rendered = render_trial(
+                experiment, trial.assignments, number=trial.number, namespace=trial.namespace
+            )
+        except TemplateError as error:
+            raise TrialFailure(Reason.PATCH_FAILED, str(error)) from error
+        timeout = experiment.trial.timeout
+        self.inputs = AttemptInputs(
+            experiment,
+            rendered,
+            trial.number,
+            token=f"{run.record.uid[:12]}-{trial.number}-{trial.attempt}",
+            stop=TrialClock(attempt.token, timeout) if timeout else attempt.token,
+            report=lambda what: run.events.emit(TrialWaiting(trial.number, redact(what))),
+        )
+        self.executor: TrialExecutor = attempt.session.backend.executor(self.inputs)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A place in which the trial's settings, and no others, are being served."""
+
+    place: Place
+
+
+def setup(attempt: Attempt) -> Place:
+    """Install charts and run setup tasks, or take over the Job of a run that died."""
+    with attempt.step():
+        if (place := _adopted(attempt)) is None:
+            attempt.trial = status.begun(attempt.trial)
+            attempt.advance(TrialPhase.SETTING_UP, doing="SetupCreated")
+            place = Place(attempt)
+            _remove_leftovers(attempt, place)
+        place.executor.setup()
+        return place
+
+
+def patch(attempt: Attempt, place: Place) -> Rollout:
+    """Apply the trial's settings, and wait until only they are served."""
+    with attempt.step():
+        attempt.advance(TrialPhase.PATCHING, done="SetupCreated", doing="Patched")
+        place.executor.patch()
+        made = tuple(map(_operation, place.inputs.trial.patches))
+        attempt.advance(TrialPhase.WAITING, done="Patched", doing="Stable", patch_operations=made)
+        place.executor.stabilize()
+        return Rollout(place)
+
+
+def run(attempt: Attempt, rollout: Rollout) -> Window:
+    """Run the Job, watching the application for crashes."""
+    with attempt.step():
+        attempt.advance(TrialPhase.RUNNING, done="Stable")
+        return rollout.place.executor.run()
+
+
+def collect(attempt: Attempt, place: Place, window: Window) -> dict[str, float]:
+    """Measure every metric over the window, and store the verdict."""
+    with attempt.step():
+        attempt.trial = attempt.trial.but(start_time=window.start, completion_time=window.end)
+        attempt.advance(TrialPhase.CAPTURING, doing="Observed")
+        measured = attempt.trial.but(values=_measure(place, window))
+        attempt.trial = status.with_condition(measured, "Observed", "True")
+        if failure := status.broken_bound(attempt.experiment, attempt.trial):
+            raise failure
+        attempt.save(status.completed(attempt.trial))
+        return attempt.trial.measured
+
+
+def teardown(attempt: Attempt) -> None:
+    """Remove what the trial created.
+
+    A failure here never changes the verdict, and what it leaves stays in the journal.
+    """
+    token, spec, trial, problem = attempt.token, attempt.experiment.trial, attempt.trial, None
+    if token.fault and (token.abandoned or token.fault.reason == Reason.WORKER_SILENT):
+        return
+    keep = spec.ttl_seconds_after_finished if trial.decided else None
+    if trial.phase == TrialPhase.FAILED and spec.ttl_seconds_after_failure is not None:
+        keep = spec.ttl_seconds_after_failure
+    with attempt.step():
+        try:
+            attempt.session.backend.teardown(
+                trial.number, trial.reason, keep_job_for=max(keep or 0, 0)
+            )
+        except (Stopped, StoreError):
+            raise
+        except KubetrialError as error:
+            problem = Fault(Reason.TEARDOWN_FAILED, str(error))
+            attempt.run.events.warn(f"trial {trial.number}: {error}")
+        attempt.save(status.torn_down(trial, problem))
+    if problem:
+        raise problem
+
+
+def _adopted(attempt: Attempt) -> Place | None:
+    """The place of a run that died under load, if that attempt's Job is still there to be read."""
+    trial = attempt.trial
+    if not trial.passed("Stable") or trial.phase in (TrialPhase.RETRYING, TrialPhase.INTERRUPTED):
+        return None
+    place = Place(attempt)
+    return place if place.executor.adopt() else None
+
+
+def _remove_leftovers(attempt: Attempt, place: Place) -> None:
+    """Remove what an earlier attempt, or a failed teardown, has left where we are to run."""
+    here = (place.inputs.trial.namespace, place.inputs.trial.target_namespace)
+    earlier = {
+        entry.trial
+        for entry in attempt.session.journal.entries()
+        if not entry.kept
+        and entry.trial is not None
+        and (entry.trial == attempt.trial.number or (attempt.alone and entry.ref.namespace in here))
+    }
+    for number in earlier:
+        try:
+            attempt.session.backend.teardown(number, "")
+        except (Stopped, StoreError, InfrastructureFault):
+            raise
+        except KubetrialError as error:
+            raise InfrastructureFault(Reason.TEARDOWN_FAILED, str(error)) from error
+
+
+def _measure(place: Place, window: Window) -> tuple[TrialValue, ...]:
+    executor, inputs = place.executor, place.inputs
+    try:
+        found = collect_metrics(
+            inputs.experiment, inputs.trial, window, executor.environment(window), inputs.stop
+        )
+    except TrialFailure:
+        executor.verify(window)  # a crash that has come to light since is the better explanation
+        raise
+    executor.verify(window)
+    return tuple(TrialValue(**asdict(measurement)) for measurement in found)
+
+
+def _operation(patch: RenderedPatch) -> PatchOperation:
+    return PatchOperation(
+        target_ref=patch.target.to_object(),
+        patch_type=patch.type,
+        data=patch.shown,
+        attempts_remaining=0,
+        wait=not patch.for_job and patch.conditions != (),
+    )

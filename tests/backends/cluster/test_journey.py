@@ -1,0 +1,103 @@
+"""From a running application to a changed one, and the examples, as their pages describe them."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kubetrial.cli import main
+from kubetrial.kube.client.kubeconfig import Kubeconfig
+from tests.conftest import ROOT
+from tests.support import manifests as m
+from tests.support import results as r
+from tests.support.command import kubetrial
+from tests.support.runs import run
+
+BRIEFLY = ("--duration=2", "--rate=5", "--max-latency=20000")
+
+
+def resources(kube):
+    return kube.get("deployment/web")["spec"]["template"]["spec"]["containers"][0]["resources"]
+
+
+def test_init_run_and_promote_leave_the_application_cheaper(kube):
+    kube("apply", "-f", ROOT / "examples/web/app.yaml")
+    kube("rollout", "status", "deployment/web", "--timeout=180s")
+    before, init = resources(kube), ("init", "deploy/web", "-n", kube.namespace)
+
+    drafted = kubetrial(*init, *BRIEFLY)
+    baseline, _ = run(drafted.stdout, budget=2).trials
+    declined = kubetrial("promote", "web", "--apply", stdin="n\n", code=1)
+    unchanged = resources(kube)
+    kubetrial("promote", "web", "--apply", stdin="y\n")
+
+    assert drafted.stderr.count("\n") == 1
+    assert (baseline.measured["cost"], baseline.measured["errors_percent"]) == (10, 0)
+    assert "requests.cpu\n    - 250m\n    + " in declined.stdout
+    assert "unconfirmed" in declined.stderr
+    assert unchanged == before
+    assert int(resources(kube)["requests"]["cpu"].removesuffix("m")) < 250
+    assert "kubetrial" not in json.dumps(kube.get("deployment/web"))
+    assert "already has" in kubetrial("promote", "web", "--apply").stdout
+    assert "answers 404" in kubetrial(*init, "--path=/absent").stderr
+
+
+def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets(kube, capsys):
+    reader = m.workload(container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    kube.apply(m.core("ConfigMap", "settings", data={"CPU": "1"}), m.core("Secret", "key"), reader)
+    (old,) = kube.list("pods")
+    texts = {
+        ("ConfigMap", "settings"): "data: {CPU: '{{ values.cpu }}'}",
+        ("Secret", "key"): "stringData: {a: hunter22}",
+    }
+    patches = [{"targetRef": {"kind": k, "name": n}, "patch": t} for (k, n), t in texts.items()]
+    experiment = r.sizing(patches=patches)
+    r.store(experiment, r.searched(experiment, 1), cluster=Kubeconfig.load().server)
+    promote = ["promote", "tune", "--trial=1", "--apply", "--yes"]
+
+    assert main(promote) == 2
+    assert "there is no ConfigMap shop/settings" in capsys.readouterr().err
+    assert main([*promote, "--to", kube.namespace]) == 0
+
+    assert "data.a\n    + ***" in capsys.readouterr().out
+    assert kube.get("configmap/settings")["data"] == {"CPU": "800"}
+    assert kube.get("secret/key")["data"] == {"a": "aHVudGVyMjI="}
+    assert {pod["metadata"]["uid"] for pod in kube.list("pods")} - {old["metadata"]["uid"]}
+
+
+@pytest.mark.long
+def test_under_an_hpa_cost_follows_the_pods_that_ran(kube):
+    sized = {"resources": {"limits": {"cpu": "100m", "memory": "64Mi"}}}
+    kube.apply(m.workload("StatefulSet", container=sized))
+    kube("autoscale", "statefulset/web", "--min=2", "--max=4")
+    kube("wait", "statefulset/web", "--for=jsonpath={.status.readyReplicas}=2", "--timeout=120s")
+
+    drafted = kubetrial("init", "sts/web", "-n", kube.namespace, *BRIEFLY).stdout
+    (baseline,) = run(drafted, budget=1).trials
+
+    assert baseline.assignments.keys() >= {"min_replicas", "max_replicas", "target_utilization"}
+    assert baseline.measured["cost"] == pytest.approx(2 * (1.7 + 3 / 16))
+    assert baseline.measured["errors_percent"] == 0
+
+
+@pytest.mark.long
+def test_the_postgres_example_measures_pgbench(kube):
+    state = Path(kube.kubeconfig).parent
+    if (state / ".test-cluster").exists():  # any other cluster pulls the public image
+        environment = os.environ | {"CLUSTER_STATE": str(state)}
+        subprocess.run([ROOT / "tools/example-images.sh"], env=environment, check=True)
+
+    (baseline,) = run(ROOT / "examples/postgres/experiment.yaml", budget=1).trials
+
+    assert baseline.measured["latency_ms"] > 0
+
+
+@pytest.mark.long
+def test_the_helm_example_reads_prometheus_and_promotes_values(kube):
+    (baseline,) = run(ROOT / "examples/helm/experiment.yaml", budget=1).trials
+
+    assert 1 < baseline.measured["page_kib"] < 10
+    assert yaml.safe_load(kubetrial("promote", "helm").stdout)["gzip"] == {"level": 9}
