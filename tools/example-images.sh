@@ -1,20 +1,97 @@
 #!/usr/bin/env bash
-# Loads a stand-in for postgres:15, which examples/postgres uses, into the running test cluster. It is
-# busybox plus Debian's PostgreSQL. The other examples' images come from `provision.sh images`.
+# Loads stand-ins for the larger images into the running test cluster, unless they are there already.
+# Each is busybox plus the real program, as `provision.sh programs` installs it.
+#
+#   example-images.sh [NAME...]
+#
+#   postgres   postgres:15, the default
+#   locust     locustio/locust:2.40.4
+#   node       node:20
+#   jvm        localhost/orders:1, which examples/services/jvm/Dockerfile describes
+#   go         localhost/search:1, which examples/services/go/Dockerfile describes
+#   gunicorn   localhost/invoices:1, which examples/services/gunicorn/Dockerfile describes
 set -euo pipefail
 
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+TOOLS=${CLUSTER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/test-cluster}
+SERVICES=$HERE/../examples/services
 WORK=$(mktemp -d)
 trap 'rm -rf "$WORK"' EXIT
 
-HOME_OF=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -1)
-[[ -x $HOME_OF/bin/postgres ]] || { echo "no PostgreSQL; run tools/provision.sh programs" >&2; exit 1; }
+declare -A IMAGES=(
+  [postgres]=docker.io/library/postgres:15
+  [locust]=docker.io/locustio/locust:2.40.4
+  [node]=docker.io/library/node:20
+  [jvm]=localhost/orders:1
+  [go]=localhost/search:1
+  [gunicorn]=localhost/invoices:1
+)
 
-files=("/usr/share/postgresql/${HOME_OF##*/}" "$HOME_OF"/lib/{plpgsql,dict_snowball}.so)
-for program in initdb pg_isready pgbench postgres; do
-  # They find their other files from their own path, so they stay where Debian puts them.
-  printf '#!/bin/sh\nexec %s "$@"\n' "$HOME_OF/bin/$program" >"$WORK/$program"
-  chmod 755 "$WORK/$program"
-  files+=("$HOME_OF/bin/$program" "$WORK/$program=/usr/bin/$program")
+need() { [[ -e $1 ]] || { echo "no $1; run tools/provision.sh programs" >&2; exit 1; }; }
+load() { "$HERE/cluster.sh" image "$IMAGE" "$@"; }
+
+launcher() { # PROGRAM: for a program that finds its other files from its own path
+  printf '#!/bin/sh\nexec %s "$@"\n' "$1" >"$WORK/${1##*/}"
+  chmod 755 "$WORK/${1##*/}"
+  echo "$WORK/${1##*/}=/usr/bin/${1##*/}"
+}
+
+libraries() { # FOLDER...: the system's libraries that the modules in these folders link
+  find "$@" -name '*.so' -exec ldd {} + 2>/dev/null | grep -Eo '=> (/usr)?/lib/[^ ]*' | cut -c4- | sort -u
+}
+
+load_python() { # PROGRAM [PATH...]: Debian's Python, with the packages that PROGRAM needs
+  local packages=$TOOLS/python/$1 version linked
+  need "$packages"
+  version=$(basename "$(realpath /usr/bin/python3)")
+  mapfile -t linked < <(libraries "/usr/lib/$version" "$packages")
+  load /usr/bin/python3 /usr/bin/python3=/usr/bin/python "/usr/lib/$version" "${linked[@]}" \
+    "$packages=/usr/local/lib/$version/dist-packages" "$packages/bin/$1=/usr/local/bin/$1" "${@:2}"
+}
+
+load_postgres() {
+  local home program files
+  home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -1)
+  need "$home/bin/postgres"
+  files=("/usr/share/postgresql/${home##*/}" "$home"/lib/{plpgsql,dict_snowball}.so)
+  for program in initdb pg_isready pgbench postgres; do
+    files+=("$home/bin/$program" "$(launcher "$home/bin/$program")")
+  done
+  load "${files[@]}" /usr/share/zoneinfo/UTC
+}
+
+load_locust() { load_python locust; }
+
+load_node() {
+  need /usr/bin/node
+  local shared=()
+  [[ ! -d /usr/share/nodejs ]] || shared=(/usr/share/nodejs) # Debian keeps parts of Node there
+  load /usr/bin/node "${shared[@]}"
+}
+
+load_jvm() {
+  local jdk linked
+  jdk=/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)
+  need "$jdk/bin/javac"
+  "$jdk/bin/javac" -d "$WORK/classes" "$SERVICES/jvm/Orders.java"
+  "$jdk/bin/jlink" --add-modules jdk.httpserver --output "$WORK/jre"
+  "$WORK/jre/bin/java" -Xshare:dump >/dev/null # as Temurin has, for a quick start
+  mapfile -t linked < <(libraries "$WORK/jre")
+  load "$WORK/jre=/opt/java" "$WORK/classes=/app" "$(launcher /opt/java/bin/java)" \
+    "${linked[@]}" /usr/bin/env # brings the dynamic loader
+}
+
+load_go() {
+  need "$TOOLS/bin/go"
+  CGO_ENABLED=0 "$TOOLS/bin/go" build -o "$WORK/search" "$SERVICES/go/main.go"
+  load "$WORK/search=/search"
+}
+
+load_gunicorn() { load_python gunicorn "$SERVICES/gunicorn/invoices.py=/app/invoices.py"; }
+
+for name in "${@:-postgres}"; do
+  IMAGE=${IMAGES[$name]:-}
+  [[ -n $IMAGE ]] || { sed -n '2,/^set /s/^# \?//p' "${BASH_SOURCE[0]}" >&2; exit 2; }
+  loaded=$("$HERE/cluster.sh" exec ctr -n k8s.io images list -q "name==$IMAGE")
+  [[ -n $loaded ]] || "load_$name"
 done
-"$HERE/cluster.sh" image docker.io/library/postgres:15 "${files[@]}" /usr/share/zoneinfo/UTC

@@ -1,0 +1,6 @@
+resources:
+  - deployment.yaml
+  - service.yaml
+configMapGenerator:
+  - name: invoices-proxy
+    files: [nginx.conf]

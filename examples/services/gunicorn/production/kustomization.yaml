@@ -1,0 +1,6 @@
+resources:
+  - ../base
+  - autoscaler.yaml
+  - disruption-budget.yaml
+patches:
+  - path: deployment.yaml
