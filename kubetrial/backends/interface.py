@@ -22,6 +22,9 @@ class Action:
     def __str__(self) -> str:
         return f"{self.action} {self.ref}{self.note and ': '}{self.note}"
 
+    def to_object(self) -> Object:
+        return {"action": self.action, **self.ref.to_object(), "note": self.note}
+
 
 @dataclass(frozen=True)
 class Plan:

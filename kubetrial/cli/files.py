@@ -1,15 +1,16 @@
 """Commands that read a file and change nothing."""
 
-import sys
+from dataclasses import asdict
 from json import dumps, loads
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from kubetrial.cli.options import Context, File, Json, Namespace, Strict
-from kubetrial.cli.output import plain, print_json, warn
+from kubetrial.cli.output import print_json, print_result, warn
 from kubetrial.cli.workers import hints, pool
 from kubetrial.errors import InputError
+from kubetrial.redaction import redact
 
 if TYPE_CHECKING:
     from kubetrial.objects import Object
@@ -27,20 +28,25 @@ def read(file: str, strict: bool) -> "Experiment":
     return reading.experiment
 
 
-def validate(file: File, /, *more: File, strict: Strict = False) -> None:
+def validate(file: File, /, *more: File, json: Json = False, strict: Strict = False) -> None:
     """Check files, with no cluster."""
     from kubetrial.reader import validate_file
 
-    errors = []
+    errors: list[str] = []
+    valid: list[str] = []
+    verdicts: list[Object] = []
     for path in (file, *more):
         try:
             validation = validate_file(path, strict=strict)
         except InputError as error:
-            errors.append(str(error))
+            errors.append(redact(str(error)))
+            verdicts.append({"file": path, "valid": False, "error": errors[-1]})
         else:
             for warning in validation.warnings:
                 warn(warning)
-            print(plain(f"{path}: valid: {validation.summary}"))
+            valid.append(f"{path}: valid: {validation.summary}")
+            verdicts.append({"file": path, "valid": True, **asdict(validation)})
+    print_result(verdicts, "\n".join(valid), json=json)
     if errors:
         raise InputError("\n".join(errors))
 
@@ -63,7 +69,7 @@ def render(
 
     experiment = read(file, strict)
     trial = rendered(experiment, parse_assignments(experiment, settings or ()), namespace)
-    (print_json if json else _print_yaml)(trial)
+    print_result(trial, _as_yaml(trial), json=json)
 
 
 def schema() -> None:
@@ -83,20 +89,22 @@ def rbac(
         str | None, Parameter(help="Bind them to this NAME or NAMESPACE:NAME (default kubetrial).")
     ] = None,
     user: Annotated[str | None, Parameter(help="Bind them to this user instead.")] = None,
+    json: Json = False,
 ) -> None:
     """Print the roles that an experiment needs, and their bindings."""
     from kubetrial.experiments.request import Request
     from kubetrial.operations import cluster
 
     request = Request(read(file, strict=False), namespace=namespace, context=context)
-    _print_yaml(*cluster.roles(request, service_account=service_account, user=user))
+    roles = cluster.roles(request, service_account=service_account, user=user)
+    print_result({"apiVersion": "v1", "kind": "List", "items": roles}, _as_yaml(*roles), json=json)
 
 
-def _print_yaml(*documents: "Object") -> None:
+def _as_yaml(*documents: "Object") -> str:
     import yaml  # which quotes `on` and `off`, as Kubernetes needs
 
     copies = (loads(dumps(document)) for document in documents)  # or it writes anchors
-    yaml.safe_dump_all(copies, sys.stdout, sort_keys=False)
+    return yaml.safe_dump_all(copies, sort_keys=False).removesuffix("\n")
 
 
 COMMANDS = (validate, render, schema, rbac, hints, pool)

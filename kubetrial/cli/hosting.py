@@ -9,12 +9,13 @@ from kubetrial.cli.options import (
     DEFAULT_RUN,
     Context,
     HostingOptions,
+    Json,
     Location,
     Name,
     Namespace,
     RunOptions,
 )
-from kubetrial.cli.output import plain, print_table, say, warn
+from kubetrial.cli.output import print_result, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, Stopped
 
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from kubetrial.reader.hosting import HostingFile
 
 
-def rollback(name: Name, /, *, namespace: Namespace = None, context: Context = None) -> None:
+def rollback(
+    name: Name, /, *, namespace: Namespace = None, context: Context = None, json: Json = False
+) -> None:
     """Return a hosting deployment to the spec that served before."""
     from kubetrial.hosting.run import HostingRun
     from kubetrial.operations.lookup import stored_hostings
@@ -34,7 +37,7 @@ def rollback(name: Name, /, *, namespace: Namespace = None, context: Context = N
     if not name:
         raise InputError("name the deployment to roll back")
     (record,) = stored_hostings(database, name, namespace, context)
-    execute(HostingRun.to_roll_back(database, record))
+    execute(HostingRun.to_roll_back(database, record), json)
 
 
 def checked(
@@ -51,14 +54,14 @@ def checked(
     )
 
 
-def enforce(subject: "Managed") -> None:
+def enforce(subject: "Managed", json: bool) -> None:
     from kubetrial.operations.hosting import ManagedHosting
 
     assert isinstance(subject, ManagedHosting), "there are only two kinds"
-    execute(subject.enforcement())
+    execute(subject.enforcement(), json)
 
 
-def execute(run: "HostingRun") -> None:
+def execute(run: "HostingRun", json: bool) -> None:
     if run.changes:
         due = [action for action in run.changes.actions if action.action != "noop"]
         say(f"On {run.changes.where}" + ("".join(f"\n  {a}" for a in due) or ": nothing to change"))
@@ -76,9 +79,10 @@ def execute(run: "HostingRun") -> None:
             raise
         say(f"Stopped part of the way. `kubetrial resume {run.record.name}` finishes it.")
         raise KeyboardInterrupt from None
-    if names:
-        print_table([["model", "backing name"], *names.items()])
-        print(plain(f"\n{run.record.name} is in service at {run.record.message}"))
+    name, address = run.record.name, run.record.message if names else None
+    text = ([["model", "backing name"], *names.items()], f"{name} is in service at {address}")
+    result = {"name": name, "phase": run.record.phase, "address": address, "models": names}
+    print_result(result, *(text if names else ()), json=json)
 
 
 def _stop_on_interrupt(run: "HostingRun") -> list[int]:

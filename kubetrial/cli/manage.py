@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from kubetrial.cli.options import ANY_LOCATION, Context, Json, Location, Name
-from kubetrial.cli.output import agreed, plain, print_json, print_table, say, warn
+from kubetrial.cli.output import agreed, plain, print_done, print_result, say, warn
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
@@ -36,33 +36,35 @@ def status(
         if watch or labels:
             raise InputError("--watch and --selector need a name")
         found = [subject.inspect(items=False) for subject in lookup.everything(**asdict(where))]
-        return print_json(list(map(asdict, found))) if json else _print_inspections(found)
+        return print_result(found, _table_of(found), json=json)
     subject = lookup.managed(name, **asdict(where))
     if watch:
         return _watch(subject, labels, interval, json)
     inspection = subject.inspect()
     items = [item for item in inspection.items if labels.items() <= item.labels.items()]
-    if json:
-        return print_json(asdict(inspection) | {"items": list(map(asdict, items))})
-    _print_inspections([inspection])
     rows = [[item.kind, item.name, item.labels.get("namespace", ""), item.state] for item in items]
-    print()
-    return print_table([["kind", "name", "namespace", "state"], *rows])
+    return print_result(
+        asdict(inspection) | {"items": items},
+        _table_of([inspection]),
+        [["kind", "name", "namespace", "state"], *rows],
+        json=json,
+    )
 
 
-def pause(name: Name, /, *, where: Location = ANY_LOCATION) -> None:
+def pause(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """Let running trials or a rollout end, and start no more."""
     _managed(name, where).pause()
-    print(f"{name} paused")
+    print_done(name, "paused", json=json)
 
 
-def free(name: Name, /, *, where: Location = ANY_LOCATION) -> None:
+def free(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """Stop managing, and leave everything as it is now, patches included."""
     subject = _managed(name, where)
-    for action in subject.plan_destroy().actions:
+    left = subject.plan_destroy().actions
+    for action in left:
         say(f"leaving {action.ref} as it is")
     subject.free(warn)
-    print(f"{name} freed")
+    print_done(name, "freed", json=json, left=[action.ref.to_object() for action in left])
 
 
 def destroy(
@@ -72,6 +74,7 @@ def destroy(
     where: Location = ANY_LOCATION,
     yes: Annotated[bool, Parameter(name=("--yes", "-y"), help="Do not ask.")] = False,
     purge: Annotated[bool, Parameter(help="Delete its results too.")] = False,
+    json: Json = False,
 ) -> None:
     """Stop, remove what we created and restore what we patched. Results are kept."""
     subject = _managed(name, where)
@@ -81,7 +84,7 @@ def destroy(
     if not (yes or agreed("Go ahead?")):
         raise KubetrialError("nothing was destroyed; answer y, or pass --yes")
     subject.destroy(warn, purge=purge)
-    print(f"{name} destroyed")
+    print_done(name, "destroyed", json=json, actions=proposal.actions)
 
 
 def sweep(
@@ -90,12 +93,13 @@ def sweep(
         str | None, Parameter(name=("--namespace", "-n"), help="Only this one, not all of them.")
     ] = None,
     context: Context = None,
+    json: Json = False,
 ) -> None:
     """Restore and clean up after runs that died. It needs only the cluster, not their store."""
     from kubetrial.operations import cluster
 
     undone = cluster.sweep(namespace, context, say)
-    print(plain("\n".join(map(str, undone))) or "Nothing was left behind.")
+    print_result(undone, "\n".join(map(str, undone)) or "Nothing was left behind.", json=json)
 
 
 def _managed(name: str, where: Location) -> "Managed":
@@ -111,9 +115,9 @@ def _labels(selector: str) -> dict[str, str]:
     return {key.strip(): value.strip(" =") for key, _, value in pairs}
 
 
-def _print_inspections(inspections: "list[Inspection]") -> None:
+def _table_of(inspections: "list[Inspection]") -> list[list[str]]:
     header = ["kind", "name", "namespace", "cluster", "phase", "holder", "message"]
-    print_table([header, *([getattr(each, f) or "" for f in header] for each in inspections)])
+    return [header, *([getattr(each, f) or "" for f in header] for each in inspections)]
 
 
 def _watch(subject: "Managed", labels: dict[str, str], interval: float, json: bool) -> None:

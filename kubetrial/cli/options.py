@@ -10,7 +10,7 @@ File = Annotated[
 ]
 Name = Annotated[str, Parameter(help="The name in its file.")]
 Strict = Annotated[bool, Parameter(help="Treat what could be repaired in the file as an error.")]
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
 Namespace = Annotated[
     str | None, Parameter(name=("--namespace", "-n"), help="The namespace, as for kubectl.")
 ]
@@ -20,6 +20,8 @@ Context = Annotated[str | None, Parameter(help="The kubeconfig context, as for k
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Location:
+    """The options that say where an experiment runs, or which stored one a name means."""
+
     namespace: Namespace = None
     context: Context = None
     local: Annotated[bool, Parameter(help="On this machine, as processes, with no cluster.")] = (
@@ -30,6 +32,8 @@ class Location:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
+    """The options of every command that starts an experiment."""
+
     budget: Annotated[int | None, Parameter(help="How many trials, in place of the file's.")] = None
     seed: Annotated[int | None, Parameter(help="The search's seed (default 0).")] = None
     confirm: Annotated[

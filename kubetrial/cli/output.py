@@ -1,12 +1,13 @@
 """Results go to standard output, and everything else to standard error. Text is never markup."""
 
-import json
 import logging
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cache
+from json import dumps
 from typing import TYPE_CHECKING, Any
 
 from kubetrial.redaction import redact
@@ -61,8 +62,32 @@ def agreed(question: str) -> bool:
     return reply.strip().lower() in ("y", "yes")
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+def print_result(value: object, *text: str | Sequence[Sequence[str]], json: bool) -> None:
+    """Print a command's result: `value` under `--json`, and otherwise the paragraphs and tables."""
+    if json:
+        return print_json(value)
+    for index, part in enumerate(filter(None, text)):
+        if index:
+            print()
+        if isinstance(part, str):
+            print(plain(part))
+        else:
+            print_table(part)
+    return None
+
+
+def print_done(name: str, done: str, *, json: bool, **details: object) -> None:
+    """Print the result of a command that only acts, as kubectl does: `nginx paused`."""
+    print_result({"name": name, "result": done, **details}, f"{name} {done}", json=json)
+
+
+def print_json(value: object) -> None:
+    """Print plain data, in which anything with `to_object`, and any dataclass, is an object."""
+    print(dumps(value, indent=2, default=_as_object))
+
+
+def _as_object(value: Any) -> object:
+    return value.to_object() if hasattr(value, "to_object") else asdict(value)
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
-from kubetrial.cli.output import plain, print_json, print_table, say
+from kubetrial.cli.output import print_json, print_result, print_table, say
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,10 +23,8 @@ def list_(*, where: Location = ANY_LOCATION, json: Json = False) -> None:
     from kubetrial.report.headline import overview
 
     found = all_findings(**asdict(where))
-    if json:
-        print_json([each.to_object() for each in found])
-    elif found:
-        print_table(overview(found))
+    if found or json:
+        print_result(found, overview(found), json=json)
     else:
         say("No experiments yet. `kubetrial init deployment/NAME` writes one.")
 
@@ -71,11 +69,11 @@ def trial(
     from kubetrial.report.details import details
 
     found = trial_numbered(_stored(name, round, where)[1], number, name)
-    if json:
-        return print_json(as_json(found))
-    for title, text in details(found).items():
-        print(plain(f"{title}:\n{indent(text, '  ')}" if "\n" in text else f"{title}: {text}"))
-    return None
+    lines = (
+        f"{title}:\n{indent(text, '  ')}" if "\n" in text else f"{title}: {text}"
+        for title, text in details(found).items()
+    )
+    print_result(as_json(found), "\n".join(lines), json=json)
 
 
 def report(

@@ -20,7 +20,7 @@ from kubetrial.cli.options import (
     RunOptions,
     Strict,
 )
-from kubetrial.cli.output import plain, print_json, print_table, say, warn
+from kubetrial.cli.output import print_done, print_result, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.waiting import Stop
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from kubetrial.hosting.run import HostingRun
 
 
-def demo() -> None:
+def demo(*, json: Json = False) -> None:
     """Tune a small program on this machine. It never touches a cluster."""
     file = Path(__file__).parents[1] / "demo" / "experiment.yaml"
     say(f"Tuning how a program loads rows into SQLite, as described in {file}")
-    _execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True))
+    _execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True), json)
 
 
 def run(
@@ -43,10 +43,11 @@ def run(
     *,
     where: Location = ANY_LOCATION,
     options: RunOptions = DEFAULT_RUN,
+    json: Json = False,
     strict: Strict = False,
 ) -> None:
     """Run an experiment to its budget. Running it again resumes."""
-    _execute(_checked(file, where, options, strict))
+    _execute(_checked(file, where, options, strict), json)
 
 
 def plan(
@@ -65,12 +66,7 @@ def plan(
     say(f"On {proposal.where}")
     for warning in proposal.warnings:
         warn(warning)
-    if json:
-        print_json(
-            [{"action": a.action, **a.ref.to_object(), "note": a.note} for a in proposal.actions]
-        )
-    else:
-        print(plain("\n".join(map(str, proposal.actions))))
+    print_result(proposal.actions, "\n".join(map(str, proposal.actions)), json=json)
 
 
 def apply(
@@ -80,6 +76,7 @@ def apply(
     where: Location = ANY_LOCATION,
     options: RunOptions = DEFAULT_RUN,
     rollout: HostingOptions = DEFAULT_HOSTING,
+    json: Json = False,
     strict: Strict = False,
 ) -> None:
     """Enforce a file: roll out a HostingDeployment, or run an experiment or change its run."""
@@ -87,14 +84,16 @@ def apply(
 
     checked = _checked_either(file, where, options, rollout, strict)
     if not isinstance(checked, RunPlan):
-        hosting.execute(checked)
+        hosting.execute(checked, json)
     elif checked.hand_to_live_run():
-        print(f"{checked.identity.name} is running, and now follows {file}")
+        name = checked.identity.name
+        text = f"{name} is running, and now follows {file}"
+        print_result({"name": name, "result": "changed"}, text, json=json)
     else:
-        _execute(checked)
+        _execute(checked, json)
 
 
-def resume(name: Name, /, *, where: Location = ANY_LOCATION) -> None:
+def resume(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """Go on after a pause. If no run is live, this becomes the run."""
     from kubetrial.experiments.plan import RunPlan
     from kubetrial.operations import lookup
@@ -102,11 +101,11 @@ def resume(name: Name, /, *, where: Location = ANY_LOCATION) -> None:
 
     subject = lookup.managed(name, **asdict(where))
     if not subject.resume():
-        print(f"{name} resumed")
+        print_done(name, "resumed", json=json)
     elif isinstance(subject, ManagedExperiment):
-        _execute(RunPlan(subject.request()))
+        _execute(RunPlan(subject.request()), json)
     else:
-        hosting.enforce(subject)
+        hosting.enforce(subject, json)
 
 
 def _checked(file: str, where: Location, options: RunOptions, strict: bool) -> "RunPlan":
@@ -137,11 +136,13 @@ def _checked_either(
     return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
 
 
-def _execute(checked: "RunPlan") -> None:
+def _execute(checked: "RunPlan", json: bool = False) -> None:
+    """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
     checked.refuse_if_live()
     start_prefect()
     from kubetrial.cli.progress import ProgressPrinter
     from kubetrial.flows import run_experiment
+    from kubetrial.operations.results import latest_findings
     from kubetrial.report import comparison
     from kubetrial.store import ExperimentPhase
 
@@ -155,13 +156,15 @@ def _execute(checked: "RunPlan") -> None:
             raise
         say("Stopped, with nothing left behind. Run it again to resume.")
         raise KeyboardInterrupt from None
-    if best := result.recommendation:
-        print_table(comparison(checked.experiment, best))
-        print(f"\n{plain(best.summary)}")
-    if result.phase == ExperimentPhase.FAILED:
+    best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
+    print_result(
+        latest_findings(checked.database, checked.identity),
+        *((comparison(checked.experiment, best), best.summary) if best else ()),
+        f"{result.phase}. {result.message}" if result.message and not failed else "",
+        json=json,
+    )
+    if failed:
         raise KubetrialError(f"{result.message} See `kubetrial trials {result.name}`.")
-    if result.message:
-        print(f"{result.phase}. {plain(result.message)}")
 
 
 def _stop_on_signals(name: str, stop: Stop) -> list[int]:

@@ -16,7 +16,7 @@ from kubetrial.cli.options import (
     RunOptions,
     Strict,
 )
-from kubetrial.cli.output import plain, print_json, print_table, say, warn
+from kubetrial.cli.output import print_done, print_json, print_result, say, warn
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,12 +52,13 @@ def serve(
     serve(host=host, port=port, allow_local=local, intervals=intervals, announce=say)
 
 
-def save(file: File, /, *, strict: Strict = False) -> None:
+def save(file: File, /, *, json: Json = False, strict: Strict = False) -> None:
     """Save an experiment, for the UI, automations and work pools to run by name."""
     experiment = read(file, strict)
     from kubetrial.store import Database, Experiments
 
-    print(Experiments(Database()).save_definition(experiment.name, experiment.to_object()))
+    saved = Experiments(Database()).save_definition(experiment.name, experiment.to_object())
+    print_result({"name": saved, "result": "saved"}, saved, json=json)
 
 
 def schedule(
@@ -74,6 +75,7 @@ def schedule(
     ] = None,
     where: Location = ANY_LOCATION,
     options: RunOptions = DEFAULT_RUN,
+    json: Json = False,
     strict: Strict = False,
 ) -> None:
     """Tune an experiment again, or enforce a HostingDeployment, on a schedule."""
@@ -100,7 +102,8 @@ def schedule(
             if value is not None
         }
         name = schedules.put(client, flow, name, when, given)
-    print(f"{name} scheduled. It runs while `kubetrial serve{' --local' * where.local}` does.")
+    text = f"{name} scheduled. It runs while `kubetrial serve{' --local' * where.local}` does."
+    print_result({"name": name, "result": "scheduled"}, text, json=json)
 
 
 def schedules(*, json: Json = False) -> None:
@@ -110,8 +113,6 @@ def schedules(*, json: Json = False) -> None:
 
     with connected() as client:
         found = listed(client)
-    if json:
-        return print_json(list(map(asdict, found)))
     rows = [
         [
             s.name,
@@ -122,18 +123,21 @@ def schedules(*, json: Json = False) -> None:
         ]
         for s in found
     ]
-    return print_table([["name", "flow", "when", "state", "context"], *rows])
+    print_result(found, [["name", "flow", "when", "state", "context"], *rows], json=json)
 
 
 def unschedule(
-    name: Annotated[str, Parameter(help="As `kubetrial schedules` lists it.")], /
+    name: Annotated[str, Parameter(help="As `kubetrial schedules` lists it.")],
+    /,
+    *,
+    json: Json = False,
 ) -> None:
     """Remove a schedule. A run that is under way goes on."""
     from kubetrial.deployments.definitions import connected
     from kubetrial.deployments.schedules import remove
 
     with connected() as client:
-        print(plain(f"{remove(client, name)} unscheduled"))
+        print_done(remove(client, name), "unscheduled", json=json)
 
 
 def crds(

@@ -1,14 +1,14 @@
 """Commands for scheduler files: resource hints, and a work pool to forward trials to."""
 
-import json
 from dataclasses import asdict
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from kubetrial.cli.options import ANY_LOCATION, Location, Name
-from kubetrial.cli.output import plain, print_json, warn
+from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
+from kubetrial.cli.output import print_json, print_result, warn
 from kubetrial.errors import InputError
 
 
@@ -28,7 +28,7 @@ def hints(
         return print_json({"hints": found})
     draft = output.with_name(f".{output.name}.new")  # a run may read the file at any moment
     try:
-        draft.write_text(json.dumps({"hints": found}, indent=2) + "\n")
+        draft.write_text(dumps({"hints": found}, indent=2) + "\n")
         draft.replace(output)
     except OSError as error:
         draft.unlink(missing_ok=True)
@@ -52,18 +52,21 @@ def pool(
         Literal["rbac.yaml", "job-template.yaml", "Dockerfile"] | None,
         Parameter(name="--print", help="Only print this file of a kubernetes pool."),
     ] = None,
+    json: Json = False,
 ) -> None:
     """Deploy the trial flow to a Prefect work pool, for a scheduler to forward trials to."""
     if bool(name) == bool(shipped):
         raise InputError("give the name of a work pool, or --print, but not both")
+    if shipped and json:
+        raise InputError("--print prints a file as it is; drop --json")
     from kubetrial.deployments import pools
 
     if shipped:
         return print(pools.shipped(shipped), end="")
     variables = {key: given for key, given in (("image", image), ("namespace", namespace)) if given}
     address = pools.deploy(str(name), kind, variables)
-    return print(
-        plain(f"Deployed {address}. Give it as a `grpc` scheduler's address, and start workers:"),
-        plain(f"  prefect worker start --pool {name}"),
-        sep="\n",
+    text = (
+        f"Deployed {address}. Give it as a `grpc` scheduler's address, and start workers:\n"
+        f"  prefect worker start --pool {name}"
     )
+    return print_result({"name": name, "result": "deployed", "address": address}, text, json=json)

@@ -11,6 +11,7 @@ from kubetrial.store import (
     ExperimentPhase,
     ExperimentRecord,
     Experiments,
+    Identity,
     TrialRecord,
     Trials,
 )
@@ -28,6 +29,11 @@ def findings_of(
     from kubetrial.experiments.study import Study  # slow to import
 
     return Findings(stored.record, stored.trials, Study(record, stored.trials, ()).recommendation())
+
+
+def latest_findings(database: Database, identity: Identity) -> Findings:
+    """Of the round that a run has just ended."""
+    return _stored(database, Experiments(database).matching(**identity._asdict())[-1])
 
 
 def all_findings(*, namespace: str | None, context: str | None, local: bool) -> list[Findings]:
