@@ -78,6 +78,7 @@ def run_trials(run: ExperimentRun, scheduler: Scheduler) -> None:
         for finished in scheduler.take_finished():
             study.tell(finished)
             run.events.emit(study.progress(scheduler.capacity(run.replicas)))
+        run.stop.check()
         if scheduler.active < scheduler.capacity(run.replicas) and (
             trial := scheduler.next_unfinished() or study.suggest(run.elapsed) or study.confirm()
         ):
@@ -88,7 +89,6 @@ def run_trials(run: ExperimentRun, scheduler: Scheduler) -> None:
         elif run.should_wait():
             run.wait_for_resume()
         else:
-            run.stop.check()
             return run.conclude(study)
 
 
@@ -145,7 +145,7 @@ def experiment_flow(
 
 
 class ExperimentFlow(PublicFlow[Result]):
-    """Runs an experiment from a path, YAML text, a dict or an `Experiment`, and returns a `Result`."""
+    """Runs an experiment from a path, YAML text, a dict or an `Experiment`, to a `Result`."""
 
     def start(self, plan: RunPlan, stop: Stop, *listeners: Listener) -> Result:
         """Run what the command line has already checked."""

@@ -51,7 +51,7 @@ class FailedWithResult(KubetrialError):
 
 
 def as_state(work: Callable[[], R], blocks: Sequence[str] | None = None) -> R | State[Any]:
-    """Run a flow's work with those blocks, and turn our errors into the state that Prefect shows."""
+    """Run a flow's work with those blocks, and turn our errors into the state Prefect shows."""
     try:
         skip_if_overtaken()
         with using(blocks):
@@ -123,7 +123,7 @@ class PublicFlow(Flow[..., Any], Generic[R]):
     def _launch(
         self, call: Call, stop: Stop, *, return_state: bool = False, wait_for: Any = None
     ) -> Any:
-        """Run the call as a run of this flow. Its outcome reaches us even if the server has gone."""
+        """Make the call a run of this flow. Its outcome reaches us even with the server gone."""
         outcomes: list[Any] = []
 
         @wraps(self.fn)

@@ -1,4 +1,4 @@
-"""Reading the parameters of a served experiment. They come over the network, so they name no file."""
+"""Reads a served experiment's parameters. They come over the network, so they name no file."""
 
 import os
 

@@ -1,6 +1,6 @@
 """Why an attempt at a trial, or a hosting rollout, can end badly.
 
-The values are stored and shown. Kubernetes' own reasons for a container that cannot start are passed
+The values are stored and shown. Kubernetes' reasons for a container that cannot start are passed
 on as they come, so a stored reason is text, and need not be one of these.
 """
 

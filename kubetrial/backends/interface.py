@@ -1,4 +1,4 @@
-"""A `Backend` offers places for trials, and a `TrialExecutor` is one attempt at a trial in one of them."""
+"""A `Backend` offers places for trials, and a `TrialExecutor` makes one attempt in one of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -131,7 +131,7 @@ class WorkerBackend(Backend, Protocol):
         """Every place that the experiment may use, changing nothing."""
 
     def occupy(self, place: str) -> None:
-        """Make an offered place ready. If another run has it, the fault's reason is `WorkerBusy`."""
+        """Make an offered place ready. If another run has it, the reason is `WorkerBusy`."""
 
     def vacate(self, place: str) -> None:
         """Put an offered place back, and let other runs have it."""

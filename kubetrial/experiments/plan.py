@@ -13,7 +13,7 @@ from kubetrial.store import Database, Experiments, holder_of, refuse_if_locked
 
 
 class RunPlan:
-    """A request that has passed every check, with its backends and workers. It has changed nothing."""
+    """A request that has passed every check, with its backends and workers. It changes nothing."""
 
     def __init__(self, request: Request) -> None:
         self.request, self.experiment = request, request.definition

@@ -69,7 +69,7 @@ class Study:
         return self._add(TrialRole.BASELINE if is_baseline else TrialRole.SEARCH, assignments)
 
     def confirm(self) -> TrialRecord | None:
-        """The next repeat of the winner or the baseline, once every trial of the search has ended."""
+        """The next repeat of the winner or the baseline, once the search's trials have ended."""
         running = [trial for trial in self._trials.values() if not trial.decided]
         if self._only_requested or (self.ending and self.ending.failed):
             return None

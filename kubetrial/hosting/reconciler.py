@@ -140,7 +140,7 @@ class Reconciler:
 
 
 RollOut = Callable[[Reconciler, Callable[[str], None]], dict[str, str]]
-"""Makes a pass, as `Reconciler.roll_out` does. The model-reconcile flow's has a task for each step."""
+"""Makes a pass, as `Reconciler.roll_out` does. The flow's has a task for each step."""
 
 
 @contextmanager

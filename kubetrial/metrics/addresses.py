@@ -33,7 +33,8 @@ def service_urls(metric_query: MetricQuery, selector: Selector) -> list[httpx.UR
     services = metric_query.environment.services(selector)
     if not services:
         raise Misconfigured(
-            f"no Service in namespace {metric_query.trial.namespace} matches {selector.to_object()}",
+            f"no Service in namespace {metric_query.trial.namespace} "
+            f"matches {selector.to_object()}",
             "Correct `selector`, or give a `url`",
         )
     path = "/" + metric.path.removeprefix("/")

@@ -1,6 +1,6 @@
 """What every source is handed: one metric of one trial, and the means to look it up.
 
-A source is a function from an `MetricQuery` to a `MetricValue`, which makes one attempt and raises a
+A source is a function from a `MetricQuery` to a `MetricValue`. It makes one attempt and raises a
 `MetricProblem` if that gives no number.
 """
 

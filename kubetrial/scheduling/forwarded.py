@@ -31,7 +31,7 @@ from kubetrial.waiting import Stop
 def forwarded_attempt(
     delegation: str, events: Events, read_block: Callable[[str], str]
 ) -> Iterator[Attempt]:
-    """Take up the attempt that a run has delegated, and tell the run through the store how it goes."""
+    """Take up an attempt that a run has delegated, and report its progress through the store."""
     database, stop, run = Database(), Stop(), None
     lock = DelegatedLock(database, delegation)
 

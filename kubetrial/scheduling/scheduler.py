@@ -34,7 +34,7 @@ _CHECK_EVERY = 0.25
 
 
 class Scheduler:
-    """Runs the trials that it is given on workers, and repeats those that the infrastructure spoils.
+    """Runs trials on workers, and repeats those that the infrastructure spoils.
 
     `forward`, if given, is used in place of `launch` for all but a trial's leftover teardown.
     """

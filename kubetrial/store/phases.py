@@ -1,4 +1,4 @@
-"""The phases and roles that records have. Their values are stored and printed, so they never change."""
+"""The phases and roles of records. Their values are stored and printed, so they never change."""
 
 from enum import StrEnum
 

@@ -159,7 +159,9 @@ def test_three_such_in_a_row_end_the_run_which_can_then_be_resumed(spoil):
 
 def test_a_run_stopped_between_trials_is_not_taken_for_complete():
     runner = Runner(ranged(), local=True, budget=3)
-    runner.run.events.listeners.append(lambda event: getattr(event, "done", 0) and runner.run.stop.set())
+    runner.run.events.listeners.append(
+        lambda event: getattr(event, "done", 0) and runner.run.stop.set()
+    )
 
     with pytest.raises(Stopped):
         runner.go()

@@ -69,7 +69,9 @@ def test_a_job_that_never_ends_times_out_and_a_sidecar_that_never_exits_is_no_ob
 
 @long
 def test_with_prometheus_down_nothing_is_blamed_on_the_settings(kube, monkeypatch):
-    monkeypatch.setattr(steps, "collect_metrics", partial(steps.collect_metrics, timeout=MetricTimeouts(outage=1)))
+    monkeypatch.setattr(
+        steps, "collect_metrics", partial(steps.collect_metrics, timeout=MetricTimeouts(outage=1))
+    )
     kube.apply(m.service("prometheus"))
     metric = {"name": "up", "type": "prometheus", "query": "scalar(up)", "url": "http://prometheus"}
     runner = Runner(

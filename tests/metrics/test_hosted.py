@@ -144,7 +144,7 @@ def test_each_failure_is_blamed_on_the_right_party(place, serve, metric, reply, 
 
 def test_late_data_uses_attempts_and_an_outage_does_not(place, serve):
     server = serve(*[(503, "")] * 4, timeseries(), timeseries([5]))
-    found = place.measure(DATADOG | {"url": server.url}, patience=replace(BRIEF, outage=60))
+    found = place.measure(DATADOG | {"url": server.url}, timeout=replace(BRIEF, outage=60))
     assert (found.value, found.attempts_remaining) == (5, 1)
 
 
@@ -152,7 +152,7 @@ def test_ingestion_is_waited_for_once(place, serve):
     first = DATADOG | {"name": "a", "url": serve(timeseries([1])).url}
     second = NEW_RELIC | {"name": "b", "url": serve(results({"count": 2})).url}
     window = Window(START, datetime.now(UTC))
-    found = place.collect(first, second, window=window, patience=replace(BRIEF, ingestion=0.2))
+    found = place.collect(first, second, window=window, timeout=replace(BRIEF, ingestion=0.2))
     assert [measurement.value for measurement in found] == [1, 2]
     assert len(place.stop.pauses) <= 1
 
@@ -161,7 +161,7 @@ def test_nothing_is_asked_before_the_window_is_ingested(place):
     place.stop.sleep = lambda seconds: place.stop.pauses.append((seconds, len(place.asked)))
     window = Window(START, datetime(2100, 1, 1, tzinfo=UTC))
     with pytest.raises(InfrastructureFault):
-        place.measure(DATADOG, window=window, patience=replace(BRIEF, ingestion=60, outage=0))
+        place.measure(DATADOG, window=window, timeout=replace(BRIEF, ingestion=60, outage=0))
     assert place.stop.pauses[0] == (60, 0)
 
 

@@ -50,24 +50,24 @@ def states(prefect, name):
 
 
 @pytest.mark.parametrize("ending", ["recall", "discard", "takeover"])
-def test_a_warrant_is_taken_up_once_and_fences_its_deputy(url, ending):
+def test_a_delegation_is_taken_up_once_and_ends_its_holders_writes(url, ending):
     database = Database(url)
     lock = RunLock(database, "subject", "it")
-    warrant = Delegation(lock, TERMS)
-    deputy = DelegatedLock(database, warrant.id)
-    with deputy.writing():
+    delegation = Delegation(lock, TERMS)
+    delegated = DelegatedLock(database, delegation.id)
+    with delegated.writing():
         pass
-    assert (warrant.standing().beats, deputy.uid, deputy.epoch) == (1, lock.uid, lock.epoch)
+    assert (delegation.state().beats, delegated.uid, delegated.epoch) == (1, lock.uid, lock.epoch)
     with pytest.raises(InputError, match="no such trial waiting"):
-        DelegatedLock(database, warrant.id)
+        DelegatedLock(database, delegation.id)
 
     if ending == "takeover":
         lock.release()
         RunLock(database, "subject", "it")
     else:
-        getattr(warrant, ending)()
+        getattr(delegation, ending)()
 
-    with pytest.raises(Stopped), deputy.writing():
+    with pytest.raises(Stopped), delegated.writing():
         pass
 
 

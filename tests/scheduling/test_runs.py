@@ -207,9 +207,9 @@ def test_an_attempt_that_ignores_its_kill_loses_its_worker_and_stores_nothing(lo
     ]
 
 
-def test_a_pulled_leash_ends_a_long_sleep():
-    held = token.AttemptToken(Stop(), alone=True)
-    threading.Timer(0.01, held.pull, [InfrastructureFault("Late", "too late")]).start()
+def test_cancelling_an_attempt_ends_a_long_sleep():
+    held = token.AttemptToken(Stop())
+    threading.Timer(0.01, held.cancel, [InfrastructureFault("Late", "too late")]).start()
 
     with pytest.raises(InfrastructureFault, match="too late"):
         held.sleep(600)

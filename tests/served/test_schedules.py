@@ -6,12 +6,12 @@ import pytest
 from kubetrial import InputError, load_experiment
 from kubetrial.deployments import definitions, schedules
 from kubetrial.errors import Skipped
-from kubetrial.experiments.request import Request
 from kubetrial.experiments.recurring import next_round
+from kubetrial.experiments.request import Request
 from kubetrial.flows.scheduled import skip_backlog
 from kubetrial.operations import lookup
-from tests.support import runs
 from tests.support import manifests as m
+from tests.support import runs
 from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubetrial.hosting.controller import goal_of
+from kubetrial.hosting.controller import desired_state
 from kubetrial.store import Database, Hostings, RunLock
 
 
@@ -19,10 +19,10 @@ def record(tmp_path):
 
 
 def test_a_store_of_the_second_format_still_opens_and_names_the_same_objects(record):
-    goal = goal_of(record, record.serving)
+    desired = desired_state(record, record.serving)
 
-    assert goal.backing_name("main") == "main-0123456789ab-287a884a5b"
-    assert record.traces[0].endpoint == goal.trace.endpoint
+    assert desired.backing_name("main") == "main-0123456789ab-287a884a5b"
+    assert record.traces[0].endpoint == desired.trace.endpoint
     assert record.failure.startswith("RolloutFailed")
 
 

@@ -31,6 +31,7 @@ from kubetrial.store import (
     TrialRecord,
     Trials,
     TrialValue,
+    locks,
     now,
     tables,
 )

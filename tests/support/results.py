@@ -11,7 +11,7 @@ from kubetrial.store import (
     Experiments,
     Identity,
     RunLock,
-    Settings,
+    RunSettings,
     TrialRecord,
     Trials,
     TrialValue,
@@ -94,17 +94,17 @@ def store(experiment, trials, *, conclude=False, cluster="https://127.0.0.1:6443
     """As a run that died leaves it or, to `conclude`, as one that confirmed its winner does."""
     database, trials = Database(), list(trials)
     identity = Identity(cluster, experiment.metadata.namespace, experiment.name)
-    claim = RunLock(database, identity.subject, experiment.name)
-    record = Experiments(database).add_round(claim, identity, experiment, Settings())
+    lock = RunLock(database, identity.subject, experiment.name)
+    record = Experiments(database).add_round(lock, identity, experiment, RunSettings())
     if conclude:
-        campaign = Study(record, trials, ())
-        while again := campaign.next(elapsed=0):
+        study = Study(record, trials, ())
+        while again := study.suggest(elapsed=0) or study.confirm():
             trials.append(measured(experiment, again.number, again.assignments, again.role))
-            campaign.settle(trials[-1])
-        best = campaign.recommendation()
+            study.tell(trials[-1])
+        best = study.recommendation()
         conclusion = best and best.model_dump(mode="json")
-        Experiments(database).report(claim, record.id, phase="Completed", recommendation=conclusion)
+        Experiments(database).report(lock, record.id, phase="Completed", recommendation=conclusion)
     for each in trials:
-        Trials(database, record.id).save(claim, each)
-    claim.release()
+        Trials(database, record.id).save(lock, each)
+    lock.release()
     return trials

@@ -156,7 +156,7 @@ MAIN, METRICS = {"port": 81, "targetPort": "main"}, {"port": 80, "targetPort": "
 
 
 @pytest.mark.parametrize(
-    ("container", "services", "wishes", "url"),
+    ("container", "services", "options", "url"),
     [
         (PROBED, [service("web", METRICS, MAIN)], {}, "http://web:81/ready?a=b%20c"),
         (PROBED, [service("web", MAIN)], {"path": "/$(A)"}, "http://web:81/%24%28A%29"),

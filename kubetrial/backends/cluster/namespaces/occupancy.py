@@ -1,4 +1,4 @@
-"""Taking namespaces for a run: leasing them, cleaning up after dead runs, and creating documents."""
+"""Takes namespaces for a run: leases them, cleans up after dead runs, and creates documents."""
 
 from contextlib import suppress
 from dataclasses import dataclass
