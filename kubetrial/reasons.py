@@ -19,7 +19,6 @@ class Reason(StrEnum):
     DEADLINE_EXCEEDED = "DeadlineExceeded"
     DELETED = "Deleted"
     ENDPOINT_BUSY = "EndpointBusy"
-    ENDPOINT_STATUS = "EndpointStatus"
     EVICTED = "Evicted"
     EXECUTION_TIMEOUT = "ExecutionTimeout"
     FORWARDING_FAILED = "ForwardingFailed"

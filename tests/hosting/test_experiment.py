@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kubetrial.errors import InputError
-from kubetrial.operations import lookup
+from kubetrial.operations import cluster
 from kubetrial.store import Busy
 from tests.hosting.support import container, hosting
 from tests.support import manifests as m
@@ -84,7 +84,7 @@ def test_a_killed_experiment_is_undone_by_whatever_comes_next(
 
     {
         "schedule": sagemaker.schedule,
-        "sweep": lambda: lookup.sweep(namespace, None, print),
+        "sweep": lambda: cluster.sweep(namespace, None, print),
         "destroy": lambda: sagemaker.destroy("tune"),
     }[rescuer]()
 

@@ -30,7 +30,7 @@ OUTCOMES = {
 }
 
 
-def desired(document, **fields):
+def state_of(document, **fields):
     return DesiredState(HostingDeployment.model_validate(document), "shop", UID, **fields)
 
 
@@ -57,7 +57,7 @@ def stored(resource, state="settled"):
 @given(st.lists(st.sampled_from([*OUTCOMES, "unused"]), max_size=8), st.booleans(), st.randoms())
 def test_each_model_gets_the_one_change_that_it_needs(states, delete_unused, random):
     models = [model(f"m{n}", container("v1")) for n in range(len(states))]
-    cases = list(zip(desired(hosting(models=models)).models.values(), states, strict=True))
+    cases = list(zip(state_of(hosting(models=models)).models.values(), states, strict=True))
     desired = [resource for resource, state in cases if state != "unused"]
     actual = [stored(resource, state) for resource, state in cases if state != "missing"]
     unbacked = {name_of(resource) for resource, state in cases if state == "unbacked"}
@@ -81,7 +81,7 @@ def test_each_model_gets_the_one_change_that_it_needs(states, delete_unused, ran
 
 
 def test_a_deployment_being_deleted_desires_nothing():
-    doomed = desired(split(1, 1), deleting=True)
+    doomed = state_of(split(1, 1), deleting=True)
     manifests = Manifests(doomed, {})
 
     assert (doomed.models, manifests.variants(), manifests.front()) == ({}, [], [])
@@ -92,7 +92,7 @@ def test_models_inherit_from_their_deployment_and_carry_its_labels():
     models = [model("main", container("v1")), model("pipeline", *stages)]
     url = "https://sagemaker.example.com"
 
-    single, pipeline = desired(
+    single, pipeline = state_of(
         hosting(name="n" * 100, models=models, tags=TAGS, sageMakerEndpoint=url)
     ).models.values()
 
@@ -113,7 +113,7 @@ def test_any_model_name_gives_its_own_name_that_both_targets_take(text, repeats)
     name = text * repeats
     names = {name, f"{name}_", name.upper()}
 
-    models = desired(hosting(models=[model(each, container("v1")) for each in names])).models
+    models = state_of(hosting(models=[model(each, container("v1")) for each in names])).models
 
     backing = {*map(name_of, models.values())}
     assert len(backing) == len(names)
@@ -131,7 +131,7 @@ def replaced_by(document):
             "workloads": {*map(name_of, Manifests(of, {}).variants())},
         }
 
-    old, new = names(desired(split(1, 1))), names(desired(document))
+    old, new = names(state_of(split(1, 1))), names(state_of(document))
     return {sort: count for sort in old if (count := len(new[sort] - old[sort]))}
 
 
@@ -170,7 +170,7 @@ def test_an_instance_type_is_shared_among_a_pipelines_containers():
         productionVariants=[variant("main", instanceType="ml.g5.xlarge")],
     )
 
-    _, deployment = Manifests(desired(document), {}).variants()
+    _, deployment = Manifests(state_of(document), {}).variants()
 
     first, second, _ = deployment["spec"]["template"]["spec"]["containers"]
     half = {"cpu": "2000m", "memory": str(8 * 2**30)}

@@ -39,7 +39,7 @@ def test_nothing_is_recorded_while_the_old_operator_watches_the_namespace(sagema
     with sagemaker.without_writes(), pytest.raises(InputError, match=f"{name}.*scale it to 0"):
         sagemaker.apply(hosting())
 
-    assert sagemaker.run(hosting(), namespace=kube.sibling("other").namespace).plan.actions
+    assert sagemaker.run(hosting(), namespace=kube.sibling("other").namespace).changes.actions
 
 
 @pytest.mark.long

@@ -139,7 +139,9 @@ def test_another_url_of_the_same_api_keeps_the_endpoint(sagemaker):
 
 @pytest.mark.long
 def test_a_model_with_our_name_but_not_our_tag_is_left_alone(sagemaker):
-    (name,) = (a.ref.name for a in sagemaker.run(hosting()).plan.actions if a.ref.kind == "Model")
+    (name,) = (
+        a.ref.name for a in sagemaker.run(hosting()).changes.actions if a.ref.kind == "Model"
+    )
     sagemaker.region.create_model(ModelName=name)
 
     with pytest.raises(InputError, match="not ours"):

@@ -1,13 +1,13 @@
 """What is wrong with a file is said before anything changes, with its line."""
 
-import contextlib
 import copy
 import json
+from collections import Counter
+from itertools import product
+from random import Random
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from kubetrial.errors import InputError
 from kubetrial.hosting.desired import DesiredState
@@ -135,19 +135,25 @@ def places_in(value):
 ODD = [None, "", "x", "{X}", "a\nb", 0, -1, 2.5, 10**400, float("nan"), True, [], [[]], {"a": 1}]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.data())
-def test_a_damaged_file_is_refused_or_can_be_served(data):
-    document = copy.deepcopy(split(1, 2))
-    document["spec"]["tags"] = [{"key": "team", "value": "a"}]
-    places = list(places_in(document))
-    parent, step = places[data.draw(st.integers(0, len(places) - 1))]
-    parent[step] = data.draw(st.sampled_from(ODD))
+def test_a_damaged_file_is_refused_or_can_be_served():
+    whole = split(1, 2)
+    whole["spec"]["tags"] = [{"key": "team", "value": "a"}]
+    cases = list(product(range(len(list(places_in(whole)))), ODD))
+    outcomes = Counter()
 
-    with contextlib.suppress(InputError):
-        judged(document, "kubernetes")
+    for place, odd in Random(0).sample(cases, 150):
+        document = copy.deepcopy(whole)
+        parent, step = list(places_in(document))[place]
+        parent[step] = odd
+        try:
+            judged(document, "kubernetes")
+        except InputError:
+            outcomes["refused"] += 1
+            continue
+        outcomes["served"] += 1
         desired = DesiredState(read_hosting(document).deployment, "ns", "uid")
         router, _ = Manifests(desired, {}).front()
-        assert json.dumps(router).count("max_fails") == sum(
-            variant.initial_variant_weight > 0 for variant in desired.variants
-        )
+        weighted = sum(variant.initial_variant_weight > 0 for variant in desired.variants)
+        assert json.dumps(router).count("max_fails") == weighted > 0, (step, odd)
+
+    assert min(outcomes["refused"], outcomes["served"]) >= 10

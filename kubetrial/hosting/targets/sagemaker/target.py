@@ -23,7 +23,6 @@ from kubetrial.hosting.targets.sagemaker.client import (
 from kubetrial.hosting.targets.sagemaker.endpoint import SageMakerEndpoint
 from kubetrial.kube.labels import OWNER
 from kubetrial.objects import Object, Ref, dig
-from kubetrial.reasons import Reason
 from kubetrial.threads import in_parallel
 from kubetrial.waiting import Stop
 
@@ -152,9 +151,7 @@ class SageMakerTarget:
 
     def _serving(self, live: Object | None) -> Object:
         if live is None or live["EndpointStatus"] != "InService":
-            raise self._endpoint.failure(
-                live, f"is {dig(live, Reason.ENDPOINT_STATUS, default='gone')}"
-            )
+            raise self._endpoint.failure(live, f"is {dig(live, 'EndpointStatus', default='gone')}")
         if live["EndpointConfigName"] != self._config_name:
             raise self._endpoint.failure(live, "was rolled back")
         return live
