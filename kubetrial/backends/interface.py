@@ -10,6 +10,7 @@ from kubetrial.objects import Object, Ref
 from kubetrial.spec import Experiment
 from kubetrial.store import Journal, RunLock
 from kubetrial.templates import RenderedTrial, Window
+from kubetrial.usage import TrialUsage
 from kubetrial.waiting import Stop
 
 
@@ -85,6 +86,9 @@ class TrialExecutor(Protocol):
         """Wait until the new settings, and only they, are being served."""
 
     def run(self) -> Window: ...
+
+    def usage(self) -> TrialUsage:
+        """End the measuring of the application, and give what is known, even after a failure."""
 
     def environment(self, window: Window) -> TrialEnvironment: ...
 

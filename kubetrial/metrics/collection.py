@@ -19,6 +19,7 @@ from kubetrial.redaction import redact
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.metric import MetricType
 from kubetrial.templates.model import RenderedTrial, Window
+from kubetrial.usage import UNMEASURED, TrialUsage
 from kubetrial.waiting import Stop, backoff
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def collect(
     environment: TrialEnvironment,
     stop: Stop,
     timeout: MetricTimeouts = _DEFAULT_TIMEOUTS,
+    usage: TrialUsage = UNMEASURED,
 ) -> tuple[Measurement, ...]:
     """Measure every metric, and return them in the experiment's order. Bounds are not checked.
 
@@ -52,7 +54,9 @@ def collect(
     metrics = experiment.spec.metrics
     measured = {}
     for metric in sorted(metrics, key=lambda metric: list(_SOURCES).index(metric.type)):
-        metric_query = MetricQuery(metric, experiment, trial, window, environment, stop, timeout)
+        metric_query = MetricQuery(
+            metric, experiment, trial, window, environment, stop, timeout, usage
+        )
         with _assigning_blame(metric):
             measured[metric.name] = _measure(metric_query)
         logger.debug("%s metric of %s: %s", metric.type, trial.name, measured[metric.name])

@@ -15,6 +15,7 @@ from kubetrial.spec import Experiment, Metric
 from kubetrial.templates import render_query
 from kubetrial.templates.errors import EvaluationError, MissingData, TemplateError
 from kubetrial.templates.model import QueryContext, RenderedTrial, Window
+from kubetrial.usage import UNMEASURED, TrialUsage
 from kubetrial.waiting import Stop
 
 
@@ -46,11 +47,12 @@ class MetricQuery:
     environment: TrialEnvironment
     stop: Stop
     timeout: MetricTimeouts
+    usage: TrialUsage = UNMEASURED
 
     def render(self, template: str) -> str:
         wanted = self.metric.target
         target = None if wanted is None else self.environment.target(wanted)
-        context = QueryContext(self.trial, self.window, target, self.environment.pods)
+        context = QueryContext(self.trial, self.window, target, self.environment.pods, self.usage)
         try:
             return render_query(self.experiment, template, context)
         except (EvaluationError, MissingData) as error:

@@ -52,6 +52,9 @@ class ResultCache:
         source = TrialRecord.model_validate(result["trial"])
         trial = trial.but(
             values=source.values,
+            usage=source.usage,
+            pod_counts=source.pod_counts,
+            startup_seconds=source.startup_seconds,
             start_time=source.start_time,
             completion_time=source.completion_time,
             started_at=now(),

@@ -1,11 +1,12 @@
 """What each trial does: its setup tasks, patches, readiness gates and Job."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
 from kubetrial.objects import Object, PatchType
 from kubetrial.spec.base import ApiType, Metadata, Model, Named, Reference, Seconds, Selector
+from kubetrial.usage import UsageSource
 
 
 class PatchGate(Model):
@@ -104,6 +105,17 @@ class SetupTask(Model):
         return by_args or self.helm_chart in charts
 
 
+class UsageSettings(Model):
+    """How the CPU and memory that the application uses are measured."""
+
+    sources: tuple[UsageSource, ...] = get_args(UsageSource)
+    """The ways that may be used, of which the best that works is taken. An empty list is none."""
+    image: str = "busybox:1.36"
+    """The image of the ephemeral container that measures a container with no shell."""
+    prometheus_url: str = ""
+    """A Prometheus that scrapes cAdvisor, for containers that cannot be entered."""
+
+
 class TrialSpec(Model):
     target_namespace: str = ""
     """Where patches and setup tasks act, by default the trial's namespace."""
@@ -127,6 +139,8 @@ class TrialSpec(Model):
     """The same for a failed trial, by default `ttlSecondsAfterFinished`."""
     readiness_gates: tuple[ReadinessGate, ...] = ()
     """More to wait for before the Job starts."""
+    usage: UsageSettings = UsageSettings()
+    """How the application's usage is measured."""
     setup_tasks: tuple[SetupTask, ...] = ()
     """What to create before each trial and delete after it. The tasks run side by side."""
     setup_volumes: tuple[Annotated[Object, ApiType("Volume")], ...] = ()

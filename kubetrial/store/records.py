@@ -10,6 +10,7 @@ from kubetrial.objects import Object, PatchType
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store.phases import ExperimentPhase, TrialPhase, TrialRole
+from kubetrial.usage import ContainerUsage, PodCount
 
 LOCAL = "local"
 
@@ -138,6 +139,9 @@ class TrialRecord(Record):
     start_time: datetime | None = None
     """The start of the window that the values describe."""
     completion_time: datetime | None = None
+    usage: tuple[ContainerUsage, ...] | None = None
+    pod_counts: tuple[PodCount, ...] | None = None
+    startup_seconds: float | None = None
 
     @property
     def decided(self) -> bool:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -74,6 +74,9 @@ trials = sa.Table(
     sa.Column("completion_time", UtcDateTime),
     sa.Column("requested", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("context", sa.Text, nullable=False, server_default=""),
+    sa.Column("usage", sa.JSON(none_as_null=True)),
+    sa.Column("pod_counts", sa.JSON(none_as_null=True)),
+    sa.Column("startup_seconds", sa.Float),
 )
 
 fingerprints = sa.Table(

@@ -36,7 +36,7 @@ class Trials:
 def _columns(trial: TrialRecord) -> dict[str, Any]:
     def stored(value: Any) -> Any:
         if isinstance(value, tuple):
-            return [record.to_object() for record in value]
+            return [record.model_dump(mode="json", by_alias=True) for record in value]
         # PostgreSQL refuses NUL in text, and a program's output may have any byte.
         return value.replace("\0", "") if isinstance(value, str) else value
 

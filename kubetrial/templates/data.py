@@ -129,8 +129,11 @@ class Absent(Fields):
     def member(self, name: str) -> Self:
         return self
 
+    def problem(self) -> str:
+        return f"the object has no `{self._name}`; check the name, or use `default`"
+
     def fail(self, *_: Any, **__: Any) -> NoReturn:
-        raise MissingData(f"the object has no `{self._name}`; check the name, or use `default`")
+        raise MissingData(self.problem())
 
     __str__ = __repr__ = __go_format_value__ = fail
 

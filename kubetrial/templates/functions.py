@@ -15,6 +15,7 @@ from kubetrial.templates.data import Absent, Fields, PlainFloat, Quantity, Time,
 from kubetrial.templates.errors import TemplateError
 from kubetrial.templates.resources import resource_requests
 from kubetrial.templates.scope import Scope
+from kubetrial.templates.usage import usage_of
 
 Function = Callable[..., Any]
 
@@ -24,6 +25,7 @@ POD_HELPERS = {
     "cpuUtilization": "cpu_utilization",
     "memoryRequests": "memory_requests",
     "memoryUtilization": "memory_utilization",
+    "usage": "usage",
 }
 _OUTSIDE = "templates cannot reach the environment, files or the network"
 _SLOW = "making keys and password hashes is past the limits on a template's work"
@@ -80,12 +82,17 @@ def _unit(size: int) -> Function:
 
 
 def _pod_helper(name: str) -> Function:
-    def ask(scope: Any, *selectors: str) -> Any:
+    def ask(scope: Any, *arguments: str) -> Any:
         if not isinstance(scope, Scope):
-            raise TemplateError(f'{name} takes the context first; write {name} . "app=web"')
-        if scope.usage is None:
+            example = "web" if name == "usage" else "app=web"
+            raise TemplateError(f'{name} takes the context first; write {name} . "{example}"')
+        if scope.pods is None:
             raise TemplateError(f"{name} describes a finished trial; use it in a metric's query")
-        return getattr(scope.usage, POD_HELPERS[name])(*selectors)
+        if name != "usage":
+            return getattr(scope.pods, POD_HELPERS[name])(*arguments)
+        if len(arguments) not in (1, 2):
+            raise TemplateError("usage takes a workload's name, and then at most a container's")
+        return usage_of(scope.usage, *arguments)
 
     return ask
 

@@ -26,6 +26,7 @@ from kubetrial.templates.functions import (
 )
 from kubetrial.templates.jinja_sandbox import Instrument, Sandbox
 from kubetrial.templates.scope import QUERY_NAMES, Scope
+from kubetrial.templates.usage import Unmeasured
 
 _CONTEXT = {to_snake(name): name for name in QUERY_NAMES}
 # As in a Go pipeline, a filter's input is the function's last argument, except for these.
@@ -55,6 +56,8 @@ def compile_jinja(text: str) -> Template:
 
 def _execute(template: jinja2.Template, scope: Scope) -> str:
     variables = {name: scope[key] for name, key in _CONTEXT.items() if key in scope}
+    if isinstance(startup := scope.get("StartupSeconds"), Unmeasured):
+        variables["startup_seconds"] = template.environment.undefined(startup.problem())
     variables["range"] = _Range(scope.get("Range", ""))
     variables |= {to_snake(name): partial(functions()[name], scope) for name in POD_HELPERS}
     try:

@@ -12,6 +12,7 @@ from jinja2.visitor import NodeTransformer
 
 from kubetrial.templates import limits
 from kubetrial.templates.data import Absent, TemplateValue
+from kubetrial.templates.usage import Unmeasured
 
 _METHODS = (
     "capitalize count endswith find get index items join keys ljust lower lstrip removeprefix "
@@ -38,7 +39,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, TemplateValue):
             try:
-                if not isinstance(found := obj.member(attribute), Absent):
+                if isinstance(found := obj.member(attribute), Unmeasured):
+                    return self.undefined(found.problem())
+                if not isinstance(found, Absent):
                     return found
             except KeyError:
                 pass

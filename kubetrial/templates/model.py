@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from kubetrial.objects import Object, PatchType, Ref
 from kubetrial.spec import Assignments, Selector, SetupTask
+from kubetrial.usage import UNMEASURED, TrialUsage
 
 LabelRole = Literal["trialRun", "trialSetup", "trialResource"]
 
@@ -91,3 +92,5 @@ class QueryContext:
     """The metric's target: an object, a list with `items`, or None for the trial itself."""
     pods: Callable[[], Sequence[PodSpan]]
     """Called only by the helpers that need it."""
+    usage: TrialUsage | None = UNMEASURED
+    """None for a made-up trial."""

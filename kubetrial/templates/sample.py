@@ -88,7 +88,7 @@ class SampleTrial:
         template = compile_template(self._experiment.dialect, text)
         window = Window(_START, _START + timedelta(minutes=2))
         target = {"items": [_POD]} if metric.target else None
-        context = QueryContext(self._bare_trial, window, target, list)
+        context = QueryContext(self._bare_trial, window, target, list, usage=None)
         scope = query_scope(self._experiment, context, lambda _: [PodSpan(_POD, 1)])
         try:
             return template.render(scope)

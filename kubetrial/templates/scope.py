@@ -9,18 +9,22 @@ from kubetrial.templates.data import ExactFields, PlainFloat, Time, spell, view
 from kubetrial.templates.model import PodSpan, QueryContext
 from kubetrial.templates.resources import PodResources, promql_range
 from kubetrial.templates.selectors import TextSelector
+from kubetrial.templates.usage import figure
+from kubetrial.usage import TrialUsage
 
 PATCH_NAMES = ("Values", "Trial")
 QUERY_NAMES = (
     *PATCH_NAMES,
     *("StartTime", "CompletionTime", "Range", "Name", "Namespace", "Target", "Pods"),
+    "StartupSeconds",
 )
 
 
 class Scope(ExactFields):
     """A template's whole context, under its Go names."""
 
-    usage: PodResources | None = None
+    pods: PodResources | None = None
+    usage: TrialUsage | None = None
 
 
 def values_scope(assignments: Assignments) -> Scope:
@@ -48,7 +52,10 @@ def query_scope(
     scope.update(StartTime=times["startTime"], CompletionTime=times["completionTime"])
     scope.update(Range=promql_range(window), Name=trial.name, Namespace=trial.namespace)
     scope.update(Target=target, Pods=target)
-    scope.usage = PodResources(trial.target_namespace, window, select or matching)
+    startup = context.usage.startup_seconds if context.usage else 1
+    scope.update(StartupSeconds=figure("startupSeconds", startup))
+    scope.pods = PodResources(trial.target_namespace, window, select or matching)
+    scope.usage = context.usage
     return scope
 
 

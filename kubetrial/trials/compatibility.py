@@ -14,6 +14,7 @@ _TRIAL_LIMITS = (
     "ttlSecondsAfterFinished",
     "ttlSecondsAfterFailure",
     "setupServiceAccountName",
+    "usage",
 )
 
 

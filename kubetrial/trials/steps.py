@@ -69,7 +69,11 @@ def patch(attempt: Attempt, place: Place) -> Rollout:
         place.executor.patch()
         made = tuple(map(_operation, place.inputs.trial.patches))
         attempt.advance(TrialPhase.WAITING, done="Patched", doing="Stable", patch_operations=made)
-        place.executor.stabilize()
+        try:
+            place.executor.stabilize()
+        except Fault:
+            _note_usage(attempt, place)
+            raise
         return Rollout(place)
 
 
@@ -77,7 +81,10 @@ def run(attempt: Attempt, rollout: Rollout) -> Window:
     """Run the Job, watching the application for crashes."""
     with attempt.step():
         attempt.advance(TrialPhase.RUNNING, done="Stable")
-        return rollout.place.executor.run()
+        try:
+            return rollout.place.executor.run()
+        finally:
+            _note_usage(attempt, rollout.place)
 
 
 def collect(attempt: Attempt, place: Place, window: Window) -> dict[str, float]:
@@ -147,11 +154,26 @@ def _remove_leftovers(attempt: Attempt, place: Place) -> None:
             raise InfrastructureFault(Reason.TEARDOWN_FAILED, str(error)) from error
 
 
+def _note_usage(attempt: Attempt, place: Place) -> None:
+    """A failed trial's usage is kept too, as it shows which resource was short."""
+    used = place.executor.usage()
+    attempt.trial = attempt.trial.but(
+        usage=used.containers or None,
+        pod_counts=used.pod_counts or None,
+        startup_seconds=used.startup_seconds,
+    )
+
+
 def _measure(place: Place, window: Window) -> tuple[TrialValue, ...]:
     executor, inputs = place.executor, place.inputs
     try:
         found = collect_metrics(
-            inputs.experiment, inputs.trial, window, executor.environment(window), inputs.stop
+            inputs.experiment,
+            inputs.trial,
+            window,
+            executor.environment(window),
+            inputs.stop,
+            usage=executor.usage(),
         )
     except TrialFailure:
         executor.verify(window)  # a crash that has come to light since is the better explanation

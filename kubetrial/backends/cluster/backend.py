@@ -37,6 +37,7 @@ from kubetrial.backends.cluster.setup.manifests import has_chart
 from kubetrial.backends.cluster.setup.runner import SetupRunner
 from kubetrial.backends.cluster.trial.application import Application
 from kubetrial.backends.cluster.trial.executor import ClusterExecutor
+from kubetrial.backends.cluster.trial.usage import UsageRecorder
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.api import Api, UnknownKind
@@ -46,6 +47,7 @@ from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Watches
 from kubetrial.kube.status import pods
+from kubetrial.kube.usage.ephemeral import ImageUsers
 from kubetrial.objects import Object, Ref
 from kubetrial.reasons import Reason
 from kubetrial.spec import Experiment, SetupTask
@@ -74,6 +76,7 @@ class ClusterBackend:
         self._api = Api.connect(kubeconfig)
         self._watches = Watches(self._api)
         self._charts = ChartCache()
+        self._image_users = ImageUsers()
 
     def plan(self, experiment: Experiment) -> Plan:
         with self._reading():
@@ -170,6 +173,7 @@ class ClusterBackend:
         return ClusterExecutor(
             SetupRunner(attempt, cache, creator, helm, self._charts_of(attempt.experiment)),
             Application(attempt, cache, patcher, self._journal),
+            UsageRecorder(attempt, cache, self._image_users),
             self._undo(api),
             self._context.read_block,
         )

@@ -17,6 +17,7 @@ from kubetrial.redaction import remember, tail
 from kubetrial.spec import Credential
 from kubetrial.store import Journal, JournalEntry
 from kubetrial.templates import Window
+from kubetrial.usage import UNMEASURED, TrialUsage
 
 
 def raise_if_failed(processes: Sequence[Process], reason: str) -> None:
@@ -89,6 +90,9 @@ class LocalExecutor:
             began = datetime.now(UTC)
             self.attempt.stop.sleep(idle)
         return measured_window(self.attempt.experiment.trial, began, datetime.now(UTC))
+
+    def usage(self) -> TrialUsage:
+        return UNMEASURED
 
     def environment(self, window: Window) -> "LocalEnvironment":
         return LocalEnvironment(self._job, self._sources, self.read_block)

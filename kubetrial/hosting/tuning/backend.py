@@ -30,6 +30,7 @@ from kubetrial.reader.hosting import API_VERSION, KIND
 from kubetrial.spec import Experiment, Patch
 from kubetrial.store import Database, HostingRecord, Hostings, Identity, Journal, JournalEntry
 from kubetrial.templates import RenderedPatch, RenderedTrial, Window
+from kubetrial.usage import TrialUsage
 
 
 class HostingBackend:
@@ -202,6 +203,9 @@ class _HostingExecutor:
 
     def run(self) -> Window:
         return self._inner.run()
+
+    def usage(self) -> TrialUsage:
+        return self._inner.usage()
 
     def environment(self, window: Window) -> TrialEnvironment:
         return self._inner.environment(window)

@@ -39,10 +39,14 @@ class Permissions:
             required = False
         # A Role can allow reading its own namespace.
         namespace = ref.name if (plural, verbs) == ("namespaces", "get") else ref.namespace * scoped
-        namespace = "" if namespace in self.future else namespace
+        namespace = self.scope(namespace)
         for verb in verbs.split():
             need = Permission(namespace, group, f"{plural}/{subresource}".rstrip("/"), verb)
             self.required[need] = self.required.get(need, False) or required
+
+    def scope(self, namespace: str) -> str:
+        """Where a right in that namespace has to be granted: there, or cluster-wide."""
+        return "" if namespace in self.future else namespace
 
     def check(self) -> None:
         if self._allowed(Permission("", "*", "*", "*")):

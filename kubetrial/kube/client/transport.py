@@ -3,13 +3,13 @@
 import json
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
 from kubernetes.client.rest import RESTClientObject
-from kubernetes.stream.ws_client import portforward_call
+from kubernetes.stream.ws_client import portforward_call, websocket_call
 
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, TrialFailure
 from kubetrial.kube.client.kubeconfig import Kubeconfig
@@ -122,6 +122,21 @@ class Transport:
         url = self._url(f"{pod_path}/portforward", {"ports": port})
         headers = self._authorization()
         return portforward_call(self._client.configuration, "GET", url, headers=headers)
+
+    def exec(self, pod_path: str, container: str, command: Sequence[str]) -> Any:
+        """A stream to a command's standard input and output, which the caller closes."""
+        query = {"container": container, "command": list(command), "stdin": 1, "stdout": 1}
+        url = self._url(f"{pod_path}/exec", None)
+        log.debug("GET %s, in container %s", url, container)
+        return websocket_call(
+            self._client.configuration,
+            "GET",
+            url,
+            query_params=list(query.items()),
+            headers=self._authorization(),
+            capture_all=False,
+            _preload_content=False,
+        )
 
     def _try_reload(self) -> None:
         try:

@@ -1,13 +1,16 @@
 """Working out, from a survey, every request that a run will make."""
 
+from urllib.parse import urlsplit
+
 from kubetrial.backends.cluster.changes.targets import autoscalers_in
 from kubetrial.backends.cluster.namespaces.lease import lease_in
 from kubetrial.backends.cluster.namespaces.lease_manager import namespace_ref
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.trial.environment import target_ref
-from kubetrial.kube.client.permissions import Permissions
+from kubetrial.kube.client.permissions import Permission, Permissions
 from kubetrial.kube.rollout import history_of
 from kubetrial.kube.status import workloads
+from kubetrial.kube.usage.metrics_server import GROUP as METRICS_GROUP
 from kubetrial.objects import Object, Ref, dig
 from kubetrial.spec import Metric
 
@@ -22,6 +25,7 @@ def permissions_for(footprints: list[Footprint]) -> Permissions:
         _for_places(permissions, footprint)
         _for_setup(permissions, footprint)
         _for_patches(permissions, footprint)
+        _for_usage(permissions, footprint)
         for metric in footprint.experiment.spec.metrics:
             _for_metric(permissions, footprint, metric)
     return permissions
@@ -114,6 +118,28 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
     permissions.add(autoscalers_in(ref.namespace), "list", required=False)
     if ref.kind == "Deployment":
         permissions.add(history_of(ref), "patch")
+
+
+def _for_usage(permissions: Permissions, footprint: Footprint) -> None:
+    """None of these is required: without them, usage is unknown."""
+    settings = footprint.experiment.trial.usage
+    involved = (*footprint.targets, *map(Ref.of, footprint.expected))
+    for namespace in {ref.namespace for ref in involved if workloads.is_workload(ref)}:
+        pods = workloads.pods_in(namespace)
+        if {"exec", "ephemeral"} & set(settings.sources):
+            permissions.add(pods, "get create", "exec", required=False)
+        if "ephemeral" in settings.sources:
+            permissions.add(pods, "get", required=False)
+            permissions.add(pods, "patch", "ephemeralcontainers", required=False)
+        if "metrics-server" in settings.sources:  # by name, as it may not be installed
+            need = Permission(permissions.scope(namespace), METRICS_GROUP, "pods", "list")
+            permissions.required.setdefault(need, False)
+    name, *rest = (urlsplit(settings.prometheus_url).hostname or "").split(".")
+    if name and "prometheus" in settings.sources and rest[1:2] in ([], ["svc"]):
+        namespace = rest[0] if rest else footprint.trial.target_namespace
+        if name != "localhost" and (len(rest) != 1 or _is_namespace(footprint, namespace)):
+            for subresource in ("", "proxy"):
+                permissions.add(Ref("v1", "Service", namespace), "get", subresource, required=False)
 
 
 def _for_metric(permissions: Permissions, footprint: Footprint, metric: Metric) -> None:

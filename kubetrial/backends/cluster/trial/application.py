@@ -49,6 +49,10 @@ class Application:
     def has_pods(self) -> bool:
         return bool(self._rollouts)
 
+    def rollouts(self) -> dict[Ref, RolloutWatcher]:
+        """The workloads under test, by the names under which their usage is reported."""
+        return dict(self._rollouts)
+
     def patch(self, installed: dict[Ref, bool]) -> None:
         """`installed` has the workloads that setup provides, and whether their pods are new."""
         targets = self._targets()

@@ -12,6 +12,7 @@ from kubetrial.backends.cluster.setup import prometheus
 from kubetrial.backends.cluster.setup.runner import SetupRunner, installed_workloads
 from kubetrial.backends.cluster.trial.application import Application
 from kubetrial.backends.cluster.trial.environment import ClusterEnvironment
+from kubetrial.backends.cluster.trial.usage import UsageRecorder
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.kube.client import services
 from kubetrial.kube.client.transport import ApiError
@@ -23,6 +24,7 @@ from kubetrial.metrics import Unreachable
 from kubetrial.objects import Object, Ref
 from kubetrial.reasons import Reason
 from kubetrial.templates import Window
+from kubetrial.usage import TrialUsage
 from kubetrial.waiting import backoff
 
 _STATUS_LAG = 2.0  # how long the kubelet may take to report a container's death
@@ -46,12 +48,15 @@ class ClusterExecutor:
         self,
         setup: SetupRunner,
         application: Application,
+        recorder: UsageRecorder,
         undo: Undoer,
         read_block: Callable[[str], str],
     ) -> None:
         self._setup, self._application, self._undo = setup, application, undo
         self._attempt, self._cache, self._creator = setup.attempt, setup.cache, setup.creator
-        self._read_block = read_block
+        self._recorder, self._read_block = recorder, read_block
+        self._window: Window | None = None
+        self._usage: TrialUsage | None = None
         self._run: JobWatcher | None = None
         self._load_began = datetime.now(UTC)
 
@@ -70,6 +75,7 @@ class ClusterExecutor:
     def patch(self) -> None:
         """For an adopted Job this writes nothing, as long as the patches are still in place."""
         self._application.patch(self._installed())
+        self._recorder.start(self._application.rollouts())
 
     @_blamed()
     def stabilize(self) -> None:
@@ -80,17 +86,13 @@ class ClusterExecutor:
 
     @_blamed()
     def run(self) -> Window:
-        spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds
-        if idle is not None:
-            return self._idle(idle)
-        run = self._run or self._follow(self._create_job())
-        try:
-            self._under_load(run.remaining, job_timeout(self._attempt))
-        except TrialFailure as failure:
-            if failure.reason == Reason.JOB_FAILED:
-                self._look_for_a_deeper_cause()
-            raise
-        return measured_window(spec, *run.span())
+        self._recorder.prepare_for_load()
+        self._window = self._load()
+        return self._window
+
+    def usage(self) -> TrialUsage:
+        self._usage = self._usage or self._recorder.finish(self._window)
+        return self._usage
 
     def environment(self, window: Window) -> ClusterEnvironment:
         job_pods = self._run.finished() if self._run else []
@@ -106,6 +108,19 @@ class ClusterExecutor:
         self._cache.api.guard(self._attempt.trial.namespace)  # or the values may be another run's
         self._application.raise_if_undone()
         self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
+
+    def _load(self) -> Window:
+        spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds
+        if idle is not None:
+            return self._idle(idle)
+        run = self._run or self._follow(self._create_job())
+        try:
+            self._under_load(run.remaining, job_timeout(self._attempt))
+        except TrialFailure as failure:
+            if failure.reason == Reason.JOB_FAILED:
+                self._look_for_a_deeper_cause()
+            raise
+        return measured_window(spec, *run.span())
 
     def _installed(self) -> dict[Ref, bool]:
         return installed_workloads(self._creator.journal.entries(), self._attempt.number)

@@ -1,0 +1,64 @@
+"""What every source of usage gives, and the pure judgements that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from kubetrial.errors import KubetrialError
+from kubetrial.objects import Object
+from kubetrial.usage import MIB
+
+_FEWEST_SAMPLES = 5
+_LEAST_GROWTH = 1 * MIB
+_LEAST_GROWTH_SHARE = 0.01
+
+
+class UsageUnavailable(KubetrialError):
+    """A source of usage gave nothing. The message says why."""
+
+
+class ContainerKey(NamedTuple):
+    """Names one container of one pod."""
+
+    namespace: str
+    pod: str
+    container: str
+
+    @classmethod
+    def of(cls, pod: Object, container: str) -> Self:
+        return cls(pod["metadata"]["namespace"], pod["metadata"]["name"], container)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one container used over a stretch of time, as far as the source can tell."""
+
+    cpu_millicores: float | None = None
+    peak_memory_mib: float | None = None
+    throttled_share: float | None = None
+    memory_growth_mib_per_minute: float | None = None
+
+
+def lasting_containers(pod_spec: Object) -> list[Object]:
+    """The containers that run for as long as the pod does, which includes native sidecars."""
+    starters = pod_spec.get("initContainers", ())
+    return [*pod_spec["containers"], *(c for c in starters if c.get("restartPolicy") == "Always")]
+
+
+def memory_growth(samples: Sequence[tuple[float, float]], start: float, end: float) -> float | None:
+    """MiB a minute by which (time, bytes) samples still rose at `end`. None if they are too few.
+
+    Memory is climbing if each of the last two quarters of the time set a clear new high. Highs
+    ignore a garbage collector's sawtooth, and asking for two ignores a single step.
+    """
+    within = [(time, used) for time, used in samples if start <= time <= end]
+    quarter = (end - start) / 4
+    if len(within) < _FEWEST_SAMPLES or within[0][0] > end - 2 * quarter:
+        return None
+    half, most, whole = (
+        max(used for time, used in within if time <= end - left * quarter) for left in (2, 1, 0)
+    )
+    clear = max(_LEAST_GROWTH, _LEAST_GROWTH_SHARE * whole)
+    if min(most - half, whole - most) < clear:
+        return 0.0
+    return (whole - most) / MIB / quarter * 60

@@ -1,0 +1,83 @@
+"""Pure sums over a workload's pods: their usage, their number over time, and their start-up."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from kubetrial.kube.status import pods
+from kubetrial.kube.usage.readings import Reading
+from kubetrial.objects import Object, Ref, dig, parse_quantity, parse_time
+from kubetrial.usage import MIB, ContainerUsage, PodCount, UsageSource
+
+
+def container_usage(
+    workload: Ref,
+    container: Object,
+    readings: Sequence[Reading],
+    source: UsageSource | None,
+    *,
+    oom_killed: bool,
+) -> ContainerUsage:
+    """One container's readings in several pods, as those of one pod."""
+
+    def amount(field: str, resource: str, unit: float) -> float | None:
+        given = dig(container, "resources", field, resource)
+        return None if given is None else float(parse_quantity(given)) / unit
+
+    peaks = [reading.peak_memory_mib for reading in readings]
+    if oom_killed:  # it reached its limit, though hardly ever while being sampled
+        peaks.append(amount("limits", "memory", MIB))
+    return ContainerUsage(
+        workload=workload.name,
+        kind=workload.kind,
+        container=container["name"],
+        cpu_millicores=_known(fmean, (r.cpu_millicores for r in readings)),
+        peak_memory_mib=_known(max, peaks),
+        throttled_share=_known(fmean, (r.throttled_share for r in readings), digits=3),
+        memory_growth_mib_per_minute=_known(
+            max, (r.memory_growth_mib_per_minute for r in readings)
+        ),
+        oom_killed=oom_killed,
+        cpu_request_millicores=_known(max, [amount("requests", "cpu", 0.001)]),
+        memory_request_mib=_known(max, [amount("requests", "memory", MIB)]),
+        source=source,
+    )
+
+
+def pod_count(
+    workload: Ref, changes: Sequence[tuple[float, int]], start: float, end: float
+) -> PodCount:
+    """Sum up (time, pods from then on) between two times. The first count also holds before it."""
+    at_start = next((n for time, n in reversed(changes) if time <= start), changes[0][1])
+    steps = [(start, at_start), *((time, n) for time, n in changes if start < time < end)]
+    seconds = sum(n * (until - time) for (time, n), (until, _) in pairwise([*steps, (end, 0)]))
+    return PodCount(
+        workload=workload.name,
+        kind=workload.kind,
+        mean=round(seconds / (end - start), 3) if end > start else at_start,
+        min=min(n for _, n in steps),
+        max=max(n for _, n in steps),
+        pod_seconds=round(seconds, 1),
+    )
+
+
+def startup_seconds(pod: Object) -> float | None:
+    """From the start of its first container until it was ready. Kubernetes keeps whole seconds."""
+    starts = [
+        parse_time(state["startedAt"])
+        for status in pods.statuses(pod)
+        for field in ("state", "lastState")
+        for state in status.get(field, {}).values()
+        if state.get("startedAt") and state.get("reason") != "StartError"
+    ]
+    if not (starts and pods.is_ready(pod)):
+        return None
+    ready = parse_time(pods.condition(pod, "Ready")["lastTransitionTime"])
+    return max((ready - min(starts)).total_seconds(), 0)
+
+
+def _known(
+    combine: Callable[[list[float]], float], values: Iterable[float | None], digits: int = 2
+) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(combine(known), digits) if known else None

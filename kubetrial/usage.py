@@ -1,0 +1,67 @@
+"""What the application used during a trial, as the store, templates and reports all see it.
+
+`kubetrial.kube.usage` measures them. A figure that could not be measured is None, never 0.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+UsageSource = Literal["exec", "ephemeral", "prometheus", "metrics-server"]
+
+MIB = 2**20
+
+
+class WorkloadFigures(BaseModel):
+    """Figures about one workload. Their JSON form is part of the stored format."""
+
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True
+    )
+
+    workload: str
+    kind: str
+
+
+class ContainerUsage(WorkloadFigures):
+    """What one container used and requested, in one pod of its workload."""
+
+    container: str
+    cpu_millicores: float | None = None
+    """The mean under load, over the pods."""
+    peak_memory_mib: Annotated[float | None, Field(alias="peakMemoryMiB")] = None
+    """The most that any pod needed since it started, without reclaimable page cache."""
+    throttled_share: float | None = None
+    """Of the scheduler periods in which it ran under load, those in which it hit its CPU limit."""
+    memory_growth_mib_per_minute: Annotated[
+        float | None, Field(alias="memoryGrowthMiBPerMinute")
+    ] = None
+    """How fast memory was climbing when the load ended, or 0 if it had levelled off."""
+    oom_killed: bool = False
+    cpu_request_millicores: float | None = None
+    memory_request_mib: Annotated[float | None, Field(alias="memoryRequestMiB")] = None
+    source: UsageSource | None = None
+
+
+class PodCount(WorkloadFigures):
+    """How many pods a workload ran during the window, which varies under an autoscaler."""
+
+    mean: float
+    min: int
+    max: int
+    pod_seconds: float
+
+
+@dataclass(frozen=True)
+class TrialUsage:
+    """Everything that was measured of the application in one trial."""
+
+    containers: tuple[ContainerUsage, ...] = ()
+    pod_counts: tuple[PodCount, ...] = ()
+    startup_seconds: float | None = None
+    """From its first container's start until it was ready, for the slowest pod."""
+
+
+UNMEASURED = TrialUsage()
