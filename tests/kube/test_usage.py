@@ -84,12 +84,13 @@ def test_cpu_is_that_of_the_window_alone():
     [
         (lambda t: 100 + t, 60),
         (lambda t: 100 + min(t, 12), 0),
+        (lambda t: 900 - 800 * 0.9**t, 0),
         (lambda t: 100 + 10 * (t % 5), 0),
         (lambda t: 100 + 50 * (t > 35), 0),
         (lambda t: 100 + t / 100, 0),
         (lambda t: 100 + t + 10 * (t % 5), 60),
     ],
-    ids=["leak", "levels off", "sawtooth", "one step", "noise", "leak under a sawtooth"],
+    ids=["leak", "flat", "levelling off", "sawtooth", "one step", "noise", "leak under a sawtooth"],
 )
 def test_memory_climbs_only_if_it_keeps_setting_new_highs(mib, growth):
     assert memory_growth([(t, mib(t) * MIB) for t in range(41)], 0, 40) == growth

@@ -49,7 +49,8 @@ def memory_growth(samples: Sequence[tuple[float, float]], start: float, end: flo
     """MiB a minute by which (time, bytes) samples still rose at `end`. None if they are too few.
 
     Memory is climbing if each of the last two quarters of the time set a clear new high. Highs
-    ignore a garbage collector's sawtooth, and asking for two ignores a single step.
+    ignore a garbage collector's sawtooth, and asking for two ignores a single step. A rise that
+    halves from one quarter to the next is levelling off, as a runtime's does when it warms up.
     """
     within = [(time, used) for time, used in samples if start <= time <= end]
     quarter = (end - start) / 4
@@ -59,6 +60,6 @@ def memory_growth(samples: Sequence[tuple[float, float]], start: float, end: flo
         max(used for time, used in within if time <= end - left * quarter) for left in (2, 1, 0)
     )
     clear = max(_LEAST_GROWTH, _LEAST_GROWTH_SHARE * whole)
-    if min(most - half, whole - most) < clear:
+    if most - half < clear or whole - most < max(clear, (most - half) / 2):
         return 0.0
     return (whole - most) / MIB / quarter * 60

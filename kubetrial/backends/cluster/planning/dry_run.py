@@ -66,7 +66,13 @@ class DryRun:
                     f"there is no {ref} to patch in {self._api.transport.kubeconfig}; "
                     "deploy it, or choose its namespace with -n"
                 )
-            yield Action("update", ref, f"{note} {_EACH_TRIAL}, then restored")
+            yield Action("update", ref, f"{note} {_EACH_TRIAL}, then restored{self._entry(ref)}")
+
+    def _entry(self, ref: Ref) -> str:
+        """How the trial's pods are entered to measure them, which an audit log will show."""
+        ways = {"exec": "exec", "ephemeral": "an ephemeral container"}
+        used = [ways[s] for s in self._footprint.experiment.trial.usage.sources if s in ways]
+        return f"; measured by {' or '.join(used)}" if used and workloads.is_workload(ref) else ""
 
     def _job(self) -> Iterator[Action]:
         trial = self._footprint.trial
