@@ -52,5 +52,5 @@ def usage_of(measured: TrialUsage | None, workload: str, container: str = "") ->
         values = [getattr(each, name) for each in chosen]
         fields[name] = figure(name, combine(values) if values and None not in values else None)
     for name, attribute in _OF_PODS.items():
-        fields[name] = figure(name, count and getattr(count, attribute))
+        fields[name] = figure(name, getattr(count, attribute) if count else None)
     return fields

@@ -40,7 +40,7 @@ _CLOSE_TIMEOUT = 1.0
 class Access:
     """The ways in which containers may be entered."""
 
-    sources: Collection[UsageSource]
+    sources: tuple[UsageSource, ...]
     image: str
     """Of the ephemeral container."""
     users: ephemeral.ImageUsers

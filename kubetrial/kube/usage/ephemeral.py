@@ -74,7 +74,7 @@ def start(api: Api, pod: Object, container: Object) -> None:
         if all(other["name"] != name for other in live["spec"].get("ephemeralContainers", ())):
             _add(api, live, container)
         statuses = dig(live, "status", "ephemeralContainerStatuses", default=())
-        state = next((status["state"] for status in statuses if status["name"] == name), {})
+        state: Object = next((s["state"] for s in statuses if s["name"] == name), {})
         if "running" in state:
             return
         reason = dig(state, "waiting", "reason", default="")

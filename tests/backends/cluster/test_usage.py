@@ -87,7 +87,16 @@ def without_shell(name, *wrapper, **fields):
 def test_an_image_with_no_shell_is_measured_from_beside_it_whoever_it_runs_as(kube):
     copy = "cp /bin/busybox /app/httpd; ln -s httpd /app/start-stop-daemon"
     mounts = [{"name": "app", "mountPath": "/app"}]
-    as_nobody = ["/app/start-stop-daemon", "-Sp", "/none", "-c", "65534:65534", "-x", "/app/httpd", "--"]
+    as_nobody = [
+        "/app/start-stop-daemon",
+        "-Sp",
+        "/none",
+        "-c",
+        "65534:65534",
+        "-x",
+        "/app/httpd",
+        "--",
+    ]
     kube.apply(
         deployment(
             without_shell("web", "/app/httpd", securityContext=RESTRICTED),
