@@ -42,6 +42,7 @@ class Reason(StrEnum):
     PATCH_FAILED = "PatchFailed"
     PATCH_TARGET_MISSING = "PatchTargetMissing"
     PATCH_UNDONE = "PatchUndone"
+    POD_ALTERED = "PodAltered"
     POD_LOST = "PodLost"
     POD_NOT_CREATED = "PodNotCreated"
     POD_NOT_STARTED = "PodNotStarted"

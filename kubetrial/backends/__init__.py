@@ -20,3 +20,4 @@ from kubetrial.backends.interface import (
     WorkerInfo,
     no_blocks,
 )
+from kubetrial.backends.job_containers import awaited_containers

@@ -7,6 +7,7 @@ from datetime import datetime
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.watch import Waiting
+from kubetrial.kube.logs import JobLogs
 from kubetrial.kube.status import pods
 from kubetrial.objects import Object, Ref, dig, parse_time
 from kubetrial.reasons import Reason
@@ -15,12 +16,16 @@ from kubetrial.redaction import redact
 
 @dataclass
 class JobWatcher:
+    """Says what a Job is still waiting for, and raises if it has failed."""
+
     cache: ClusterCache
     job: Object
     start_timeout: float
     """How long a pod may be held up before it starts."""
     awaited: Collection[str] = ()
-    """Containers that must end. Otherwise the first to end does it, so sidecars hold nothing up."""
+    """The containers that must end. The others are sidecars. With none, any one will do."""
+    logs: JobLogs | None = None
+    """If given, it follows each of the Job's containers from its start."""
     _seen: bool = False
 
     def remaining(self) -> Waiting | None:
@@ -34,6 +39,8 @@ class JobWatcher:
         self._seen = True
         if live is None or pods.is_leaving(live):
             raise InfrastructureFault(Reason.JOB_LOST, f"{ref} was deleted while it ran")
+        if self.logs:
+            self.logs.follow(self.cache.pods_of(live))
         spec = live["spec"]
         if len(self.finished()) >= spec.get("completions", spec.get("parallelism", 1)):
             return None
@@ -43,7 +50,7 @@ class JobWatcher:
         if not running and (event := self.cache.last_warning(live, "FailedCreate")):
             obstacles.append(self.cache.refusal(event, 1))
         if not obstacles:
-            return Waiting(f"{ref} to finish")
+            return Waiting(self._unfinished(running))
         first = obstacles[0]
         return Waiting(first.what, first.fault, first.timeout or self.start_timeout)
 
@@ -69,6 +76,17 @@ class JobWatcher:
         starts = [parse_time(state["startedAt"]) for state in states if state.get("startedAt")]
         ends = [parse_time(state["finishedAt"]) for state in states if state.get("finishedAt")]
         return min(starts), max(ends)
+
+    def _unfinished(self, running: list[Object]) -> str:
+        """Once a part of a pod has ended, the rest may be a sidecar that we took for the load."""
+        ref = Ref.of(self.job)
+        for endings in filter(None, map(_endings, running)):
+            if left := sorted(set(self.awaited) - endings.keys()):
+                return (
+                    f"container {left[0]} of {ref} to finish (if it never does, make it a sidecar: "
+                    "an init container with `restartPolicy: Always`)"
+                )
+        return f"{ref} to finish"
 
     def _cut_short(self, pod: Object) -> bool:
         """A program that is told to stop may exit with 0, having done only part of its work."""

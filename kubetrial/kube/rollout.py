@@ -16,7 +16,7 @@ from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import attempt_of, template_attempt
-from kubetrial.kube.status import pods, workloads
+from kubetrial.kube.status import pods, settings, workloads
 from kubetrial.objects import Object, Ref, dig
 from kubetrial.reasons import Reason
 
@@ -32,6 +32,8 @@ def history_of(workload: Ref) -> Ref:
 
 @dataclass
 class RolloutWatcher:
+    """Says what a workload's rollout is still waiting for, and raises if its pods go wrong."""
+
     cache: ClusterCache
     ref: Ref
     generation: int = 0
@@ -41,6 +43,11 @@ class RolloutWatcher:
     must_be_ready: bool = True
     old_warnings: frozenset[str] = frozenset()
     """The resource versions of the warning events from before the patch."""
+    exact: bool = True
+    """Whether a pod must have the settings of its template, as it must to be measured."""
+    original: Object | None = None
+    """The workload before it was patched. If given, only the patched settings must be exact."""
+    _asked: Object | None = None
     _excused: dict[tuple[str, str], int] = field(default_factory=dict)
     _since: dict[str, float] = field(default_factory=dict)
     _deleted: set[str] = field(default_factory=set)
@@ -54,6 +61,7 @@ class RolloutWatcher:
                 Reason.PATCH_UNDONE, f"someone else has rolled back {self.ref}"
             )
         fresh, old = self._pods(obj)
+        self._raise_if_altered(obj, fresh)
         if not workloads.is_observed(obj):
             return Waiting(f"the controller of {self.ref}", Reason.CONTROLLER_SILENT)
         self._replace_by_hand(obj, fresh, old)
@@ -110,6 +118,7 @@ class RolloutWatcher:
             raise InfrastructureFault(
                 Reason.PATCH_UNDONE, f"someone else has rolled back {self.ref}"
             )
+        self._raise_if_altered(obj, self._pods(obj)[0])
         for pod in self.cache.pods_of(obj):
             name, cause = pod["metadata"]["name"], pods.disruption(pod) or ""
             if attempt_of(pod) != self.token and self.generation:
@@ -144,6 +153,18 @@ class RolloutWatcher:
                 stale = self.generation and attempt_of(pod) != self.token
                 (old if stale or pods.is_leaving(pod) else fresh).append(pod)
         return fresh, old
+
+    def _raise_if_altered(self, obj: Object, fresh: list[Object]) -> None:
+        """A webhook may change a pod as it is created, and a VPA may resize it later."""
+        if not self.exact or obj["metadata"]["generation"] < self.generation:
+            return
+        self._asked = self._asked or obj
+        if found := settings.differences(self._asked, obj, self.original):
+            raise InfrastructureFault(
+                Reason.PATCH_UNDONE, f"someone else has changed {self.ref}: {'; '.join(found)}"
+            )
+        for pod in fresh:
+            settings.raise_if_altered(self._asked, pod, self.original)
 
     def _history(self, obj: Object) -> list[Object]:
         return [

@@ -1,6 +1,6 @@
 """Turns a finished trial into numbers, or into a failure that says why there are none."""
 
 from kubetrial.metrics.collection import check_sources, collect
-from kubetrial.metrics.model import Measurement, Reply, TrialEnvironment, Unreachable
+from kubetrial.metrics.model import Measurement, PartialOutput, Reply, TrialEnvironment, Unreachable
 from kubetrial.metrics.query import MetricTimeouts
 from kubetrial.metrics.transport import fetch

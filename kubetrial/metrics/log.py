@@ -9,11 +9,14 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
+from kubetrial.errors import InfrastructureFault
 from kubetrial.metrics.documents import documents
+from kubetrial.metrics.model import PartialOutput
 from kubetrial.metrics.numbers import AGGREGATORS, to_number, to_time
 from kubetrial.metrics.paths import JsonPath
 from kubetrial.metrics.problems import Misconfigured, NoValue, excerpt
 from kubetrial.metrics.query import MetricQuery, MetricValue
+from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.spec.metric import Aggregator
 
@@ -30,10 +33,22 @@ def read(metric_query: MetricQuery) -> MetricValue:
         raise NoValue(
             f"the Job ran {len(outputs)} pods", "Set `aggregator` to avg, last, max, min or sum"
         )
-    readings = [
-        metric_query.read(partial(_find, _plain(output), metric.unit)) for output in outputs
-    ]
+    readings = [_read_one(metric_query, output) for output in outputs]
     return _combine(readings, metric.aggregator or "last")
+
+
+def _read_one(metric_query: MetricQuery, output: str) -> MetricValue:
+    metric = metric_query.metric
+    try:
+        return metric_query.read(partial(_find, _plain(output), metric.unit))
+    except NoValue as problem:
+        if not isinstance(output, PartialOutput):
+            raise
+        raise InfrastructureFault(
+            Reason.LOG_LOST,
+            f"metric {metric.name!r}: only a part of the Job's output could be kept, and "
+            f"{problem.cause}. Check the query, and have the Job print its result last.",
+        ) from None
 
 
 def _plain(output: str) -> str:

@@ -24,6 +24,10 @@ class Reply:
     body: bytes
 
 
+class PartialOutput(str):
+    """A pod's output of which an earlier part may be missing."""
+
+
 class Unreachable(Exception):
     """No HTTP reply came from the server itself."""
 

@@ -99,3 +99,24 @@ def experiment(namespace, sizes=(1, 2), *documents, trial=None, name="tune", **s
 def local_experiment(script="echo size=$SIZE", sizes=(1, 2), *documents, trial=None, **spec):
     trial = {"jobTemplate": job(script)} | (trial or {})
     return experiment(None, sizes, *documents, trial=trial, **{"patches": []} | spec)
+
+
+def definition(group, kind, version="v1"):
+    """A CustomResourceDefinition that takes any content."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": version, "served": True, "storage": True, "schema": schema}
+    plural = f"{kind.lower()}s"
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served | {"subresources": {"status": {}}}],
+        },
+    }

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NoReturn
 
-from kubetrial.backends import AttemptInputs, job_timeout, measured_window, setup_container
+from kubetrial.backends import (
+    AttemptInputs,
+    awaited_containers,
+    job_timeout,
+    measured_window,
+    setup_container,
+)
 from kubetrial.backends.local.processes import Launcher, Process, wait
 from kubetrial.backends.local.variables import Sources
 from kubetrial.errors import InputError, TrialFailure
@@ -126,7 +132,7 @@ class LocalExecutor:
                     raise
 
     def _run_pod(self, pod: Object, end: float, late: str) -> datetime:
-        """As on a cluster, the first container to end ends it, unless a metric reads another."""
+        """As on a cluster, it ends with the containers that are not sidecars."""
         first = len(self.started)
         try:
             for container in pod.get("initContainers", ()):
@@ -136,7 +142,7 @@ class LocalExecutor:
             began = datetime.now(UTC)
             self._job = [self._start(container) for container in pod["containers"]]
             self._await(self._job, 1, end - time.monotonic(), Reason.JOB_FAILED, late)
-            names = {metric.container for metric in self.attempt.experiment.spec.metrics}
+            names = awaited_containers(self.attempt.experiment, self.attempt.trial.job)
             read = [process for process in self._job if process.name in names]
             self._await(read, len(read), end - time.monotonic(), Reason.JOB_FAILED, late)
         except TrialFailure:

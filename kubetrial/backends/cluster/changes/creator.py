@@ -6,6 +6,7 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, is_owned, with_metadata
+from kubetrial.kube.status import settings, workloads
 from kubetrial.objects import Object, Ref
 from kubetrial.store import Journal, JournalEntry
 
@@ -37,6 +38,8 @@ def refuse_cluster_roles(refs: list[Ref]) -> None:
 
 @dataclass(frozen=True)
 class Creator:
+    """Creates objects in an experiment's name, recording each in the journal first."""
+
     api: Api
     journal: Journal
     owner: str
@@ -54,10 +57,14 @@ class Creator:
             template = with_metadata(obj["spec"]["template"], "labels", {OWNER: self.owner})
             obj["spec"] = obj["spec"] | {"template": template}
         try:
-            return self.api.create(obj)
+            created = self.api.create(obj)
         except ApiError as error:
             if error.status != 409 or (existing := self.api.get(ref)) is None:
                 raise
+        else:
+            if self.trial is not None and workloads.is_workload(ref):
+                settings.raise_if_altered(obj, created)
+            return created
         if not is_owned(existing, self.owner):
             raise InputError(f"{ref} already exists and is not ours; remove it or use another name")
         return existing

@@ -15,6 +15,7 @@ from kubetrial.errors import InfrastructureFault, KubetrialError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO, with_metadata
+from kubetrial.kube.status import settings
 from kubetrial.objects import Object, Ref, annotations_of, merge_patch_between
 from kubetrial.objects.changes import Change, changes_between, editable, undo
 from kubetrial.reasons import Reason
@@ -28,12 +29,17 @@ _ANNOTATION_LIMIT = 200_000  # an object's annotations may hold 256 KiB in all
 
 @dataclass(frozen=True)
 class Patched:
+    """An object that has been patched, with what it was before."""
+
     obj: Object
+    original: Object
     changes: list[Change]
 
 
 @dataclass(frozen=True)
 class Patcher:
+    """Patches objects so that each patch can be undone, and undoes them."""
+
     api: Api
     owner: str
     warn: Callable[[str], None]
@@ -57,7 +63,8 @@ class Patcher:
             self._refuse_if_foreign(live)
             original, edited = self._original(live)
             try:
-                desired = self._accepted(live, edit(original))
+                desired = self._accepted(live, asked := edit(original))
+                settings.raise_if_altered(asked, desired, original)
                 changes = changes_between(original, desired)
                 data = {} if _is_secret(ref) else {"uid": _uid(live), "changes": changes}
                 record(JournalEntry(kind="patch", ref=ref, owner=self.owner, data=data))
@@ -68,7 +75,7 @@ class Patcher:
                     raise
             else:
                 self._finish(live, edited, keep=json.loads(note).get("secret"))
-                return Patched(written, changes)
+                return Patched(written, original, changes)
         raise InfrastructureFault(Reason.PATCH_CONFLICT, f"{ref} keeps changing while we patch it")
 
     def revert(self, entry: JournalEntry) -> None:

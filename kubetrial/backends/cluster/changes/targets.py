@@ -1,25 +1,17 @@
 """Which objects a trial changes, and what it makes of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 
 from kubetrial.errors import InputError
-from kubetrial.kube.client.api import Api
+from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.kube.labels import ATTEMPT, with_metadata
 from kubetrial.kube.status import workloads
-from kubetrial.objects import Object, Ref, annotations_of, apply_patch, dig, labels_of
-from kubetrial.objects.changes import Change
+from kubetrial.objects import Object, Ref, apply_patch, dig, labels_of
 from kubetrial.templates import RenderedPatch, RenderedTrial
 
 Lister = Callable[[Ref], list[Object]]
-
-_GITOPS = {
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-    "helm.toolkit.fluxcd.io/name": "Flux",
-}
 
 
 class NoMatch(InputError):
@@ -28,6 +20,8 @@ class NoMatch(InputError):
 
 @dataclass
 class PatchTarget:
+    """What a trial does to one object: patch it, restart its pods, or both."""
+
     patches: list[RenderedPatch] = field(default_factory=list)
     """Empty for a workload that is only restarted."""
     reads_patched: bool = False
@@ -87,6 +81,15 @@ def find_targets(
     return targets
 
 
+def serves(api: Api, ref: Ref) -> bool:
+    """Whether the cluster has this kind, which for a custom resource it may not."""
+    try:
+        api.resource(ref)
+    except UnknownKind:
+        return False
+    return True
+
+
 def scale_target(autoscaler: Object) -> Ref:
     scaled, namespace = autoscaler["spec"]["scaleTargetRef"], autoscaler["metadata"]["namespace"]
     version = "apps/v1" if scaled["kind"] in workloads.KINDS else scaled.get("apiVersion", "")
@@ -99,31 +102,6 @@ def autoscalers_in(namespace: str) -> Ref:
 
 def autoscaled(api: Api, namespace: str) -> set[Ref]:
     return set(map(scale_target, api.find_if_allowed(autoscalers_in(namespace)) or ()))
-
-
-def controller_warnings(
-    obj: Object, target: PatchTarget, changes: Sequence[Change], scaled: set[Ref]
-) -> list[str]:
-    """Warnings about controllers that would undo the patch."""
-    ref, marks = Ref.of(obj), labels_of(obj) | annotations_of(obj)
-    managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields", ())}
-    tools = {tool for key, tool in _GITOPS.items() if key in marks}
-    tools |= (
-        {"Argo CD"} if managers & {"argocd-controller", "argocd-application-controller"} else set()
-    )
-    if marks.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled":
-        tools.discard("Flux")
-    warnings = [
-        f"{ref} is managed by {tool}, which may undo each trial's patch; suspend its sync meanwhile"
-        for tool in sorted(tools)
-    ]
-    sets_replicas = any(change["path"] == ["spec", "replicas"] for change in changes)
-    sets_replicas |= any(dig(p.data, "spec", "replicas") is not None for p in target.patches)
-    if ref in scaled and sets_replicas:
-        warnings.append(
-            f"an HPA scales {ref} and will undo the patch to its replicas; tune the HPA instead"
-        )
-    return warnings
 
 
 def _matching(ref: Ref, patch: RenderedPatch, listed: Lister) -> list[Ref]:

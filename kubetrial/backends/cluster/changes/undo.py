@@ -129,7 +129,9 @@ class Undoer:
         if obj is None or pods.is_leaving(obj) or UNDO in annotations_of(obj):
             return
         generation = obj["metadata"]["generation"]
-        rollout = RolloutWatcher(self.cache, entry.ref, generation, template_attempt(obj))
+        rollout = RolloutWatcher(
+            self.cache, entry.ref, generation, template_attempt(obj), exact=False
+        )
 
         def remaining() -> Waiting | None:
             rollout.raise_if_crashing(excuse=False)

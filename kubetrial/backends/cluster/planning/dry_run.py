@@ -5,7 +5,8 @@ from functools import partial
 
 from kubetrial.backends import Action
 from kubetrial.backends.cluster.changes.patcher import Patcher
-from kubetrial.backends.cluster.changes.targets import PatchTarget, autoscaled, controller_warnings
+from kubetrial.backends.cluster.changes.targets import PatchTarget
+from kubetrial.backends.cluster.planning.controllers import controller_warnings
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.setup.runner import refuse_foreign_release, release_ref
 from kubetrial.errors import InputError
@@ -22,6 +23,8 @@ _EACH_TRIAL = "for each trial"
 
 
 class DryRun:
+    """Lists the writes of a trial in one namespace, and raises if the server would refuse one."""
+
     def __init__(self, footprint: Footprint) -> None:
         self._footprint, self._api = footprint, footprint.api
         self.warnings = list(footprint.warnings)
@@ -56,9 +59,7 @@ class DryRun:
                 if workloads.is_workload(ref) and (obstacle := workloads.obstacle(live)):
                     raise InputError(f"{ref} {obstacle}")
                 changes = self._try_patching(live, target)
-                self.warnings += controller_warnings(
-                    live, target, changes, autoscaled(self._api, ref.namespace)
-                )
+                self.warnings += controller_warnings(self._api, live, target, changes)
                 fields = [describe(change["path"]) for change in changes if "was" in change]
                 note += f" ({', '.join(fields)})" if fields else ""
             elif not (footprint.get(ref) or footprint.open_ended):

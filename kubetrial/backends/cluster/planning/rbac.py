@@ -1,10 +1,11 @@
-"""Working out, from a survey, every request that a run will make."""
+"""Working out, from its footprints, every request that a run will make."""
 
 from urllib.parse import urlsplit
 
-from kubetrial.backends.cluster.changes.targets import autoscalers_in
+from kubetrial.backends.cluster.changes.targets import autoscalers_in, serves
 from kubetrial.backends.cluster.namespaces.lease import lease_in
 from kubetrial.backends.cluster.namespaces.lease_manager import namespace_ref
+from kubetrial.backends.cluster.planning.controllers import vertical_autoscalers_in
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.trial.environment import target_ref
 from kubetrial.kube.client.permissions import Permission, Permissions
@@ -116,6 +117,8 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
     permissions.add(history_of(ref), "list watch")
     permissions.add(history_of(ref), "delete", required=False)
     permissions.add(autoscalers_in(ref.namespace), "list", required=False)
+    if serves(permissions.api, vertical := vertical_autoscalers_in(ref.namespace)):
+        permissions.add(vertical, "list", required=False)
     if ref.kind == "Deployment":
         permissions.add(history_of(ref), "patch")
 

@@ -43,6 +43,7 @@ class Application:
     _awaited: list[RolloutWatcher] = field(default_factory=list)
     _gates: list[ConditionCheck] = field(default_factory=list)
     _autoscaled: set[Ref] = field(default_factory=set)
+    _installed: set[Ref] = field(default_factory=set)
     _patched_at: float = 0.0
 
     @property
@@ -55,7 +56,7 @@ class Application:
 
     def patch(self, installed: dict[Ref, bool]) -> None:
         """`installed` has the workloads that setup provides, and whether their pods are new."""
-        targets = self._targets()
+        self._installed, targets = set(installed), self._targets()
         targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
         self._release_earlier_targets(targets)
         for ref, target in targets.items():
@@ -162,6 +163,7 @@ class Application:
                 template_attempt(patched.obj),
                 must_be_ready=conditions is None,
                 old_warnings=frozenset(event["metadata"]["resourceVersion"] for event in seen),
+                original=None if ref in self._installed else patched.original,
             )
             if ref.kind == "Deployment":
                 rollout.prune_history()  # of failed trials, which never get to do it

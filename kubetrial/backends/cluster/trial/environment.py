@@ -9,6 +9,7 @@ from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client import services
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import with_metadata
+from kubetrial.kube.logs import JobLogs
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in
 from kubetrial.metrics import Reply
@@ -26,10 +27,13 @@ def target_ref(target: MetricTarget, trial: RenderedTrial) -> Ref:
 
 @dataclass(frozen=True)
 class ClusterEnvironment:
+    """Gives metrics the objects, logs and Services of a trial that has run on a cluster."""
+
     cache: ClusterCache
     trial: RenderedTrial
     window: Window
     job_pods: Sequence[Object]
+    job_logs: JobLogs
     installed: Collection[Ref]
     """The workloads that setup provided."""
     read_block: Callable[[str], str]
@@ -50,12 +54,8 @@ class ClusterEnvironment:
         return [PodSpan(pod, share) for pod in self._labelled(known) if (share := self._share(pod))]
 
     def logs(self, container: str) -> list[str]:
-        def output(pod: Object) -> str:
-            names = [container] if container else [c["name"] for c in pod["spec"]["containers"]]
-            return "\n".join(self.cache.api.log(pod, name) for name in names)
-
         try:
-            return [output(pod) for pod in self.job_pods]
+            return [self.job_logs.output(pod, container) for pod in self.job_pods]
         except ApiError as error:
             if error.denied:
                 raise

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from kubetrial.backends import job_timeout, measured_window
+from kubetrial.backends import awaited_containers, job_timeout, measured_window
 from kubetrial.backends.cluster.changes.undo import Undoer
 from kubetrial.backends.cluster.setup import prometheus
 from kubetrial.backends.cluster.setup.runner import SetupRunner, installed_workloads
@@ -19,6 +19,7 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.jobs import JobWatcher
 from kubetrial.kube.labels import ATTEMPT, attempt_of, is_owned, with_metadata
+from kubetrial.kube.logs import JobLogs
 from kubetrial.kube.status import pods
 from kubetrial.metrics import Unreachable
 from kubetrial.objects import Object, Ref
@@ -58,12 +59,15 @@ class ClusterExecutor:
         self._window: Window | None = None
         self._usage: TrialUsage | None = None
         self._run: JobWatcher | None = None
+        metrics = self._attempt.experiment.spec.metrics
+        self._logs = JobLogs(self._cache.api, {m.container for m in metrics if m.type == "log"})
         self._load_began = datetime.now(UTC)
 
     def adopt(self) -> bool:
         job = self._cache.api.get(Ref.of(self._attempt.trial.job))
         if job and attempt_of(job) == self._attempt.token and not pods.is_leaving(job):
             self._follow(job)
+            self._logs.late = True
         return self._run is not None
 
     @_blamed()
@@ -101,7 +105,9 @@ class ClusterExecutor:
                 Reason.POD_LOST, "the Job's pod was deleted before it was read"
             )
         trial, installed = self._attempt.trial, self._installed()
-        return ClusterEnvironment(self._cache, trial, window, job_pods, installed, self._read_block)
+        return ClusterEnvironment(
+            self._cache, trial, window, job_pods, self._logs, installed, self._read_block
+        )
 
     @_blamed()
     def verify(self, window: Window) -> None:
@@ -120,6 +126,8 @@ class ClusterExecutor:
             if failure.reason == Reason.JOB_FAILED:
                 self._look_for_a_deeper_cause()
             raise
+        finally:
+            self._logs.close()
         return measured_window(spec, *run.span())
 
     def _installed(self) -> dict[Ref, bool]:
@@ -136,10 +144,11 @@ class ClusterExecutor:
 
     def _follow(self, job: Object) -> JobWatcher:
         experiment = self._attempt.experiment
-        containers = {c["name"] for c in job["spec"]["template"]["spec"]["containers"]}
-        read = {metric.container for metric in experiment.spec.metrics} & containers
+        awaited = awaited_containers(experiment, self._attempt.trial.job)
         self._load_began = pods.created(job)
-        self._run = JobWatcher(self._cache, job, experiment.trial.ready_timeout, read)
+        self._run = JobWatcher(
+            self._cache, job, experiment.trial.ready_timeout, awaited, self._logs
+        )
         return self._run
 
     def _under_load(self, remaining: Callable[[], Waiting | None], timeout: float) -> None:

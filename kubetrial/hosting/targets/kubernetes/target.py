@@ -154,7 +154,7 @@ class KubernetesTarget:
         for ref in refs:
             obj = self._live[ref]
             rollout = RolloutWatcher(
-                self._cache, ref, obj["metadata"]["generation"], template_attempt(obj)
+                self._cache, ref, obj["metadata"]["generation"], template_attempt(obj), exact=False
             )
             rollout.raise_if_crashing(excuse=True)  # these may be the very drift that is repaired
             rollouts.append(rollout)
