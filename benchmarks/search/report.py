@@ -21,7 +21,7 @@ def comparison_table(comparison: Comparison) -> str:
         by_problem = comparison.average(name, axes=(1,))[:, -1]
         matches = str(comparison.reaches(name) or "never")
         rows.append([name, *map(form.format, averages), matches, *map(form.format, by_problem)])
-    return _table(f"{comparison.title}: {comparison.unit}", header, rows)
+    return markdown_table(f"{comparison.title}: {comparison.unit}", header, rows)
 
 
 def in_flight_table(comparisons: Sequence[Comparison], parallel: str) -> str:
@@ -36,7 +36,7 @@ def in_flight_table(comparisons: Sequence[Comparison], parallel: str) -> str:
             rows.append(
                 [comparison.title, label, str(one or "over 40"), str(four or "over 40"), ratio]
             )
-    return _table("Trials in flight", ["Search", "Result", "One", "Four", "Ratio"], rows)
+    return markdown_table("Trials in flight", ["Search", "Result", "One", "Four", "Ratio"], rows)
 
 
 def advice_table(found: Mapping[str, Sequence[Advice]]) -> str:
@@ -53,7 +53,7 @@ def advice_table(found: Mapping[str, Sequence[Advice]]) -> str:
             ]
         )
     header = ["Choice", "Truly within bound", "Cost ÷ optimum", "Also within 15%", "Extra runs"]
-    return _table("Confirmation", header, rows)
+    return markdown_table("Confirmation", header, rows)
 
 
 def speed_table(found: Mapping[tuple[int, int], Mapping[str, Usage]]) -> str:
@@ -62,7 +62,9 @@ def speed_table(found: Mapping[tuple[int, int], Mapping[str, Usage]]) -> str:
         ours, theirs = usage[OURS], usage["Optuna GP"]
         cells = [f"{each.seconds:.3f} s, {each.megabytes:.0f} MB" for each in (ours, theirs)]
         rows.append([str(trials), str(parameters), *cells, f"{ours.seconds / theirs.seconds:.2f}"])
-    return _table("One suggestion", ["Trials", "Parameters", OURS, "Optuna GP", "CPU ratio"], rows)
+    return markdown_table(
+        "One suggestion", ["Trials", "Parameters", OURS, "Optuna GP", "CPU ratio"], rows
+    )
 
 
 def plot(comparisons: Sequence[Comparison], path: Path) -> None:
@@ -83,6 +85,6 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = ["| " + " | ".join(cells) + " |" for cells in (header, *rows)]
     return "\n".join([f"### {title}", "", lines[0], "|---" * len(header) + "|", *lines[1:], ""])

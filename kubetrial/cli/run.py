@@ -143,7 +143,7 @@ def _execute(checked: "RunPlan", json: bool = False) -> None:
     from kubetrial.cli.progress import ProgressPrinter
     from kubetrial.flows import run_experiment
     from kubetrial.operations.results import latest_findings
-    from kubetrial.report import comparison
+    from kubetrial.report import comparison, confirmation_table
     from kubetrial.store import ExperimentPhase
 
     progress, stop = ProgressPrinter(), Stop()
@@ -159,6 +159,7 @@ def _execute(checked: "RunPlan", json: bool = False) -> None:
     best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
     print_result(
         latest_findings(checked.database, checked.identity),
+        confirmation_table(checked.experiment, best) if best else "",
         *((comparison(checked.experiment, best), best.summary) if best else ()),
         f"{result.phase}. {result.message}" if result.message and not failed else "",
         json=json,

@@ -1,6 +1,7 @@
 """Which trial comes next, and when to stop. It is rebuilt from the stored trials at any time."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -15,7 +16,12 @@ from kubetrial.trials.events import Progressed
 log = logging.getLogger(__name__)
 
 
+_BASELINE_TRIES = 2
+
+
 class Study:
+    """Chooses an experiment's trials, first the search's and then confirmation's, and concludes."""
+
     def __init__(
         self,
         record: ExperimentRecord,
@@ -35,29 +41,40 @@ class Study:
         self._fresh: deque[Observation] = deque(
             maxlen=self._experiment.spec.search.max_consecutive_failures
         )
+        self._waiting = False
+        """Whether the search has nothing worth starting unless a running trial shows otherwise."""
+        self._baseline_tries = 0
         self._confirmation: search.Confirmation | None = None
         self._optimizer = search.Optimizer(self._experiment, self._settings.seed)
         # Results from outside ranges that have since been narrowed only guide the search.
         outside = [t for t in trials if t.counts and not self._experiment.admits(t.assignments)]
         if guides := [*earlier, *map(observation_of, outside)]:
             self._optimizer.warm_start(guides)
-        for trial in (t for t in trials if self._experiment.admits(t.assignments)):
-            if trial.counts:
-                self._tell(trial)
-            elif not trial.decided:
-                self._optimizer.running(trial.assignments)
+        self._replay(self._searched())
         # Failures in a row are counted from this run's start, or it could never be resumed.
         reached = search.stop_reason(self._experiment, self._observed(self._searched()))
         self.ending = reached if reached and not reached.failed else None
         """Why the search has ended before its budget, if it has."""
+        if self._confirming() and self._searching():  # decided as it was then, before those runs
+            self.ending = self._optimizer.stop_reason()
+        self._replay(self._confirming())
 
     def suggest(self, elapsed: float) -> TrialRecord | None:
-        """The search's next trial, starting with the baseline, or None once the search is over."""
+        """The search's next trial, starting with the baseline.
+
+        None if the search is over, or has to wait for a running trial.
+        """
         limit = self._experiment.spec.search.max_duration
         if self._searching() and limit is not None and elapsed >= limit:
             message = f"The search used up its maxDuration of {limit:g} s."
             self.ending = Ending(message, failed=False)
-        if self._only_requested or not self._searching():
+        if self._only_requested or self._waiting or not self._searching():
+            return None
+        if self._awaits_baseline():
+            return self._baseline_alone()
+        if converged := self._optimizer.stop_reason():
+            self._waiting = bool(self._running())
+            self.ending = None if self._waiting else converged
             return None
         try:
             assignments = self._optimizer.ask()
@@ -69,8 +86,8 @@ class Study:
         return self._add(TrialRole.BASELINE if is_baseline else TrialRole.SEARCH, assignments)
 
     def confirm(self) -> TrialRecord | None:
-        """The next repeat of the winner or the baseline, once the search's trials have ended."""
-        running = [trial for trial in self._trials.values() if not trial.decided]
+        """The next run of a candidate or the baseline, once the search's trials have ended."""
+        running = self._running()
         if self._only_requested or (self.ending and self.ending.failed):
             return None
         if any(trial.role != TrialRole.CONFIRM for trial in running):
@@ -82,7 +99,7 @@ class Study:
     def tell(self, trial: TrialRecord) -> None:
         """Learn a trial's verdict."""
         known = self._trials[trial.number].decided
-        self._trials[trial.number] = trial
+        self._trials[trial.number], self._waiting = trial, False
         if not known:
             self._totals.decide(trial)
         if (
@@ -112,15 +129,46 @@ class Study:
         phase = ExperimentPhase.FAILED if failed else ExperimentPhase.COMPLETED
         return phase, " ".join(messages), best
 
+    def trials_left(self) -> int:
+        """How many more trials are expected to start, confirmation included."""
+        if self._only_requested or (self.ending and self.ending.failed):
+            return 0
+        proof = search.expected_confirmation_runs(self._experiment, self._settings.confirm)
+        if self._searching():
+            unspent = self._experiment.budget - self._totals.spent
+            return min(unspent, self._optimizer.trials_left() or unspent) + proof
+        if not (confirming := self._confirming()) or self._running(self._searched()):
+            return proof
+        running = [trial.assignments for trial in self._running(confirming)]
+        return self._confirmer().runs_left(self._observed(confirming), running)
+
     def progress(self, at_once: int) -> Progressed:
         totals = self._totals
-        to_search = self._experiment.budget - totals.spent if self._searching() else 0
-        repeats = self._settings.confirm * (2 if self._experiment.baseline else 1)
-        confirming = 0 if to_search else len(self._trials) - totals.last_searched
-        to_come = 0 if self._only_requested else to_search + max(repeats - confirming, 0)
-        total, each = totals.live + to_come, totals.seconds_a_trial
-        left = each and each * -((totals.done - total) // max(at_once, 1))
+        total, each = totals.live + self.trials_left(), totals.seconds_a_trial
+        left = each and each * math.ceil((total - totals.done) / max(at_once, 1))
         return Progressed(totals.done, total, totals.best, left)
+
+    def _awaits_baseline(self) -> bool:
+        """Whether a bound is relative to the baseline, and that has no values yet."""
+        baseline, metrics = self._experiment.baseline, self._experiment.spec.metrics
+        return any(metric.has_relative_bound for metric in metrics) and not any(
+            trial.values and trial.assignments == baseline for trial in self._searched()
+        )
+
+    def _baseline_alone(self) -> TrialRecord | None:
+        """Nothing runs beside it, as no other trial could be judged yet."""
+        if self._running() or (baseline := self._experiment.baseline) is None:
+            return None
+        if self._baseline_tries == _BASELINE_TRIES:
+            message = "The baseline produced no values, and the bounds are relative to it."
+            self.ending = Ending(f"{message} Fix the cause, and run again.", failed=True)
+            return None
+        self._baseline_tries += 1
+        self._optimizer.running(baseline)
+        return self._add(TrialRole.BASELINE, baseline)
+
+    def _running(self, among: Sequence[TrialRecord] | None = None) -> list[TrialRecord]:
+        return [t for t in (self._trials.values() if among is None else among) if not t.decided]
 
     def _searching(self) -> bool:
         return self.ending is None and self._totals.spent < self._experiment.budget
@@ -146,9 +194,16 @@ class Study:
     def _observed(self, trials: Sequence[TrialRecord]) -> list[Observation]:
         return [observation_of(trial) for trial in self._eligible(trials)]
 
+    def _replay(self, trials: Sequence[TrialRecord]) -> None:
+        for trial in (t for t in trials if self._experiment.admits(t.assignments)):
+            if trial.counts:
+                self._tell(trial)
+            elif not trial.decided:
+                self._optimizer.running(trial.assignments)
+
     def _tell(self, trial: TrialRecord) -> None:
         seen = observation_of(trial)
-        self._optimizer.tell(seen.assignments, seen.values, seen.errors)
+        self._optimizer.tell(seen.assignments, seen.values, seen.errors, seen.usage)
 
     def _add(self, role: TrialRole, assignments: Assignments) -> TrialRecord:
         trial = TrialRecord(number=len(self._trials) + 1, role=role, assignments=assignments)

@@ -64,7 +64,7 @@ class TrialTotals:
     def _compare(self, trial: TrialRecord) -> None:
         if not self._baseline and trial.assignments == self._experiment.baseline:
             self._baseline.append(trial)
-        trials = [*self._front, trial]
+        trials = [*self._baseline, *self._front, trial]  # relative bounds need the baseline
         front = search.pareto_front(self._experiment, list(map(observation_of, trials)))
         distinct: dict[tuple[float, ...], TrialRecord] = {}
         for each in (trials[index] for index in front):

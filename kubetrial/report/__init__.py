@@ -2,5 +2,12 @@
 
 from kubetrial.report.findings import Findings
 from kubetrial.report.result import Result, observation_of
-from kubetrial.report.summary import comparison, describe, number, summarize, trial_table
+from kubetrial.report.summary import (
+    comparison,
+    confirmation_table,
+    describe,
+    number,
+    summarize,
+    trial_table,
+)
 from kubetrial.report.tables import as_csv, as_json, as_markdown

@@ -9,7 +9,7 @@ from functools import cached_property
 from kubetrial.objects import Object
 from kubetrial.report.result import observation_of
 from kubetrial.report.timing import seconds_by_step
-from kubetrial.search import Estimate, Recommendation, pareto_front
+from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord, TrialRole
 
@@ -23,9 +23,11 @@ class Findings:
     trials: Sequence[TrialRecord]
     recommendation: Recommendation | None
 
-    @property
+    @cached_property
     def experiment(self) -> Experiment:
-        return self.record.definition
+        """The definition, with relative bounds restated from the baseline's trial in the search."""
+        searched = [observation_of(t) for t in self.trials if t.role != TrialRole.CONFIRM]
+        return with_absolute_bounds(self.record.definition, searched)
 
     @property
     def provisional(self) -> bool:
@@ -91,7 +93,7 @@ class Findings:
         values = self.recommendation.values if self.recommendation else {}
         return [
             metric.name
-            for metric in self.experiment.spec.metrics
+            for metric in self.record.definition.spec.metrics
             if (estimate := values.get(metric.name))
             and not all(e is None or metric.within_bounds(e) for e in (estimate.low, estimate.high))
         ]

@@ -1,10 +1,10 @@
 """The top of a report, in words: what to do, what it saves, and how sure that is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kubetrial.report.findings import Findings
-from kubetrial.report.summary import comparison, number
+from kubetrial.report.summary import comparison, confirmation_table, number
 from kubetrial.report.tables import as_markdown
 from kubetrial.spec import Metric
 from kubetrial.store import TrialPhase
@@ -12,23 +12,27 @@ from kubetrial.store import TrialPhase
 
 @dataclass(frozen=True)
 class Headline:
+    """Holds the answer that a report opens with, for any format to lay out."""
+
     headline: str
     saving: str
     rows: list[list[str]]
     """Settings and metrics beside the baseline's, header first."""
     basis: str
     """What the figures rest on."""
+    runs: list[list[str]] = field(default_factory=list)
+    """Every confirmation run, header first."""
 
     def as_markdown(self) -> str:
         """For the description of a pull request."""
-        blocks = ([[self.headline]], [[self.saving]], self.rows, [[self.basis]])
+        blocks = ([[self.headline]], [[self.saving]], self.rows, [[self.basis]], self.runs)
         return "\n\n".join(as_markdown(block) for block in blocks if block and any(block[0])) + "\n"
 
 
 def headline_of(findings: Findings) -> Headline:
     if (best := findings.recommendation) is None:
         return Headline(_why_none(findings), "", [], "")
-    experiment = findings.experiment
+    experiment = findings.record.definition
     rows = comparison(experiment, best)
     bounds = {metric.name: _bounds(metric) for metric in experiment.spec.metrics}
     if any(bounds.values()):
@@ -42,7 +46,9 @@ def headline_of(findings: Findings) -> Headline:
         basis += f" The interval of {name} reaches past its bound."
     if findings.provisional:
         basis += " The run has not finished, so this may change."
-    return Headline(best.summary, _saving(findings), rows, basis)
+    return Headline(
+        best.summary, _saving(findings), rows, basis, confirmation_table(experiment, best)
+    )
 
 
 def overview(experiments: Iterable[Findings]) -> list[list[str]]:
@@ -91,4 +97,10 @@ def _money(amount: float) -> str:
 
 def _bounds(metric: Metric) -> str:
     limits = (("at least", metric.min), ("at most", metric.max))
-    return ", ".join(f"{word} {number(limit)}" for word, limit in limits if limit is not None)
+    words = [f"{word} {number(limit)}" for word, limit in limits if limit is not None]
+    relative = (("at least", "-", metric.max_decrease), ("at most", "+", metric.max_increase))
+    for word, sign, percent in relative:
+        if percent is not None:
+            extra = f" {sign} {number(metric.tolerance)}" if metric.tolerance else ""
+            words.append(f"{word} baseline {sign} {percent:g}%{extra}")
+    return ", ".join(words)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from kubetrial.report.tables import columns_of, row_of
-from kubetrial.search import Estimate, Recommendation
+from kubetrial.search import ConfirmationRun, Estimate, Recommendation
 from kubetrial.spec import Experiment, Value
 from kubetrial.store import TrialRecord, TrialRole
 
@@ -47,10 +47,34 @@ def comparison(experiment: Experiment, best: Recommendation) -> list[list[str]]:
         for name, value in best.assignments.items()
     ]
     rows += [
-        [name, _interval(before.get(name)), _interval(after), _change(before.get(name), after)]
+        [name, _interval(before.get(name)), _interval(after), _change(best, name)]
         for name, after in best.values.items()
     ]
     return rows if today else [[row[0], row[2]] for row in rows]
+
+
+def confirmation_table(experiment: Experiment, best: Recommendation) -> list[list[str]]:
+    """Every confirmation run in order, header first, or nothing if there were none."""
+    names = [metric.name for metric in experiment.spec.metrics]
+    rows = [["run", "settings", *names, "note"]]
+    for count, run in enumerate(best.runs, 1):
+        values = (number((run.values or {}).get(name)) for name in names)
+        rows.append([str(count), _whose(run, best), *values, _note(run)])
+    return rows if best.runs else []
+
+
+def _whose(run: ConfirmationRun, best: Recommendation) -> str:
+    if run.baseline:
+        return "baseline"
+    differing = {n: value for n, value in run.assignments.items() if best.assignments[n] != value}
+    return f"dropped: {describe(differing)}" if differing else "best"
+
+
+def _note(run: ConfirmationRun) -> str:
+    notes = ["failed"] if run.values is None else []
+    notes += [f"{name} broke its bound" for name in run.broken]
+    notes += [f"a spike in {name}, left out of its mean" for name in run.spikes]
+    return "; ".join(notes)
 
 
 def _interval(estimate: Estimate | None) -> str:
@@ -61,7 +85,10 @@ def _interval(estimate: Estimate | None) -> str:
     return f"{number(estimate.mean)} ({number(estimate.low)} to {number(estimate.high)})"
 
 
-def _change(before: Estimate | None, after: Estimate) -> str:
+def _change(best: Recommendation, name: str) -> str:
+    before, after = (best.baseline or {}).get(name), best.values[name]
+    if best.changes.get(name) == "no change":
+        return "no change"
     if not before or before.mean in (0, after.mean):
         return ""
     return f"{(after.mean - before.mean) / abs(before.mean):+.0%}"

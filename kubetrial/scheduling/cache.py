@@ -64,7 +64,7 @@ class ResultCache:
         )
         fault: Fault | None = Fault(source.reason, source.message, source.logs)
         if source.values:
-            fault = status.broken_bound(self._run.record.definition, trial)
+            fault = status.broken_bound(self._run.record.definition, trial, self._run.trials)
         if fault is None:
             return status.completed(trial)
         fault = Fault(fault.reason, f"{fault.message} ({trial.message})", fault.logs)

@@ -1,16 +1,30 @@
-"""Choose which settings to try, when to stop, and what to recommend.
+"""Chooses which settings to try, when to stop, and what to recommend.
 
-`Optimizer` and `SearchExhausted` are the public interface; the rest serves the flows. The two
-classes that need scipy and scikit-optimize load on first use, because those take seconds to import
-and most commands only read results.
+Read `optimizer.py` first, for the search, and then `confirmation.py`, for the proof after it.
+
+- `samplers/` proposes points, and `model/` predicts the metrics, failures and usage at them.
+- `space.py`, `axis.py` and `constraints.py` turn parameters into arrays.
+- `candidates.py`, `evidence.py`, `comparison.py` and `conclusions.py` are confirmation's steps.
+- `observations.py`, `bounds.py`, `ranking.py`, `stopping.py` and `recommendation.py` need no
+  numerical library.
+
+`Optimizer` and `Confirmation` load on first use, because scipy and scikit-optimize take seconds to
+import and most commands only read results.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from kubetrial.search.observations import Observation, best_observed, pareto_front
-from kubetrial.search.recommendation import Estimate, Recommendation, Verdict
-from kubetrial.search.stopping import Ending, SearchExhausted, stop_reason
+from kubetrial.search.bounds import with_absolute_bounds
+from kubetrial.search.observations import Observation, ResourceUsage
+from kubetrial.search.ranking import best_observed, pareto_front
+from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommendation, Verdict
+from kubetrial.search.stopping import (
+    Ending,
+    SearchExhausted,
+    expected_confirmation_runs,
+    stop_reason,
+)
 
 if TYPE_CHECKING:
     from kubetrial.search.confirmation import Confirmation
@@ -18,16 +32,20 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Confirmation",
+    "ConfirmationRun",
     "Ending",
     "Estimate",
     "Observation",
     "Optimizer",
     "Recommendation",
+    "ResourceUsage",
     "SearchExhausted",
     "Verdict",
     "best_observed",
+    "expected_confirmation_runs",
     "pareto_front",
     "stop_reason",
+    "with_absolute_bounds",
 ]
 
 

@@ -1,4 +1,4 @@
-"""One parameter as a row of evenly spaced levels, laid over a scikit-optimize dimension.
+"""One parameter as a row of evenly spaced levels.
 
 A float without a `step` gets one too, about a hundred-thousandth of its range. Suggestions are then
 readable, and constraints and repeats need only be reasoned about for whole numbers of steps.
@@ -9,7 +9,6 @@ from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
-from skopt.space import Real
 
 from kubetrial.objects import parse_quantity
 from kubetrial.spec import Parameter, Value
@@ -22,7 +21,10 @@ _WIDE = 8
 
 
 class Axis:
-    """Works on coordinates: a number's own value, or a category's index."""
+    """Converts between one parameter's values, its levels and a model's inputs.
+
+    Its methods take coordinates: a number's own value, or a category's index.
+    """
 
     def __init__(self, parameter: Parameter) -> None:
         self.parameter = parameter
@@ -39,8 +41,8 @@ class Axis:
         # Half a step of margin gives the first and last level as large a share as the others.
         start = max(self.low - self.step / 2, self.low / 2 if self.log else -math.inf)
         end = self.low + (self.levels - 0.5) * self.step
-        prior = "log-uniform" if self.log else "uniform"
-        self._scale = Real(start, max(end, self.high), prior, transform="normalize").transformer
+        self._start, end = self._scaled(np.array([start, max(end, self.high)]))
+        self._span = end - self._start
 
     def coordinate(self, value: Value) -> float:
         return float(self.parameter.values.index(str(value)) if self.categorical else value)
@@ -57,11 +59,11 @@ class Axis:
         return np.clip(np.rint((coordinates - self.low) / self.step), 0, self.levels - 1)
 
     def to_unit(self, coordinates: Array) -> Array:
-        return np.asarray(self._scale.transform(coordinates))
+        return np.asarray((self._scaled(coordinates) - self._start) / self._span)
 
     def from_unit(self, unit: Array) -> Array:
-        coordinates = self._scale.inverse_transform(np.clip(unit, 0, 1))
-        return self.at_level(self.nearest_level(coordinates))
+        scaled = self._start + self._span * unit.clip(0, 1)
+        return self.at_level(self.nearest_level(np.exp(scaled) if self.log else scaled))
 
     def amounts(self, coordinates: Array) -> Array:
         """The values of an ordered axis, as numbers."""
@@ -72,6 +74,21 @@ class Axis:
         if self._sizes is None:
             return self.at_level(self.nearest_level(amounts))
         return np.asarray(np.abs(amounts[:, None] - self._sizes).argmin(axis=1), dtype=float)
+
+    def at_least(self, amounts: Array) -> Array:
+        """The same for the smallest values that reach the amounts, or else the largest value."""
+        if self._sizes is None:
+            levels = np.ceil((amounts - self.low) / self.step - 1e-9)
+            return self.at_level(np.clip(levels, 0, self.levels - 1))
+        order = np.argsort(self._sizes)
+        return order[np.searchsorted(self._sizes[order][:-1], amounts)].astype(float)
+
+    def logs(self, coordinates: Array) -> Array:
+        """Columns in which a power law is linear. A range that reaches 0 is shifted above it."""
+        if not self.ordered:
+            return self.indicators(coordinates)
+        shift = 0 if self.categorical or self.low > 0 else (self.high - self.low) / 10 - self.low
+        return np.log(self.amounts(coordinates) + shift)[:, None]
 
     def indicators(self, coordinates: Array) -> Array:
         """A column for each category, with a 1 where it is chosen."""
@@ -84,6 +101,9 @@ class Axis:
         if self._sizes is None:
             return self.indicators(coordinates) / math.sqrt(2)
         return np.asarray(np.log(self.amounts(coordinates))[:, None] / np.ptp(np.log(self._sizes)))
+
+    def _scaled(self, coordinates: Array) -> Array:
+        return np.log(coordinates) if self.log else coordinates
 
     def _step(self) -> float:
         if self.parameter.step and not self.categorical:

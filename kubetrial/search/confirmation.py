@@ -1,123 +1,135 @@
-"""Rerun the search's choice and the baseline, and say what that proves.
+"""Runs the search's choice and the baseline again, until the evidence decides, and concludes.
 
-The two take turns, so that drift in the cluster touches both alike. A candidate that fails, or
-breaks a bound on average, gives way to the next. Every answer is a function of the runs so far, so
-confirmation resumes after a restart with no state of its own.
+The two take turns, so that noise in the cluster touches both alike. A candidate that fails, or
+cannot be shown to keep its bounds, gives way to a safer one. Every answer is a function of the
+runs so far, so confirmation resumes after a restart with no state of its own.
 """
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from kubetrial.errors import InputError
-from kubetrial.search.evidence import Background, Evidence, compare
+from kubetrial.search import conclusions
+from kubetrial.search.candidates import CandidateChooser
+from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.observations import Observation
-from kubetrial.search.recommendation import Recommendation, Verdict
-from kubetrial.search.shortlist import Shortlist
+from kubetrial.search.recommendation import Recommendation
+from kubetrial.search.stopping import expected_confirmation_runs
 from kubetrial.spec import Assignments, Experiment, Value
+
+logger = logging.getLogger(__name__)
+
+_MOST_CANDIDATES = 3
+_RUNS_PER_REPEAT = 8
+"""Times `repeats`, the cap on all runs."""
 
 
 class Confirmation:
-    """Takes `2 * repeats` runs if the first candidate holds, and never more than twice that.
+    """Decides which runs to make after the search, and what they prove.
 
-    The seed decides whether the candidate or the baseline goes first.
+    Args:
+        experiment: what was searched.
+        searched: the search's trials.
+        repeats: the fewest runs that prove a candidate, which gets at most twice as many. With 3,
+            a clear case takes five runs in all. With 0, nothing is run or proven.
+        seed: for the model that chooses the candidates.
     """
 
     def __init__(
-        self, experiment: Experiment, searched: Sequence[Observation], repeats: int, seed: int = 0
+        self,
+        experiment: Experiment,
+        searched: Sequence[Observation],
+        repeats: int,
+        seed: int = 0,
     ) -> None:
         if repeats < 0:
             raise InputError(f"The number of confirmation runs must be 0 or more, not {repeats}.")
-        self._experiment = experiment
+        searched = tuple(searched)
         self._baseline = experiment.baseline
-        self._searched = tuple(searched)
-        self._repeats = repeats
-        self._baseline_first = seed % 2 == 1
-        self._shortlist = Shortlist(experiment, self._searched)
-        self._background = Background(self._searched, self._shortlist.exact)
+        self._chooser = CandidateChooser(experiment, searched, seed)
+        self._rules = ProofRules(experiment, searched, self._chooser.exact, repeats)
+        self._fewest_runs = expected_confirmation_runs(experiment, repeats)
+        self._most_runs = _RUNS_PER_REPEAT * repeats
 
     def next(
         self, confirmed: Sequence[Observation], running: Sequence[Mapping[str, Value]]
     ) -> Assignments | None:
         """What to start now, if anything. None with nothing running means that it is over."""
-        if not self._shortlist.candidates and self._unconfirmed_baseline() is None:
+        started = [*(dict(run.assignments) for run in confirmed), *map(dict, running)]
+        if len(started) >= self._most_runs:
             return None
-        turns = [self._candidate(confirmed), self._baseline]
-        started = [*(run.assignments for run in confirmed), *running]
-        due = [turn for turn in turns if turn is not None and started.count(turn) < self._repeats]
-        if self._baseline_first:
-            due.reverse()
-        return dict(min(due, key=started.count)) if due else None
+        candidate = self._candidate(confirmed, started)
+        if candidate is None:
+            worked = any(o.values and o.assignments == self._baseline for o in self._rules.searched)
+            due = worked and started.count(self._baseline or {}) < min(self._rules.repeats, 2)
+            return self._baseline if due else None
+        baseline_is_next = self._baseline and started[-1:] == [candidate.assignments]
+        if not self._lacks_runs(candidate.assignments, started):
+            if running:  # a candidate that ran alone would have the nodes to itself
+                return self._baseline if baseline_is_next else None
+            if self._is_decided(candidate, confirmed):
+                return None
+        return self._baseline if baseline_is_next else dict(candidate.assignments)
+
+    def runs_left(
+        self, confirmed: Sequence[Observation], running: Sequence[Mapping[str, Value]]
+    ) -> int:
+        """How many more runs will start if the evidence is clear from here on."""
+        if self.next(confirmed, running) is None:
+            return 0
+        started = [*(dict(run.assignments) for run in confirmed), *map(dict, running)]
+        candidate = self._candidate(confirmed, started)
+        if candidate is None:
+            return 1
+        first = [*started, candidate.assignments].index(candidate.assignments)
+        return max(self._fewest_runs - (len(started) - first), 1)
 
     def recommendation(self, confirmed: Sequence[Observation]) -> Recommendation | None:
         """The best advice so far, or None if no configuration is known to keep within bounds."""
-        candidate = self._candidate(confirmed)
-        if candidate is None:
-            reason = "held up" if self._shortlist.candidates else "kept within bounds"
-            return self._keep_baseline(confirmed, f"no other configuration {reason}")
-        if not self._is_done(candidate, confirmed):
-            return self._unconfirmed(candidate)
-        ours, theirs = (
-            self._evidence(candidate, confirmed),
-            self._evidence(self._baseline, confirmed),
-        )
-        if self._baseline is None:
-            summary = "These settings held up when run again; there is no baseline to compare with."
-            return _recommend(candidate, ours, theirs, "no baseline", summary)
-        if not self._is_done(self._baseline, confirmed):
-            return self._unconfirmed(candidate)
-        if theirs.holds() and not ours.changes(theirs, better=True, proven=False):
-            return self._keep_baseline(confirmed, "the best alternative did no better")
-        return _recommend(candidate, ours, theirs, *compare(ours, theirs))
+        rules, started = self._rules, [dict(run.assignments) for run in confirmed]
+        candidate = self._candidate(confirmed, started)
+        if not confirmed or self.next(confirmed, []) is not None:
+            choice = candidate.assignments if candidate else None
+            return conclusions.unconfirmed(rules, choice, confirmed)
+        tried = [CandidateComparison(rules, each, confirmed) for each in self._tried(started)]
+        return conclusions.conclude(rules, tried, self._of_baseline(confirmed), confirmed)
 
-    def _candidate(self, confirmed: Sequence[Observation]) -> Assignments | None:
-        """The first candidate that the runs have not ruled out."""
-        for candidate in self._shortlist.candidates:
-            evidence = self._evidence(candidate, confirmed)
-            if evidence.holds() if self._is_done(candidate, confirmed) else not evidence.failures:
-                return candidate
-        return None
+    def _candidate(
+        self, confirmed: Sequence[Observation], started: list[Assignments]
+    ) -> CandidateComparison | None:
+        """The candidate that started last, or a safer one if the runs have ruled that out."""
+        tried = self._tried(started)
+        if tried:
+            latest = CandidateComparison(self._rules, tried[-1], confirmed)
+            if not latest.rejection:
+                return latest
+            logger.debug("Stepping back from %s, which %s.", tried[-1], latest.rejection)
+            if len(tried) >= _MOST_CANDIDATES or len(started) + self._fewest_runs > self._most_runs:
+                return None
+        choice = self._chooser.choose(tried, confirmed, untried=self._rules.repeats > 0)
+        return None if choice is None else CandidateComparison(self._rules, choice, confirmed)
 
-    def _is_done(self, assignments: Assignments, confirmed: Sequence[Observation]) -> bool:
-        return 0 < self._repeats <= sum(run.assignments == assignments for run in confirmed)
+    def _tried(self, started: list[Assignments]) -> list[Assignments]:
+        """The candidates, in the order in which they first ran."""
+        return [a for i, a in enumerate(started) if a != self._baseline and a not in started[:i]]
 
-    def _keep_baseline(
-        self, confirmed: Sequence[Observation], reason: str
-    ) -> Recommendation | None:
-        if self._baseline is None or not self._is_done(self._baseline, confirmed):
-            return self._unconfirmed_baseline()
-        evidence = self._evidence(self._baseline, confirmed)
-        if not evidence.holds():
-            return None
-        summary = f"No proven gain: keep the baseline, as {reason}."
-        return _recommend(self._baseline, evidence, evidence, "no proven gain", summary)
+    def _lacks_runs(self, candidate: Assignments, started: list[Assignments]) -> bool:
+        repeats = self._rules.repeats
+        if started.count(candidate) < repeats:
+            return True
+        return self._baseline is not None and started.count(self._baseline) < min(repeats, 2)
 
-    def _unconfirmed_baseline(self) -> Recommendation | None:
-        evidence = self._evidence(self._baseline, self._searched)
-        if self._baseline is None or not evidence.holds():
-            return None
-        summary = "Unconfirmed: keep the baseline, as the search found nothing better."
-        return _recommend(self._baseline, evidence, evidence, "unconfirmed", summary)
+    def _is_decided(self, candidate: CandidateComparison, confirmed: Sequence[Observation]) -> bool:
+        """Whether its bounds are proven, and its gain is either proven or out of reach."""
+        if candidate.unproven_bounds:
+            return False
+        baseline, gains = self._of_baseline(confirmed), candidate.gains.values()
+        if baseline is None or baseline.fault or any(gain.proven for gain in gains):
+            return True
+        if not baseline.within_bounds:  # more runs may show that it is at fault
+            return len(candidate.runs) >= self._rules.most_runs
+        return not any(gain.mean > 0 and candidate.can_still_prove(gain) for gain in gains)
 
-    def _unconfirmed(self, candidate: Assignments) -> Recommendation | None:
-        ours = self._evidence(candidate, self._searched)
-        theirs = self._evidence(self._baseline, self._searched)
-        if theirs.holds() and not ours.changes(theirs, better=True, proven=False):
-            return self._unconfirmed_baseline()
-        summary = "Unconfirmed: these settings looked best in the search, but that may be luck."
-        return _recommend(candidate, ours, theirs, "unconfirmed", summary)
-
-    def _evidence(self, assignments: Assignments | None, runs: Sequence[Observation]) -> Evidence:
-        matching = [run for run in runs if run.assignments == assignments]
-        return Evidence(self._experiment, matching, self._background)
-
-
-def _recommend(
-    assignments: Assignments, ours: Evidence, baseline: Evidence, verdict: Verdict, summary: str
-) -> Recommendation:
-    return Recommendation(
-        assignments=assignments,
-        values=ours.estimates(),
-        baseline=baseline.estimates() or None,
-        confirmed=verdict != "unconfirmed",
-        verdict=verdict,
-        summary=summary,
-    )
+    def _of_baseline(self, confirmed: Sequence[Observation]) -> CandidateComparison | None:
+        baseline = self._baseline
+        return None if baseline is None else CandidateComparison(self._rules, baseline, confirmed)

@@ -1,181 +1,217 @@
-"""What repeated runs prove: means with intervals, and a verdict against the baseline.
+"""The statistics of one metric over the confirmation runs of a candidate and the baseline.
 
-Only confirmation runs count towards a mean. The search's own measurement of a winner is biased,
-because luck is part of why it won. It can still show how much the metric varies from run to run.
+Every question has the same form: how far is the candidate from a limit, and how sure is that? The
+limit is a fixed bound, a bound relative to the baseline, or the baseline itself. For the last two,
+each run of the candidate is paired with the baseline's runs next to it, which cancels drift.
+
+Only confirmation runs count towards a mean, because luck is part of why a trial won the search.
+The search's run of the same settings still helps to tell how much the metric varies.
 """
 
 import math
-import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
-from scipy import stats
+import numpy as np
+from scipy.special import stdtrit
 
-from kubetrial.search.observations import Observation, direction, is_needed
-from kubetrial.search.recommendation import Estimate, Verdict
-from kubetrial.spec import Experiment, Metric
+from kubetrial.search.axis import Array
+from kubetrial.search.model.scales import orientation
+from kubetrial.search.observations import Observation
+from kubetrial.search.recommendation import Estimate
+from kubetrial.spec import Assignments, Metric
 
-_CONFIDENCE = 0.95
+CONFIDENCE = 0.95
+_QUANTILE = 0.98
+"""Of each one-sided test. It is stricter than `CONFIDENCE`, as the test follows every run."""
+_SPIKE_SHARE, _SPIKE_DEVIATIONS = 0.25, 4
+"""A spike is worse than the median by this share of it, and by this many deviations."""
+_SEARCH = -1
+"""The position given to the search's run, where confirmation runs count from 0."""
+
+Series = Mapping[int, float]
+"""One configuration's values, by the position of the run."""
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The measurements of one metric under one configuration."""
+class Margin:
+    """How far the candidate is on the good side of a limit, as a log ratio where it can be."""
 
     mean: float
+    error: float
+    """The standard error of the mean, which is infinite if nothing tells it."""
     runs: int
-    error: float | None
-    """The standard error of the mean, if anything tells it."""
-    freedom: float
-    """The error's degrees of freedom."""
-    least: float = -math.inf
-    """The lowest value that the metric has taken in any trial."""
-
-    def estimate(self) -> Estimate:
-        if self.error is None:
-            return Estimate(mean=self.mean, low=None, high=None, runs=self.runs)
-        margin = self.error * _deviations(self.freedom)
-        if self._varies_by_factors:
-            factor = math.exp(margin / self.mean)
-            low, high = self.mean / factor, self.mean * factor
-        else:
-            floor = 0.0 if self.least >= 0 else -math.inf
-            low, high = max(self.mean - margin, floor), self.mean + margin
-        return Estimate(mean=self.mean, low=low, high=high, runs=self.runs)
-
-    def differs_from(self, other: "Sample") -> bool:
-        """Welch's test, two-sided, on the same scale as the intervals."""
-        if self.error is None or other.error is None or math.isclose(self.mean, other.mean):
-            return False
-        gap, ours, theirs = self.mean - other.mean, self.error, other.error
-        if self._varies_by_factors and other._varies_by_factors:
-            gap = math.log(self.mean) - math.log(other.mean)
-            ours, theirs = ours / self.mean, theirs / other.mean
-        error = math.hypot(ours, theirs)
-        if error == 0:
-            return True
-        spread = (ours / error) ** 4 / self.freedom + (theirs / error) ** 4 / other.freedom
-        return abs(gap) > error * _deviations(1 / spread if spread else math.inf)
+    freedom: int
+    kept: int
+    """How many runs were within the limit. This and `broken` count spikes too."""
+    broken: tuple[int, ...]
+    """The positions of the runs that were beyond it."""
 
     @property
-    def _varies_by_factors(self) -> bool:
-        """Noise multiplies a positive metric, such as a time, and so never takes it below 0."""
-        return self.least > 0 and self.error is not None and self.error < self.mean
+    def uncertainty(self) -> float:
+        return self.error * float(stdtrit(max(self.freedom, 1), _QUANTILE))
+
+    @property
+    def proven(self) -> bool:
+        return self.mean > self.uncertainty
+
+    @property
+    def disproven(self) -> bool:
+        return self.mean < -self.uncertainty
+
+    def provable_in(self, runs: int) -> bool:
+        """Whether that many runs in all may prove it, if the noise turns out somewhat smaller."""
+        error = 0.7 * self.error * math.sqrt(self.runs / runs)
+        quantile = float(stdtrit(max(self.freedom + runs - self.runs, 1), _QUANTILE))
+        return math.isinf(error) or self.mean > error * quantile
 
 
-@dataclass(frozen=True)
-class Background:
-    """What the search showed of the metrics' nature."""
-
-    searched: Sequence[Observation]
-    exact: frozenset[str]
-    """The names of the metrics that are computed, and so have no noise."""
-
-    def sample(self, metric: Metric, runs: Sequence[Observation]) -> Sample:
-        values = _values(metric, runs)
-        error, freedom = self._error(metric, runs)
-        least = min(values + _values(metric, self.searched))
-        return Sample(float(statistics.mean(values)), len(values), error, freedom, least)
-
-    def _error(self, metric: Metric, runs: Sequence[Observation]) -> tuple[float | None, float]:
-        """The standard error of the runs' mean, and its degrees of freedom."""
-        first, values = runs[0], _values(metric, runs)
-        if len(runs) == 1:
-            if metric.name in self.exact:
-                return 0.0, math.inf
-            if reported := first.errors.get(metric.name):
-                return reported, math.inf
-            alike = [o for o in self.searched if o.assignments == first.assignments]
-            values += _values(metric, [o for o in alike if o is not first])
-        if len(values) == 1:
-            return None, math.inf
-        return statistics.stdev(values) / math.sqrt(len(runs)), len(values) - 1
-
-
-class Evidence:
-    """The runs of one configuration."""
+class MetricEvidence:
+    """Holds one metric's values for a candidate and the baseline, with spikes set aside."""
 
     def __init__(
-        self, experiment: Experiment, runs: Sequence[Observation], background: Background
+        self,
+        metric: Metric,
+        candidate: Assignments,
+        baseline: Assignments | None,
+        searched: Sequence[Observation],
+        confirmed: Sequence[Observation],
+        *,
+        exact: bool,
     ) -> None:
-        self._experiment = experiment
-        self.runs = len(runs)
-        self.failures = sum(run.values is None for run in runs)
-        self.samples = {
-            metric.name: background.sample(metric, measured)
-            for metric in experiment.spec.metrics
-            if (measured := [run for run in runs if math.isfinite(run.value(metric))])
-        }
+        self._exact = exact
+        self._sign = orientation(metric)
+        seen = np.array([run.value(metric) for run in (*searched, *confirmed)])
+        self._seen = seen[np.isfinite(seen)]
+        self._all = _series(metric, candidate, searched, confirmed)
+        theirs = _series(metric, baseline, searched, confirmed)
+        deviation = _typical_deviation(self._all, theirs)
+        self._ours = _without_spikes(self._all, self._sign, deviation)
+        self._theirs = _without_spikes(theirs, self._sign, deviation)
+        self.spikes = {*self._all, *theirs} - {*self._ours, *self._theirs, _SEARCH}
+        """The positions of the confirmation runs that were set aside."""
+        self.baseline_noise = _variation(list(self._theirs.values()))
+        """The standard deviation of the baseline's runs, as a share of their mean."""
 
-    def estimates(self) -> dict[str, Estimate]:
-        return {name: sample.estimate() for name, sample in self.samples.items()}
+    def estimate(self) -> Estimate | None:
+        """The candidate's mean. It has no interval if its runs are tied, as they show no noise."""
+        values = [value for position, value in self._ours.items() if position != _SEARCH]
+        if not values:
+            return None
+        mean, margin = float(np.mean(values)), self.margin(1.0, -1)
+        if self._exact:
+            return Estimate(mean=mean, low=mean, high=mean, runs=len(values))
+        if margin is None or len(set(self._ours.values())) == 1:
+            return Estimate(mean=mean, low=None, high=None, runs=len(values))
+        spread = margin.error * float(stdtrit(margin.freedom, (1 + CONFIDENCE) / 2))
+        if self._seen.min() > 0:
+            low, high = np.exp(np.clip([margin.mean - spread, margin.mean + spread], -700, 700))
+        else:
+            low, high = max(mean - spread, 0 if self._seen.min() == 0 else -math.inf), mean + spread
+        return Estimate(mean=mean, low=low, high=high, runs=len(values))
 
-    def holds(self) -> bool:
-        """Whether every run succeeded, and every mean is within its bounds."""
-        return not self.failures and all(
-            metric.name in self.samples and metric.within_bounds(self.samples[metric.name].mean)
-            for metric in filter(is_needed, self._experiment.spec.metrics)
+    def margin(self, limit: float | Callable[[float], float], side: int) -> Margin | None:
+        """The margin below (`side` 1) or above (-1) a limit, or None if there are no runs for it.
+
+        The limit is a number, or a function of the baseline's value.
+        """
+        positions = list(self._all)
+        if callable(limit):
+            weights = _pairing(positions, list(self._theirs))
+            limits = np.array([limit(value) for value in weights @ list(self._theirs.values())])
+            paired = weights.any(axis=1)
+        else:
+            weights, limits = np.zeros((len(positions), 0)), np.full(len(positions), limit)
+            paired = np.full(len(positions), True)
+        confirming = paired & (np.array(positions) != _SEARCH)
+        usable = paired & np.isin(positions, list(self._ours))
+        if not (usable & confirming).any():
+            return None
+        values, step = np.array(list(self._all.values())), _rounding_step(self._seen)
+        if min(self._seen.min(), limits[paired].min()) > 0:
+            step /= values[usable].mean()
+            values, limits = np.log(values), np.log(np.where(paired, limits, 1))
+        gaps = np.round(side * (limits - values), 12)
+        # Equal values may only be rounded alike, so the noise is never taken for less than that.
+        error = _standard_error(gaps[usable], weights[usable], confirming[usable], step / 2)
+        return Margin(
+            mean=float(gaps[usable & confirming].mean()),
+            error=0.0 if self._exact else error,
+            runs=int(np.sum(usable & confirming)),
+            freedom=int(usable.sum()) - 1,
+            kept=int(np.sum(gaps[confirming] >= 0)),
+            broken=tuple(np.array(positions)[confirming & (gaps < 0)].tolist()),
         )
 
-    def fault(self) -> str:
-        """In words, how the configuration is unfit by more than noise explains, if it is."""
-        if self.failures * 2 > self.runs:
-            return "fails"
-        for metric in self._experiment.spec.metrics:
-            sample = self.samples.get(metric.name)
-            if sample and not metric.within_bounds(sample.mean):
-                bounds = [bound for bound in (metric.min, metric.max) if bound is not None]
-                if all(sample.differs_from(Sample(b, 1, 0, math.inf, least=b)) for b in bounds):
-                    return f"breaks the bound on {metric.name}"
-        return ""
-
-    def changes(self, baseline: "Evidence", *, better: bool, proven: bool = True) -> list[str]:
-        """In words, the objectives that are better, or worse, than the baseline's."""
-        found = []
-        for metric in self._experiment.objectives:
-            new, old = self.samples.get(metric.name), baseline.samples.get(metric.name)
-            if not (new and old):
-                continue
-            gain = direction(metric) * (old.mean - new.mean)
-            if (gain > 0 if better else gain < 0) and (not proven or new.differs_from(old)):
-                found.append(_change(metric, new.mean, old.mean))
-        return found
+    @property
+    def is_constant(self) -> bool:
+        """Whether the metric is computed, or always at its best, as a count of errors is at 0."""
+        best = [
+            self._sign * value <= np.min(self._sign * self._seen) for value in self._ours.values()
+        ]
+        return self._exact or (len(best) > 1 and all(best))
 
 
-def compare(candidate: Evidence, baseline: Evidence) -> tuple[Verdict, str]:
-    """The verdict on a candidate that held, and a sentence that says it."""
-    gains = " and ".join(candidate.changes(baseline, better=True))
-    losses = " and ".join(candidate.changes(baseline, better=False))
-    if fault := baseline.fault():
-        changes = " and ".join(filter(None, [gains, losses]))
-        detail = f"; {changes}" if changes else ""
-        return (
-            "proven gain",
-            f"Proven gain: these settings hold where the baseline {fault}{detail}.",
-        )
-    if gains and losses:
-        return "trade-off", f"A trade-off: against the baseline, {gains}, but {losses}."
-    if gains:
-        return "proven gain", f"Proven gain: against the baseline, {gains}."
-    if losses:
-        return "no proven gain", f"No proven gain: against the baseline, {losses}."
-    seen = " and ".join(candidate.changes(baseline, better=True, proven=False))
-    what = f"against the baseline, {seen}, but" if seen else "the baseline fell short, but"
-    return "no proven gain", f"No proven gain: {what} noise could explain that."
+def _series(
+    metric: Metric,
+    assignments: Assignments | None,
+    searched: Sequence[Observation],
+    confirmed: Sequence[Observation],
+) -> Series:
+    runs = [*((_SEARCH, run) for run in searched), *enumerate(confirmed)]
+    return {
+        position: value
+        for position, run in runs
+        if run.assignments == assignments and math.isfinite(value := run.value(metric))
+    }
 
 
-def _values(metric: Metric, runs: Sequence[Observation]) -> list[float]:
-    return [value for run in runs if math.isfinite(value := run.value(metric))]
+def _typical_deviation(*series: Series) -> float:
+    """An estimate of the noise that a spike does not move: the scaled median absolute deviation."""
+    groups = [np.array(list(each.values())) for each in series if len(each) > 1]
+    gaps = [abs(value - np.median(group)) for group in groups for value in group]
+    return 1.5 * float(np.median(gaps)) if gaps else 0.0
 
 
-def _deviations(freedom: float) -> float:
-    """How many standard errors the confidence interval spans on either side."""
-    return float(stats.t.ppf((1 + _CONFIDENCE) / 2, freedom))
+def _without_spikes(series: Series, sign: int, deviation: float) -> Series:
+    """At most one run in four is a spike. Any more are how the configuration behaves."""
+    if len(series) < 3:
+        return series
+    median = float(np.median(list(series.values())))
+    threshold = sign * median + max(_SPIKE_SHARE * abs(median), _SPIKE_DEVIATIONS * deviation)
+    worst = sorted(series, key=lambda position: -sign * series[position])[
+        : max(len(series) // 4, 1)
+    ]
+    return {p: value for p, value in series.items() if p not in worst or sign * value <= threshold}
 
 
-def _change(metric: Metric, new: float, old: float) -> str:
-    way = "lower" if new < old else "higher"
-    if new > 0 and old > 0:
-        percent = 100 * abs(new - old) / old
-        return f"{metric.name} is {percent:.{0 if percent >= 10 else 1}f}% {way}"
-    return f"{metric.name} is {abs(new - old):.3g} {way}"
+def _pairing(ours: list[int], theirs: list[int]) -> Array:
+    """A row of weights for each of our runs, shared by the baseline's runs nearest to it."""
+    rows, columns = np.array(ours)[:, None], np.array(theirs)[None]
+    comparable = (rows == _SEARCH) == (columns == _SEARCH)
+    distances = np.where(comparable, np.abs(rows - columns), np.inf)
+    nearest = comparable & (distances == distances.min(axis=1, keepdims=True, initial=np.inf))
+    return np.asarray(nearest / np.maximum(nearest.sum(axis=1, keepdims=True), 1))
+
+
+def _standard_error(gaps: Array, weights: Array, averaged: np.ndarray, least: float) -> float:
+    """Of the mean of the `averaged` gaps, given that gaps which share a run are correlated."""
+    if len(gaps) < 2:
+        return math.inf
+    covariance = np.eye(len(gaps)) + weights @ weights.T
+    expected_variance = (covariance.trace() - covariance.sum() / len(gaps)) / (len(gaps) - 1)
+    deviation = max(math.sqrt(gaps.var(ddof=1) / expected_variance), least)
+    return deviation * math.sqrt(covariance[np.ix_(averaged, averaged)].mean())
+
+
+def _rounding_step(values: Array) -> float:
+    """The last decimal place that any of the values uses, or 1 if all are whole."""
+    places = (Decimal(repr(value)).normalize().as_tuple().exponent for value in values.tolist())
+    return float(10.0 ** min(0, *map(int, places)))
+
+
+def _variation(values: list[float]) -> float:
+    return (
+        float(np.std(values, ddof=1) / np.mean(values)) if values[1:] and min(values) > 0 else 0.0
+    )

@@ -1,6 +1,6 @@
-"""All that an algorithm may base a suggestion on.
+"""The record of a search, which is all that a sampler may base a suggestion on.
 
-Algorithms learn from this record alone and carry nothing else from one suggestion to the next. That
+Samplers learn from this record alone and carry nothing else from one suggestion to the next. That
 is why an optimiser rebuilt from the store suggests just what the original would have.
 """
 
@@ -8,19 +8,30 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from kubetrial.search.axis import Array
+from kubetrial.search.bounds import with_absolute_bounds
 from kubetrial.search.observations import Observation
-from kubetrial.search.space import Space
+from kubetrial.search.resources import ResourceAxes
+from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Experiment
 
 Key = tuple[float, ...]
 
+_TOO_CLOSE = 0.1
+"""The distance from a running trial, in features, within which a point is penalised."""
 
-class History:
+
+class SearchHistory:
+    """Holds the trials that have ended, those that are running, and earlier results."""
+
     def __init__(self, experiment: Experiment) -> None:
+        self.definition = experiment
         self.experiment = experiment
-        self.space = Space(experiment)
+        """The definition, with its relative bounds made absolute once the baseline has run."""
+        self.headroom = experiment.spec.search.memory_headroom
+        self.space = SearchSpace(experiment)
         baseline = experiment.baseline
         self.baseline = None if baseline is None else self.space.point(baseline)
         self.observations: list[Observation] = []
@@ -28,6 +39,7 @@ class History:
         """Another experiment's results, which may since have drifted."""
         self._running: list[Key] = []
         self._withdrawn = 0
+        self._measured_resources: dict[str, str] = {}
         self._taken: set[Key] = set()
 
     def __len__(self) -> int:
@@ -44,6 +56,16 @@ class History:
     def is_new(self, point: Array) -> bool:
         return tuple(point.tolist()) not in self._taken
 
+    def shortages(self, observation: Observation) -> list[int]:
+        """The axes of the resources that ran short in a trial."""
+        short = [name for name, usage in observation.usage.items() if usage.short]
+        return [i for i in self.space.resources.all if self.space.axes[i].parameter.name in short]
+
+    def log_distance_from_running(self, points: Array) -> Array:
+        """A term for each point's score: 0 far from every running trial, and negative near one."""
+        distances = cdist(*map(self.space.features, (points, self.running)), "sqeuclidean")
+        return np.asarray(np.log1p(-0.99 * np.exp(-distances / _TOO_CLOSE**2)).sum(axis=1))
+
     def start(self, point: Array) -> None:
         key = tuple(point.tolist())
         self._running.append(key)
@@ -56,6 +78,12 @@ class History:
     def record(self, observation: Observation) -> None:
         self.observations.append(observation)
         self._end(self._key(observation))
+        if observation.assignments == self.definition.baseline:
+            self.experiment = with_absolute_bounds(self.definition, self.observations)
+        if observation.usage:
+            measured = self._measured_resources
+            measured |= {name: usage.resource for name, usage in observation.usage.items()}
+            self.space.resources = ResourceAxes.among(self.definition, self.space.axes, measured)
 
     def _end(self, key: Key) -> None:
         self._taken.add(key)

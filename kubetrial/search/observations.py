@@ -1,13 +1,11 @@
-"""What a trial showed, and which trials look best at face value.
-
-Nothing here allows for noise or needs a numerical library, so it is cheap enough for live progress
-and reports. The recommendation comes from `confirmation`, which does allow for it.
-"""
+"""What one trial showed, and the questions that are asked of a single trial."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
+from kubetrial.objects import parse_quantity
 from kubetrial.spec import Experiment, Metric, Value
 
 Losses = tuple[float, ...]
@@ -15,12 +13,27 @@ Losses = tuple[float, ...]
 
 
 @dataclass(frozen=True)
+class ResourceUsage:
+    """Says how much one pod used of the resource that a parameter sets."""
+
+    resource: Literal["cpu", "memory"]
+    used: float
+    """Mean CPU under load, or peak working-set memory, in the parameter's own unit."""
+    short: bool = False
+    """Whether there was too little: the container was throttled, OOM-killed or slow to start."""
+
+
+@dataclass(frozen=True)
 class Observation:
+    """Holds one trial's settings and what it measured."""
+
     assignments: Mapping[str, Value]
     values: Mapping[str, float] | None
     """None if the trial failed. Values that break a bound are kept: the search learns from them."""
     errors: Mapping[str, float] = field(default_factory=dict)
     """The standard deviations of those values that report one."""
+    usage: Mapping[str, ResourceUsage] = field(default_factory=dict)
+    """By parameter name. A trial that failed may have it too."""
 
     def value(self, metric: Metric) -> float:
         """The metric's value, or NaN if it was not measured."""
@@ -29,7 +42,8 @@ class Observation:
 
 def is_needed(metric: Metric) -> bool:
     """Whether the search depends on the metric, which is otherwise only recorded."""
-    return metric.optimize or metric.min is not None or metric.max is not None
+    bounds = metric.min, metric.max, metric.max_increase, metric.max_decrease
+    return metric.optimize or any(bound is not None for bound in bounds)
 
 
 def direction(metric: Metric) -> int:
@@ -45,58 +59,23 @@ def is_acceptable(experiment: Experiment, observation: Observation) -> bool:
     )
 
 
-def pareto_front(experiment: Experiment, observations: Sequence[Observation]) -> list[int]:
-    """The indices, in order, of the trials within bounds that no other such trial beats."""
-    return _undominated(_acceptable_losses(experiment, observations))
+def lacks_headroom(observation: Observation, percent: float) -> list[str]:
+    """The memory parameters that ran short, or were not that percentage above their peak use."""
+    return [
+        name
+        for name, usage in observation.usage.items()
+        if usage.resource == "memory"
+        and (
+            usage.short
+            or _amount(observation.assignments[name])
+            < usage.used * (1 + percent / 100) * (1 - 1e-9)
+        )
+    ]
 
 
-def best_observed(experiment: Experiment, observations: Sequence[Observation]) -> int | None:
-    """The index of the trial within bounds that looks best, if there is one."""
-    baseline = experiment.baseline
-    todays = [_losses(experiment, o) for o in observations if o.assignments == baseline]
-    reference = next((losses for losses in todays if not any(map(math.isnan, losses))), None)
-    return choose(_acceptable_losses(experiment, observations), reference)
-
-
-def choose(options: Mapping[int, Losses], baseline: Losses | None) -> int | None:
-    """The knee of the options that beat the baseline, or of the whole front if none does."""
-    front = {index: options[index] for index in _undominated(options)}
-    better = {i: losses for i, losses in front.items() if baseline and _beats(losses, baseline)}
-    return _knee(better or front) if front else None
-
-
-def _knee(front: Mapping[int, Losses]) -> int:
-    """The point nearest to the ideal, once every objective is scaled to the front's extent."""
-    extents = [(min(column), max(column)) for column in zip(*front.values(), strict=True)]
-
-    def distance(index: int) -> float:
-        pairs = zip(front[index], extents, strict=True)
-        return math.hypot(*((loss - low) / (high - low or 1) for loss, (low, high) in pairs))
-
-    return min(front, key=distance)
-
-
-def _losses(experiment: Experiment, observation: Observation) -> Losses:
-    return tuple(direction(metric) * observation.value(metric) for metric in experiment.objectives)
-
-
-def _acceptable_losses(
-    experiment: Experiment, observations: Sequence[Observation]
-) -> dict[int, Losses]:
-    return {
-        index: _losses(experiment, observation)
-        for index, observation in enumerate(observations)
-        if is_acceptable(experiment, observation)
-    }
-
-
-def _undominated(options: Mapping[int, Losses]) -> list[int]:
-    front: list[int] = []
-    for index in sorted(options, key=options.__getitem__):  # only an earlier one can beat it
-        if not any(_beats(options[other], options[index]) for other in front):
-            front.append(index)
-    return sorted(front)
-
-
-def _beats(one: Losses, other: Losses) -> bool:
-    return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+def _amount(value: Value) -> float:
+    """A category that is no quantity, such as `large`, cannot be compared with use."""
+    try:
+        return float(parse_quantity(value))
+    except ValueError:
+        return math.inf

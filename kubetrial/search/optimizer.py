@@ -1,6 +1,6 @@
-"""The ask-and-tell interface, and the promises that hold whichever algorithm is behind it.
+"""The ask-and-tell interface, and the promises that hold whichever sampler is behind it.
 
-An algorithm only proposes points, best first. This module puts the baseline before them, passes
+A sampler only proposes points, best first. This module puts the baseline before them, passes
 over repeats, and knows when the space is used up.
 """
 
@@ -10,12 +10,17 @@ from itertools import chain
 import numpy as np
 
 from kubetrial.errors import InputError
-from kubetrial.search.algorithms import ALGORITHMS
 from kubetrial.search.axis import Array
-from kubetrial.search.history import History
-from kubetrial.search.intake import adapted, checked_assignments, checked_observation
-from kubetrial.search.observations import Observation
-from kubetrial.search.stopping import SearchExhausted
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.observations import Observation, ResourceUsage
+from kubetrial.search.samplers import SAMPLERS
+from kubetrial.search.samplers.bayesian import BayesianSampler
+from kubetrial.search.stopping import Ending, SearchExhausted
+from kubetrial.search.validation import (
+    adapted,
+    checked_assignments,
+    checked_observation,
+)
 from kubetrial.spec import Assignments, Experiment, Value
 
 
@@ -31,9 +36,9 @@ class Optimizer:
     def __init__(self, experiment: Experiment, seed: int = 0) -> None:
         self._experiment = experiment
         self._seed = seed % 2**64
-        self._history = History(experiment)
+        self._history = SearchHistory(experiment)
         self._space = self._history.space
-        self._algorithm = ALGORITHMS[experiment.spec.search.algorithm](self._history)
+        self._sampler = SAMPLERS[experiment.spec.search.algorithm](self._history)
         self._remaining = self._every_allowed_point()
 
     def ask(self) -> Assignments:
@@ -55,6 +60,7 @@ class Optimizer:
         assignments: Mapping[str, Value],
         values: Mapping[str, float] | None,
         errors: Mapping[str, float] | None = None,
+        usage: Mapping[str, ResourceUsage] | None = None,
     ) -> None:
         """Record a trial, whether or not it was asked for.
 
@@ -62,12 +68,27 @@ class Optimizer:
             assignments: the value of each parameter.
             values: the value of each metric, even if it breaks a bound; None if the trial failed.
             errors: the standard deviations of any values that have one.
+            usage: what a pod used of each parameter that is its CPU or memory, even if it failed.
 
         Raises:
             InputError: if a name is unknown or missing, or a value is not one that it can take.
         """
-        observation = Observation(assignments, values, errors or {})
+        observation = Observation(assignments, values, errors or {}, usage or {})
         self._history.record(checked_observation(self._experiment, observation))
+
+    def stop_reason(self) -> Ending | None:
+        """An ending if measured usage shows that no saving worth a trial is left, else None.
+
+        A trial that is still running may change the answer.
+        """
+        sampler = self._sampler
+        if isinstance(sampler, BayesianSampler) and sampler.has_converged(self._random()):
+            return Ending("No saving worth another trial is left.", failed=False)
+        return None
+
+    def trials_left(self) -> int | None:
+        """About how many more trials it needs, or None if it will take all that it is given."""
+        return self._sampler.trials_left() if isinstance(self._sampler, BayesianSampler) else None
 
     def running(self, assignments: Mapping[str, Value]) -> None:
         """Count a point as running although it was not asked for, as after a restart."""
@@ -89,12 +110,15 @@ class Optimizer:
     def _point(self, assignments: Mapping[str, Value]) -> Array:
         return self._space.point(checked_assignments(self._experiment, assignments))
 
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng([self._seed, len(self._history)])
+
     def _proposals(self) -> Iterator[Array]:
         if self._history.baseline is not None:
             yield self._history.baseline
-        rng = np.random.default_rng([self._seed, len(self._history)])
+        rng = self._random()
         if self._space.axes:
-            yield from self._algorithm.propose(rng)
+            yield from self._sampler.propose(rng)
         yield from self._space.sample(256, rng)
         yield from self._remaining
 

@@ -7,9 +7,12 @@ from pydantic import BaseModel, ConfigDict
 from kubetrial.spec import Assignments
 
 Verdict = Literal["proven gain", "trade-off", "no proven gain", "no baseline", "unconfirmed"]
+Change = Literal["lower", "higher", "no change"]
 
 
 class _Record(BaseModel):
+    """Is the base of the models that are stored as JSON."""
+
     # Unknown fields are ignored, so that an older release can read what a newer one stored.
     model_config = ConfigDict(
         frozen=True, extra="ignore", use_attribute_docstrings=True, defer_build=True
@@ -17,7 +20,7 @@ class _Record(BaseModel):
 
 
 class Estimate(_Record):
-    """What one metric measured over repeated runs of one configuration."""
+    """Holds what one metric measured over repeated runs of one configuration."""
 
     mean: float
     low: float | None
@@ -28,7 +31,23 @@ class Estimate(_Record):
     """How many measurements the mean rests on."""
 
 
+class ConfirmationRun(_Record):
+    """Records one run that was made after the search."""
+
+    assignments: Assignments
+    baseline: bool
+    """Whether these are the baseline's settings."""
+    values: dict[str, float] | None
+    """None if the run failed."""
+    broken: tuple[str, ...] = ()
+    """The metrics on which a candidate was beyond a bound."""
+    spikes: tuple[str, ...] = ()
+    """The metrics whose value was so much worse than in the other runs that means leave it out."""
+
+
 class Recommendation(_Record):
+    """Says which settings to use, and how far the runs prove them."""
+
     assignments: Assignments
     """The settings to use. They are the baseline's if nothing better held up."""
     values: dict[str, Estimate]
@@ -36,7 +55,7 @@ class Recommendation(_Record):
     baseline: dict[str, Estimate] | None
     """The same for the baseline, or None if there is none or it never produced values."""
     confirmed: bool
-    """Whether the settings were run again, never failed, and kept within bounds on average."""
+    """Whether the settings were run again, never failed, and kept within bounds."""
     verdict: Verdict
     """How the confirmation runs compare with the baseline's.
 
@@ -45,7 +64,15 @@ class Recommendation(_Record):
     - `trade-off`: better on one objective and worse on another.
     - `no proven gain`: noise could explain any gain.
     - `no baseline`: confirmed, with nothing to compare against.
-    - `unconfirmed`: the choice rests on the search's trials alone.
+    - `unconfirmed`: the choice rests on the search's trials, or its bounds could not be proven.
     """
     summary: str
-    """The verdict as one plain sentence."""
+    """The verdict in plain words, with the reason if nothing was proven."""
+    confidence: float | None = None
+    """The confidence with which every bound was shown to hold, or None if that was not shown."""
+    changes: dict[str, Change] = {}
+    """How each metric compares with the baseline's. A difference within noise is `no change`."""
+    noisy: bool = False
+    """Whether nothing was proven and the baseline itself varied too much from run to run."""
+    runs: tuple[ConfirmationRun, ...] = ()
+    """Every confirmation run in order, with those that failed and those of rejected candidates."""

@@ -1,7 +1,7 @@
-"""An experiment's parameters and constraints, as arrays that the algorithms can work on.
+"""An experiment's parameters and constraints, as arrays that the samplers can work on.
 
 A point is a row of coordinates, one for each parameter that is not a constant. Every point that
-this module makes satisfies the constraints, so no algorithm has to think about them.
+this module makes satisfies the constraints, so no sampler has to think about them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubetrial.search.axis import Array, Axis
-from kubetrial.search.lattice import Lattice
-from kubetrial.search.resources import Resources
+from kubetrial.search.constraints import IntegerConstraints
+from kubetrial.search.resources import ResourceAxes
 from kubetrial.spec import Assignments, Experiment, Value
 
 
-class Space:
+class SearchSpace:
+    """Converts between assignments and points, and makes points that satisfy the constraints."""
+
     def __init__(self, experiment: Experiment) -> None:
         self._parameters = experiment.spec.parameters
         self._constraints = experiment.spec.constraints
         self.axes = [Axis(parameter) for parameter in self._parameters if not parameter.constant]
-        self.resources = Resources.among(self.axes)
-        self._lattice = self._build_lattice()
+        self.resources = ResourceAxes.among(experiment, self.axes, {})
+        self._integer_constraints = self._in_levels()
 
     def point(self, assignments: Mapping[str, Value]) -> Array:
         return np.array([axis.coordinate(assignments[axis.parameter.name]) for axis in self.axes])
@@ -32,13 +34,13 @@ class Space:
         return {p.name: chosen.get(p.name, p.lowest) for p in self._parameters}
 
     def allows(self, point: Array) -> bool:
-        """The last word on the constraints, free of the lattice's tolerance."""
+        """The last word on the constraints, without the tolerance of `IntegerConstraints`."""
         assignments = self.assignments(point)
         return all(constraint.holds(assignments) for constraint in self._constraints)
 
     def allowed(self, points: Array) -> Array:
         """Those of the points that satisfy the constraints."""
-        return points[self._lattice.contains(self._by_axis(Axis.nearest_level, points))]
+        return points[self._integer_constraints.contains(self._by_axis(Axis.nearest_level, points))]
 
     def to_unit(self, points: Array) -> Array:
         """Positions in the unit cube, on each parameter's own scale."""
@@ -50,9 +52,9 @@ class Space:
         if not self._constraints:
             return points
         levels = self._by_axis(Axis.nearest_level, points)
-        broken = ~self._lattice.contains(levels)
-        levels[broken] = self._lattice.repair(levels[broken], rng, scatter=False)
-        return self._by_axis(Axis.at_level, levels[self._lattice.contains(levels)])
+        broken = ~self._integer_constraints.contains(levels)
+        levels[broken] = self._integer_constraints.repair(levels[broken], rng, scatter=False)
+        return self._by_axis(Axis.at_level, levels[self._integer_constraints.contains(levels)])
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` random points: first those that needed no repair, which are unbiased."""
@@ -60,13 +62,13 @@ class Space:
         if not self._constraints:
             return points
         levels = self._by_axis(Axis.nearest_level, points)
-        sound = self._lattice.contains(levels)
-        repaired = self._lattice.repair(levels[~sound], rng, scatter=True)
-        repaired = repaired[self._lattice.contains(repaired)]
-        return np.vstack([points[sound], self._by_axis(Axis.at_level, repaired)])
+        valid = self._integer_constraints.contains(levels)
+        repaired = self._integer_constraints.repair(levels[~valid], rng, scatter=True)
+        repaired = repaired[self._integer_constraints.contains(repaired)]
+        return np.vstack([points[valid], self._by_axis(Axis.at_level, repaired)])
 
     def every_point(self) -> Iterator[Array]:
-        for block in self._lattice.blocks():
+        for block in self._integer_constraints.blocks():
             if len(block):
                 yield from self._by_axis(Axis.at_level, block)
 
@@ -75,6 +77,10 @@ class Space:
         return np.hstack(
             [a.features(column) for a, column in zip(self.axes, points.T, strict=True)]
         )
+
+    def logs(self, points: Array) -> Array:
+        """The same columns, with each amount as its logarithm."""
+        return np.hstack([a.logs(column) for a, column in zip(self.axes, points.T, strict=True)])
 
     @property
     def owners(self) -> NDArray[np.intp]:
@@ -88,7 +94,7 @@ class Space:
             result[:, column] = convert(axis, rows[:, column])
         return result
 
-    def _build_lattice(self) -> Lattice:
+    def _in_levels(self) -> IntegerConstraints:
         """Restate the constraints in steps above each parameter's lowest value."""
         lowest = {parameter.name: parameter.lowest for parameter in self._parameters}
         weights = np.zeros((len(self._constraints), len(self.axes)))
@@ -97,4 +103,6 @@ class Space:
             terms, limit = constraint.inequality
             weights[row] = [terms.get(axis.parameter.name, 0) * axis.step for axis in self.axes]
             limits[row] = limit - sum(w * float(lowest[name]) for name, w in terms.items())
-        return Lattice(np.array([axis.levels - 1.0 for axis in self.axes]), weights, limits)
+        return IntegerConstraints(
+            np.array([axis.levels - 1.0 for axis in self.axes]), weights, limits
+        )

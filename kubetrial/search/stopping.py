@@ -1,9 +1,10 @@
-"""The reasons, other than budget and time, for which a search ends."""
+"""The reasons, other than budget and time, for which a search ends, and how many runs follow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubetrial.errors import KubetrialError
+from kubetrial.search.bounds import with_absolute_bounds
 from kubetrial.search.observations import Observation, direction, is_acceptable
 from kubetrial.spec import Experiment
 
@@ -14,6 +15,8 @@ class SearchExhausted(KubetrialError):
 
 @dataclass(frozen=True)
 class Ending:
+    """Says why a search ended before its budget was spent."""
+
     message: str
     failed: bool
     """Whether the search gave up, as opposed to reaching its goals."""
@@ -21,6 +24,7 @@ class Ending:
 
 def stop_reason(experiment: Experiment, observations: Sequence[Observation]) -> Ending | None:
     """Why no further trial should start, given the results so far in the order they came."""
+    experiment = with_absolute_bounds(experiment, observations)
     for observation in observations:
         if reached := _goals_reached(experiment, observation):
             return Ending(f"A trial reached every goal: {reached}.", failed=False)
@@ -33,6 +37,11 @@ def stop_reason(experiment: Experiment, observations: Sequence[Observation]) -> 
             failed=True,
         )
     return None
+
+
+def expected_confirmation_runs(experiment: Experiment, repeats: int) -> int:
+    """How many runs a clear case takes to confirm: the baseline's go between the candidate's."""
+    return repeats + (max(repeats - 1, min(repeats, 2)) if experiment.baseline else 0)
 
 
 def _goals_reached(experiment: Experiment, observation: Observation) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from kubetrial.spec.base import Model, Quantity, Reference, Selector
 
 MetricType = Literal["kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic"]
@@ -13,6 +15,8 @@ class MetricTarget(Reference, Selector):
 
 
 class SecretKey(Model):
+    """One key of a Kubernetes Secret."""
+
     name: str
     """The Secret, in the trial's namespace."""
     key: str
@@ -29,6 +33,8 @@ class Credential(Model):
 
 
 class Header(Model):
+    """An HTTP header to send with a metric's request."""
+
     name: str
     """The HTTP header's name."""
     value: str = ""
@@ -38,6 +44,8 @@ class Header(Model):
 
 
 class Metric(Model):
+    """A number that each trial measures, to be optimised, held to bounds or only recorded."""
+
     name: str
     """The name under which values are reported."""
     minimize: bool = False
@@ -48,6 +56,12 @@ class Metric(Model):
     """A trial with a lower value fails, unless it is the baseline."""
     max: Quantity | None = None
     """A trial with a higher value fails, unless it is the baseline."""
+    max_increase: float | None = Field(None, ge=0)
+    """The most that the value may exceed the baseline's, as a percentage of it."""
+    max_decrease: float | None = Field(None, ge=0)
+    """The most that the value may fall short of the baseline's, as a percentage of it."""
+    tolerance: Quantity = Field(0.0, ge=0)
+    """An amount, in the metric's unit, that `maxIncrease` and `maxDecrease` allow on top."""
     goal: Quantity | None = None
     """A value that is good enough: the search ends once a trial meets every goal."""
     type: MetricType = "kubernetes"
@@ -78,6 +92,10 @@ class Metric(Model):
     """`log`: the container whose output is read, by default every one."""
     unit: Literal["s", "ms", "us"] | None = None
     """`log`: read a time with any unit, such as `850us` or `1.2s`, and report it in this one."""
+
+    @property
+    def has_relative_bound(self) -> bool:
+        return self.max_increase is not None or self.max_decrease is not None
 
     def within_bounds(self, value: float) -> bool:
         return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)

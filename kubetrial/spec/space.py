@@ -119,3 +119,5 @@ class Search(Model):
     """Start no new search trial once the run has lasted this long."""
     max_consecutive_failures: int = Field(10, ge=1)
     """Give up after this many trials in a row have produced no values."""
+    memory_headroom: float = Field(15.0, ge=0, le=1000)
+    """The percentage by which recommended memory exceeds its peak use, where that is measured."""

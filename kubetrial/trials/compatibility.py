@@ -7,7 +7,8 @@ from kubetrial.objects.changes import changes_between, describe
 from kubetrial.spec import Experiment
 
 # Fields that say what to look for, or how patiently. They change no measurement.
-_METRIC_GOALS = ("minimize", "optimize", "min", "max", "goal", "headers", "bearerToken")
+_BOUNDS = ("min", "max", "maxIncrease", "maxDecrease", "tolerance")
+_METRIC_GOALS = ("minimize", "optimize", *_BOUNDS, "goal", "headers", "bearerToken")
 _TRIAL_LIMITS = (
     "timeout",
     "readyTimeout",

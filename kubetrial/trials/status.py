@@ -5,9 +5,18 @@ from typing import Literal
 from kubetrial.errors import Fault, TrialFailure
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
-from kubetrial.report import number
-from kubetrial.spec import Experiment
-from kubetrial.store import Condition, ConditionType, TrialPhase, TrialRecord, now
+from kubetrial.report import number, observation_of
+from kubetrial.search import with_absolute_bounds
+from kubetrial.spec import Experiment, Metric
+from kubetrial.store import (
+    Condition,
+    ConditionType,
+    TrialPhase,
+    TrialRecord,
+    TrialRole,
+    Trials,
+    now,
+)
 
 _PLANNED: tuple[ConditionType, ...] = (
     "SetupCreated",
@@ -61,18 +70,33 @@ def refused(trial: TrialRecord, fault: Fault) -> TrialRecord:
     return failed(trial, fault, "configuration").but(started_at=now(), finished_at=now())
 
 
-def broken_bound(experiment: Experiment, trial: TrialRecord) -> TrialFailure | None:
-    """The baseline is what it is, so bounds do not apply to it."""
-    for metric in () if trial.assignments == experiment.baseline else experiment.spec.metrics:
-        if not metric.within_bounds(value := trial.measured[metric.name]):
-            above = metric.max is not None and value > metric.max
-            limit = (
-                f"above its max of {number(metric.max)}"
-                if above
-                else f"below its min of {number(metric.min)}"
-            )
-            return TrialFailure(Reason.METRIC_BOUND, f"{metric.name} is {number(value)}, {limit}")
+def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> TrialFailure | None:
+    """The failure of a trial whose values break a bound. Bounds do not apply to the baseline.
+
+    Relative bounds are judged against the baseline's stored trial. Not so for a confirmation run,
+    which the proof compares with the runs of the baseline next to it.
+    """
+    if trial.assignments == experiment.baseline:
+        return None
+    metrics = limits = experiment.spec.metrics
+    if trial.role != TrialRole.CONFIRM and any(metric.has_relative_bound for metric in metrics):
+        searched = [observation_of(t) for t in stored.all() if t.role != TrialRole.CONFIRM]
+        limits = with_absolute_bounds(experiment, searched).spec.metrics
+    for metric, limit in zip(metrics, limits, strict=True):
+        if not limit.within_bounds(value := trial.measured[metric.name]):
+            problem = f"{metric.name} is {number(value)}, {_beyond(value, metric, limit)}"
+            return TrialFailure(Reason.METRIC_BOUND, problem)
     return None
+
+
+def _beyond(value: float, metric: Metric, absolute: Metric) -> str:
+    if absolute.max is not None and value > absolute.max:
+        if absolute.max == metric.max:
+            return f"above its max of {number(metric.max)}"
+        return f"above the {number(absolute.max)} that its maxIncrease allows"
+    if absolute.min == metric.min:
+        return f"below its min of {number(metric.min)}"
+    return f"below the {number(absolute.min)} that its maxDecrease allows"
 
 
 def retrying(trial: TrialRecord, fault: Fault) -> TrialRecord:

@@ -94,7 +94,7 @@ def collect(attempt: Attempt, place: Place, window: Window) -> dict[str, float]:
         attempt.advance(TrialPhase.CAPTURING, doing="Observed")
         measured = attempt.trial.but(values=_measure(place, window))
         attempt.trial = status.with_condition(measured, "Observed", "True")
-        if failure := status.broken_bound(attempt.experiment, attempt.trial):
+        if failure := status.broken_bound(attempt.experiment, attempt.trial, attempt.run.trials):
             raise failure
         attempt.save(status.completed(attempt.trial))
         return attempt.trial.measured

@@ -52,11 +52,11 @@ def test_a_confirmed_result_is_listed_reported_and_promoted_without_warnings(cal
     assert json.loads(call("list", "--json").out) == [found]
     assert (found["monthlySaving"]["mean"], found["failures"]) == (10, {"OOMKilled": 1})
     assert found["seconds"] == {
-        "setup": 9,
-        "rollout": 36,
-        "load": 90,
-        "metrics": 18,
-        "teardown": 27,
+        "setup": 8,
+        "rollout": 32,
+        "load": 80,
+        "metrics": 16,
+        "teardown": 24,
     }
     assert "| cpu | 800 | 300 |" in (tmp_path / "pull.md").read_text()
     assert promoted.err == ""

@@ -1,11 +1,9 @@
 import itertools
 
-import numpy as np
 import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Recommendation, best_observed
-from kubetrial.search.evidence import Background, Evidence, compare
 from tests.search.experiments import BOUNDED_LATENCY, COST, LATENCY, LOSS, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -38,13 +36,17 @@ TRIALS = searched([100, 20, 40, 60, 70, 80, 90])
 def test_interleaves_the_choice_with_the_baseline_and_proves_the_gain():
     order, advice = confirm(BOUNDED, TRIALS)
 
-    assert order == [60, 100] * 3
+    assert order == [60, 100, 60, 100, 60]
     assert (advice.assignments, advice.confirmed, advice.verdict) == (
         {"x": 60},
         True,
         "proven gain",
     )
-    assert advice.summary == "Proven gain: against the baseline, cost is 40% lower."
+    assert advice.summary == (
+        "Proven gain: against the baseline, cost is 40% lower. "
+        "Every bound holds, with 95% confidence."
+    )
+    assert advice.confidence == 0.95
     assert Recommendation.model_validate_json(advice.model_dump_json()) == advice
 
 
@@ -64,21 +66,21 @@ def test_counts_running_trials_and_resumes_from_the_runs_alone():
     while assignments := Confirmation(BOUNDED, TRIALS, 2, seed=1).next(searched([100]), running):
         running.append(assignments)
 
-    assert running == [{"x": 60}, {"x": 100}, {"x": 60}]
+    assert running == [{"x": 60}, {"x": 100}] * 2
 
 
-@pytest.mark.parametrize(("result", "runs"), [({"cost": 60, "latency": 21}, 3), (None, 1)])
+@pytest.mark.parametrize(("result", "runs"), [({"cost": 60, "latency": 21}, 2), (None, 1)])
 def test_falls_back_when_the_choice_breaks_a_bound_or_fails(result, runs):
     order, advice = confirm(BOUNDED, TRIALS, lambda x: result if x == 60 else truth(x))
 
-    assert [order.count(x) for x in (60, 70, 100)] == [runs, 3, 3]
+    assert [order.count(x) for x in (60, 70)] == [runs, 3]
     assert (advice.assignments, advice.confirmed) == ({"x": 70}, True)
 
 
 def test_keeps_the_baseline_when_no_candidate_holds():
     order, advice = confirm(BOUNDED, TRIALS, lambda x: truth(x if x == 100 else 1))
 
-    assert len(order) == 12
+    assert len(set(order) - {100}) == 3
     assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
 
 
@@ -89,18 +91,19 @@ def test_recommends_nothing_when_everything_fails():
 
 
 def test_a_difference_within_noise_is_no_proven_gain():
-    losses = iter([9, 10, 10, 11, 11, 12])
+    losses = {50: itertools.cycle([9.1, 10.2, 11.0]), 100: itertools.cycle([11.1, 9.2, 10.4])}
 
-    _, advice = confirm(
-        SINGLE, searched([100, 50], lambda x: {"loss": x}), lambda x: {"loss": next(losses)}
-    )
+    def measure(x):
+        return {"loss": next(losses[x])}
 
+    trials = [Observation({"x": 100}, {"loss": 10.5}), Observation({"x": 50}, {"loss": 9.0})]
+    _, advice = confirm(SINGLE, trials, measure)
+
+    assert advice.assignments == {"x": 100}
     assert advice.summary == (
-        "No proven gain: against the baseline, loss is 9.1% lower, but noise could explain that."
+        "No proven gain: keep the baseline, "
+        "as the best alternative made no change to loss beyond noise."
     )
-    estimate = advice.values["loss"]
-    assert (estimate.low, estimate.mean, estimate.high) == pytest.approx((7.800, 10, 12.82), 1e-3)
-    assert (advice.baseline["loss"].mean, estimate.runs) == (11, 3)
 
 
 def test_keeps_the_baseline_when_the_choice_does_worse():
@@ -109,30 +112,22 @@ def test_keeps_the_baseline_when_the_choice_does_worse():
     assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
 
 
-@pytest.mark.parametrize(
-    ("query", "drift", "verdict"),
-    [
-        pytest.param("{{ values.x }}", 1, "proven gain", id="a formula in the file"),
-        pytest.param("0", 1, "proven gain", id="a formula that the trial computes"),
-        pytest.param("0", 1.02, "proven gain", id="little noise"),
-        pytest.param("0", 1.3, "no proven gain", id="much noise"),
-    ],
-)
-def test_one_repeat_judges_noise_by_how_well_it_repeats_the_search(query, drift, verdict):
+@pytest.mark.parametrize("query", ["{{ values.x }}", "0"], ids=["a formula", "measured"])
+def test_one_repeat_proves_a_large_gain(query):
     subject = experiment([X | {"baseline": 100}], [COST | {"query": query}, BOUNDED_LATENCY])
 
-    _, advice = confirm(subject, TRIALS, lambda x: truth(x) | {"cost": x * drift}, repeats=1)
+    order, advice = confirm(subject, TRIALS, repeats=1)
 
-    assert advice.verdict == verdict
-    assert (advice.values["cost"].mean, advice.values["cost"].runs) == (60 * drift, 1)
+    assert len(order) <= 3
+    assert (advice.verdict, advice.values["cost"].mean) == ("proven gain", 60)
 
 
 @pytest.mark.parametrize(
     ("in_search", "reruns", "low"),
     [
-        pytest.param(5, [1, 2, 12], 0.2525, id="always positive"),
+        pytest.param(5, [1, 2, 12], 0.39, id="always positive"),
         pytest.param(5, [0, 3, 12], 0, id="never negative"),
-        pytest.param(-5, [1, 2, 12], -10.11, id="of either sign"),
+        pytest.param(-5, [1, 2, 12], -7.9, id="of either sign"),
     ],
 )
 def test_an_interval_is_negative_only_if_the_metric_can_be(in_search, reruns, low):
@@ -141,25 +136,6 @@ def test_an_interval_is_negative_only_if_the_metric_can_be(in_search, reruns, lo
     _, advice = confirm(experiment([X]), trials, lambda x: {"loss": next(losses)})
 
     assert advice.values["loss"].low == pytest.approx(low, rel=0.05)
-
-
-@pytest.mark.parametrize("repeats", [1, 3])
-def test_intervals_cover_the_truth_and_chance_is_seldom_proven(repeats):
-    rng = np.random.default_rng(0)
-
-    def runs(x, count):
-        return searched([x] * count, lambda x: {"loss": rng.lognormal(-0.02, 0.2)})
-
-    covered = proven = 0
-    for _ in range(300):
-        luckiest = min(runs(50, 10), key=lambda run: run.values["loss"])
-        background = Background([luckiest, *runs(100, 1)], exact=frozenset())
-        ours, theirs = (Evidence(SINGLE, runs(x, repeats), background) for x in (50, 100))
-        covered += ours.estimates()["loss"].low <= 1 <= ours.estimates()["loss"].high
-        proven += compare(ours, theirs)[0] == "proven gain"
-
-    assert covered >= 0.92 * 300
-    assert proven <= 0.04 * 300
 
 
 @pytest.mark.parametrize(("result", "fault"), [(None, "fails"), (truth(10), "breaks the bound")])

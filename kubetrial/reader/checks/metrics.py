@@ -23,6 +23,7 @@ def check_metrics(experiment: Experiment) -> Iterator[Finding]:
     for index, metric in enumerate(metrics):
         path = (*_METRICS, index)
         yield from _check_values(metric, path)
+        yield from _check_relative_bounds(metric, experiment, path)
         yield from _check_target(metric, (*path, "target"))
         yield from _check_address(metric, path)
         yield from _check_credentials(metric, path)
@@ -35,6 +36,17 @@ def _check_values(metric: Metric, path: Path) -> Iterator[Finding]:
         yield Finding((*path, "query"), f"`{metric.name}` has an empty `query`; write one")
     if metric.min is not None and metric.max is not None and metric.min > metric.max:
         yield Finding((*path, "min"), f"`{metric.name}` has `min` above `max`; swap them")
+
+
+def _check_relative_bounds(metric: Metric, experiment: Experiment, path: Path) -> Iterator[Finding]:
+    if not metric.has_relative_bound:
+        if metric.tolerance:
+            fix = "add `maxIncrease` or `maxDecrease`, which may be 0"
+            yield Finding((*path, "tolerance"), f"`tolerance` widens a relative bound; {fix}")
+    elif experiment.baseline is None:
+        yield Finding(
+            path, f"`{metric.name}` has a relative bound; give each parameter a `baseline`"
+        )
 
 
 def _check_target(metric: Metric, path: Path) -> Iterator[Finding]:

@@ -1,5 +1,9 @@
-"""What the trials so far say about any configuration, tried or not."""
+"""Predicts, from the trials so far, what any configuration would measure.
 
-from kubetrial.search.model.belief import SURE, Belief, Forecast
+Read `surrogate.py` first: it combines a model of each metric, which `fitting.py` chooses, with the
+models of failures (`failures.py`) and of CPU and memory use (`usage.py`).
+"""
 
-__all__ = ["SURE", "Belief", "Forecast"]
+from kubetrial.search.model.surrogate import Prediction, Surrogate
+
+__all__ = ["Prediction", "Surrogate"]

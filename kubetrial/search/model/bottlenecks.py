@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from kubetrial.search.axis import Array, Axis
-from kubetrial.search.model.scales import Ratios
-from kubetrial.search.space import Space
+from kubetrial.search.axis import Array
+from kubetrial.search.model.scales import LogScale
+from kubetrial.search.space import SearchSpace
 
 _MEMBERS = 12
 _STEPS = 6
@@ -25,23 +25,28 @@ _CAPACITY = (-3.5, 2.5)
 _MEMORY = (-4.0, 1.2)
 _REPLICAS = (-3.3, 1.2)
 _SETTING = (-2.3, 0.8)
-_SHARE_DOUBT = 1.3
+_SHARE_UNCERTAINTY = 1.3
 _SIDE_EFFECT = 0.25
 """The typical power with which any parameter bears on a term that is not its own."""
 _CATEGORY_EFFECT = 0.3
 
 
-class Bottlenecks:
-    """Members are arrays of terms by inputs, in standard deviations from the prior's mean."""
+class BottleneckModel:
+    """Fits and evaluates an ensemble of sums of power laws.
 
-    def __init__(self, space: Space, scale: Ratios, origin: Array, value: float) -> None:
+    Members are arrays of terms by inputs, in standard deviations from the prior's mean.
+    """
+
+    def __init__(self, space: SearchSpace, scale: LogScale, origin: Array, value: float) -> None:
         self._space, self._scale = space, scale
-        self._origin = self._logs(origin[None])
+        self._origin = self._space.logs(origin[None])
         self._level = float(scale.logs(np.array(value)))
         self._mean, self._deviation = _prior(space)
 
     def inputs(self, points: Array, earlier: Array) -> Array:
-        return np.column_stack([np.ones(len(points)), self._logs(points) - self._origin, earlier])
+        return np.column_stack(
+            [np.ones(len(points)), self._space.logs(points) - self._origin, earlier]
+        )
 
     def draw(self, rng: np.random.Generator) -> Array:
         half = rng.normal(size=(_MEMBERS // 2, *self._mean.shape))
@@ -91,21 +96,11 @@ class Bottlenecks:
         """Each member's predictions, and how much each term's logarithm moves them."""
         terms = np.exp(np.clip((self._mean + self._deviation * members) @ inputs.T, -60, 60))
         total = terms.sum(axis=1)
-        predicted, slope = self._scale.ease(self._level + np.log(total))
+        predicted, slope = self._scale.compress(self._level + np.log(total))
         return predicted, terms * (slope / total)[:, None]
 
-    def _logs(self, points: Array) -> Array:
-        return np.hstack([_logs(*pair) for pair in zip(self._space.axes, points.T, strict=True)])
 
-
-def _logs(axis: Axis, coordinates: Array) -> Array:
-    if not axis.ordered:
-        return axis.indicators(coordinates)
-    shift = 0 if axis.categorical or axis.low > 0 else (axis.high - axis.low) / 10 - axis.low
-    return np.log(axis.amounts(coordinates) + shift)[:, None]
-
-
-def _prior(space: Space) -> tuple[Array, Array]:
+def _prior(space: SearchSpace) -> tuple[Array, Array]:
     """The mean and deviation of each term's share and powers."""
     ordered = np.array([axis.ordered for axis in space.axes])[space.owners]
     side_effects = np.r_[0, np.where(ordered, _SIDE_EFFECT, _CATEGORY_EFFECT), _SIDE_EFFECT]
@@ -114,25 +109,25 @@ def _prior(space: Space) -> tuple[Array, Array]:
     for row, (share, power, axes) in enumerate(terms):
         # A steep term magnifies whatever else bears on it.
         deviation[row] = side_effects * max(abs(power), 1)
-        mean[row, 0], deviation[row, 0] = share, _SHARE_DOUBT if axes else 0.8
+        mean[row, 0], deviation[row, 0] = share, _SHARE_UNCERTAINTY if axes else 0.8
         columns = 1 + np.flatnonzero(np.isin(space.owners, axes))
         mean[row, columns], deviation[row, columns] = -power, 0.3 * abs(power)
     mean[:, 0] -= np.log(np.exp(mean[:, 0] + deviation[:, 0] ** 2 / 4).sum())
     return mean, deviation
 
 
-def _terms(space: Space) -> list[tuple[float, float, list[int]]]:
+def _terms(space: SearchSpace) -> list[tuple[float, float, list[int]]]:
     """Each term's log share, and the power with which it falls as its axes grow."""
     resources = space.resources
-    crowd = math.log(len(resources.cpu) or 1)
+    log_count = math.log(len(resources.cpu) or 1)
     terms: list[tuple[float, float, list[int]]] = [(_FLOOR, 0, [])]
     for index, axis in enumerate(space.axes):
         if index in resources.cpu:
-            capacity = [index, resources.copies.get(index, index)]
-            terms.append((_WORK[0] - crowd, _WORK[1], [index]))
-            terms.append((_CAPACITY[0] - crowd / 2, _CAPACITY[1], capacity))
+            capacity = [index, resources.replicas_of.get(index, index)]
+            terms.append((_WORK[0] - log_count, _WORK[1], [index]))
+            terms.append((_CAPACITY[0] - log_count / 2, _CAPACITY[1], capacity))
         elif index in resources.memory:
-            terms.append((_MEMORY[0] - crowd / 2, _MEMORY[1], [index]))
+            terms.append((_MEMORY[0] - log_count / 2, _MEMORY[1], [index]))
         elif index in resources.replicas:
             terms.append((*_REPLICAS, [index]))
         elif axis.ordered:

@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 
 from kubetrial.search.axis import Array
-from kubetrial.search.history import History
-from kubetrial.search.model.prices import Terms
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.model.cost import CostTerms
 from kubetrial.spec import Metric
 from kubetrial.templates import exact_value, is_exact
 
@@ -20,10 +20,12 @@ _CHECKED = 50
 _SPARE_SAMPLES = 100
 
 
-class Formula:
-    def __init__(self, history: History, metric: Metric) -> None:
+class FormulaMetric:
+    """Computes a metric for many points at once."""
+
+    def __init__(self, history: SearchHistory, metric: Metric) -> None:
         self._experiment, self._space, self._metric = history.experiment, history.space, metric
-        self._terms = Terms(self._space)
+        self._terms = CostTerms(self._space)
         count = len(self._terms.expected_shares) + _SPARE_SAMPLES
         points = self._space.sample(count, np.random.default_rng(0))
         values = self._render(points)
@@ -45,8 +47,8 @@ class Formula:
         return np.array(values, dtype=float)
 
 
-def trusted_formula(history: History, metric: Metric) -> Formula | None:
-    """The metric's formula, unless it is a placeholder such as `0` or the trials belie it."""
+def trusted_formula(history: SearchHistory, metric: Metric) -> FormulaMetric | None:
+    """The metric's formula, unless it is a placeholder such as `0` or the trials contradict it."""
     formula = _formula(history, history.experiment.spec.metrics.index(metric))
     if formula is None:
         return None
@@ -58,11 +60,11 @@ def trusted_formula(history: History, metric: Metric) -> Formula | None:
 
 
 @lru_cache(maxsize=16)
-def _formula(history: History, position: int) -> Formula | None:
+def _formula(history: SearchHistory, position: int) -> FormulaMetric | None:
     metric = history.experiment.spec.metrics[position]
     if not is_exact(history.experiment, metric):
         return None
-    formula = Formula(history, metric)
+    formula = FormulaMetric(history, metric)
     return formula if len(set(formula.typical)) > 1 else None
 
 

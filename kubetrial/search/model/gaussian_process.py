@@ -27,19 +27,21 @@ _LENGTH = 0.35
 
 @dataclass(frozen=True)
 class Prior:
-    """Typical standard deviations, and how unsure they are as the deviation of a logarithm."""
+    """Gives a kernel's typical standard deviations, and the deviations of their logarithms."""
 
     signal: float
     noise: float
     level: float
     """Of a constant offset."""
-    doubt: float = 1.0
+    uncertainty: float = 1.0
     """Of the signal and the length scales."""
-    noise_doubt: float = 1.5
+    noise_uncertainty: float = 1.5
 
 
 @dataclass(frozen=True)
 class Kernel:
+    """Computes the covariance between inputs: a Matérn shape, an offset and noise."""
+
     lengths: Array
     signal: float
     noise: float
@@ -69,7 +71,7 @@ def fit_kernel(
     count = int(owners.max()) + 1
     typical = Kernel.typical(prior, owners)
     centre = np.log([*[typical.lengths[0]] * count, prior.signal, prior.noise])
-    doubt = np.array([prior.doubt] * (count + 1) + [prior.noise_doubt])
+    uncertainty = np.array([prior.uncertainty] * (count + 1) + [prior.noise_uncertainty])
     known = known + prior.level**2 * _offsets(inputs, inputs)
 
     def kernel(logs: Array) -> Kernel:
@@ -77,9 +79,9 @@ def fit_kernel(
 
     def loss(logs: Array) -> tuple[float, Array]:
         misfit, slopes = _misfit(kernel(logs), inputs, targets, known)
-        surprise = (logs - centre) / doubt
+        distance = (logs - centre) / uncertainty
         gradient = np.append(np.bincount(owners, slopes[:-2]), slopes[-2:])
-        return misfit + surprise @ surprise / 2, gradient + surprise / doubt
+        return misfit + distance @ distance / 2, gradient + distance / uncertainty
 
     bounds = np.column_stack([centre - np.append(np.full(count + 1, 3.5), 5), centre + 3.5])
     options = {"maxiter": 25, "ftol": 1e-4}
@@ -88,7 +90,10 @@ def fit_kernel(
 
 
 class Posterior:
-    """The process given each row of `targets`, and no surprise at the `expected` inputs."""
+    """Predicts with a Gaussian process that is conditioned on each row of `targets`.
+
+    The `expected` inputs have no values. They lower the variance near them, and leave the mean.
+    """
 
     def __init__(
         self,
@@ -98,7 +103,7 @@ class Posterior:
         targets: Array,
         expected: Array | None = None,
     ) -> None:
-        self._kernel = kernel
+        self.kernel = kernel
         self._inputs = inputs if expected is None else np.vstack([inputs, expected])
         errors = np.append(errors, np.zeros(len(self._inputs) - len(inputs)))
         self._factor = cholesky(kernel.noisy(self._inputs, errors), lower=True)
@@ -107,9 +112,9 @@ class Posterior:
 
     def predict(self, inputs: Array) -> tuple[Array, Array]:
         """A row of means for each row of targets, and the variance that they share."""
-        across = self._kernel(self._inputs, inputs)
+        across = self.kernel(self._inputs, inputs)
         explained = solve_triangular(self._factor, across, lower=True, check_finite=False)
-        variance = self._kernel.signal**2 + self._kernel.level**2 - np.sum(explained**2, axis=0)
+        variance = self.kernel.signal**2 + self.kernel.level**2 - np.sum(explained**2, axis=0)
         return self._weights @ across[: self._weights.shape[1]], np.maximum(variance, 1e-12)
 
 

@@ -13,10 +13,12 @@ from kubetrial.search.axis import Array
 from kubetrial.search.observations import direction
 from kubetrial.spec import Metric
 
-_EASING = 1.5
+_COMPRESSION = 1.5
 
 
 class Scale(Protocol):
+    """Transforms a metric's values for its model."""
+
     def __call__(self, values: Array) -> Array: ...
 
     def slope(self, values: Array) -> Array:
@@ -24,30 +26,30 @@ class Scale(Protocol):
 
 
 @dataclass(frozen=True)
-class Ratios:
-    """The logarithm of a positive metric, and beyond the `knee` the logarithm of that."""
+class LogScale:
+    """Takes the logarithm of a positive metric, and beyond the `knee` the logarithm of that."""
 
     sign: int
     knee: float = 1e9
 
     def __call__(self, values: Array) -> Array:
-        return self.ease(self.logs(values))[0]
+        return self.compress(self.logs(values))[0]
 
     def slope(self, values: Array) -> Array:
-        return self.ease(self.logs(values))[1] / values
+        return self.compress(self.logs(values))[1] / values
 
     def logs(self, values: Array) -> Array:
         return self.sign * np.log(np.maximum(values, 1e-300))
 
-    def ease(self, logs: Array) -> tuple[Array, Array]:
-        """The logs with their bad tail drawn in, and the slope of doing so."""
-        beyond = np.maximum(logs - self.knee, 0) / _EASING
-        return np.minimum(logs, self.knee) + _EASING * np.log1p(beyond), 1 / (1 + beyond)
+    def compress(self, logs: Array) -> tuple[Array, Array]:
+        """The logs with their bad tail compressed, and the slope of doing so."""
+        beyond = np.maximum(logs - self.knee, 0) / _COMPRESSION
+        return np.minimum(logs, self.knee) + _COMPRESSION * np.log1p(beyond), 1 / (1 + beyond)
 
 
 @dataclass(frozen=True)
-class Differences:
-    """For values of any sign: linear within `width` of the best, logarithmic further away."""
+class ArcsinhScale:
+    """Scales values of any sign: linearly within `width` of the best, logarithmically beyond."""
 
     sign: int
     best: float
@@ -56,7 +58,7 @@ class Differences:
     spread: float = 1.0
 
     @classmethod
-    def standardising(cls, sign: int, values: Array, width: float) -> "Differences":
+    def standardising(cls, sign: int, values: Array, width: float) -> "ArcsinhScale":
         """Give the values a mean of 0 and a deviation of 1. `width` is in median gaps."""
         best = float(np.min(sign * values))
         gaps = sign * values - best
@@ -77,7 +79,7 @@ def orientation(metric: Metric) -> int:
     """1 if lower values are better, and -1 if higher ones are."""
     if metric.optimize:
         return direction(metric)
-    return -1 if metric.max is None else 1
+    return -1 if metric.max is None and metric.max_increase is None else 1
 
 
 def bounds(metric: Metric) -> Array:

@@ -1,45 +1,76 @@
-"""The form that every model of one metric takes, however it was fitted."""
+"""Combines the models of every metric, of failures and of usage into one prediction."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from kubetrial.search.axis import Array
-from kubetrial.search.model.gaussian_process import Posterior
-from kubetrial.search.model.scales import Scale, orientation
-from kubetrial.spec import Metric
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.model.failures import FailureModel
+from kubetrial.search.model.fitting import fit_metric
+from kubetrial.search.model.training_data import TrainingData
+from kubetrial.search.model.usage import fit_usage
+from kubetrial.search.observations import is_needed
 
-_SHARED_DOUBT = 0.3
-"""The share of an ensemble's variance to add to each member, to fill the gaps between them."""
+PROOF_MARGIN, PROVABLE = 1.0, 0.7
+"""A configuration is worth confirming if it has this chance of being so many deviations of the
+noise inside every bound. Any closer, and a few runs could not prove that it holds."""
+_PAIRED_NOISE = 1.4
+"""How much noisier a comparison with the baseline is than one with a fixed bound."""
+_IMPOSSIBLE = -1e30
 
 
 @dataclass(frozen=True)
+class Prediction:
+    """Holds what the models expect of some points, with a row for each."""
+
+    losses: Array
+    """A column for each objective, on a scale where lower is better and 0.01 is a small change."""
+    deviations: Array
+    log_within: Array
+    """The logarithm of the chance that the true values keep within every bound."""
+    log_survival: Array
+    """The logarithm of the chance that a trial produces values, and leaves memory its headroom."""
+
+
 class Surrogate:
-    scale: Scale
-    predict: Callable[[Array, Array], tuple[Array, Array]]
-    """From points and their inputs: rows of equally likely means, and the variance about them."""
-    exact: bool = False
-    slack: float = 1e-8
-    """How far along the scale a prediction may pass a bound, which is inclusive, and be within."""
+    """Predicts the outcome of a trial at any point, from the trials so far."""
 
-    @classmethod
-    def of_trend(
-        cls, scale: Scale, trend: Callable[[Array], Array], rest: Posterior
-    ) -> "Surrogate":
-        def predict(points: Array, inputs: Array) -> tuple[Array, Array]:
-            corrections, variance = rest.predict(inputs)
-            means = trend(points) + corrections
-            return means, variance + _SHARED_DOUBT * means.var(axis=0)
+    def __init__(self, history: SearchHistory, rng: np.random.Generator) -> None:
+        self._space, self._headroom = history.space, history.headroom
+        self._relative = {m.name for m in history.definition.spec.metrics if m.has_relative_bound}
+        self.usage = fit_usage(history)
+        self._models = [
+            (metric, model)
+            for metric in filter(is_needed, history.experiment.spec.metrics)
+            if (model := fit_metric(history, metric, self.usage, rng))
+        ]
+        self._failures = FailureModel(history, rng)
 
-        return cls(scale, predict)
+    @cached_property
+    def exact(self) -> frozenset[str]:
+        """The names of the metrics that are computed, not estimated."""
+        return frozenset(metric.name for metric, model in self._models if model.exact)
 
-    def log_within(self, metric: Metric, means: Array, variance: Array) -> Array:
-        """The logarithm of the chance that a prediction's true value keeps within the bounds."""
-        logs = np.zeros_like(means)
-        for bound, side in (metric.max, 1), (metric.min, -1):
-            if bound is not None:
-                room = side * orientation(metric) * (self.scale(np.array(bound)) - means)
-                logs += log_ndtr((room + self.slack) / np.sqrt(variance))
-        return np.asarray(np.logaddexp.reduce(logs, axis=0) - np.log(len(means)))
+    def predict(self, points: Array, margin: float = 0.0) -> Prediction:
+        """`margin` tightens every bound by that many deviations of its metric's noise."""
+        inputs = TrainingData.planned(self._space, points).inputs
+        losses, deviations, log_within = [], [], np.zeros(len(points))
+        for metric, model in self._models:
+            means, variance = model.predict(points, inputs)
+            log_within += np.where(np.isnan(means[0]), _IMPOSSIBLE, 0)
+            means = np.nan_to_num(means)
+            room = margin * (_PAIRED_NOISE if metric.name in self._relative else 1)
+            log_within += model.log_within(metric, means, variance, room)
+            if metric.optimize:
+                losses.append(means.mean(axis=0))
+                deviations.append(np.sqrt(variance + means.var(axis=0)))
+        log_survival = np.log(np.maximum(self._failures.survival(inputs[:, :-1]), 1e-300))
+        for usage in self.usage:
+            if usage.resource == "memory":
+                log_survival += usage.log_chance_of_room(points, self._headroom)
+        shape = (len(losses), len(points))
+        return Prediction(
+            np.reshape(losses, shape).T, np.reshape(deviations, shape).T, log_within, log_survival
+        )

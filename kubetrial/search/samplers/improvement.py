@@ -14,10 +14,12 @@ _MOST_BOXES = 600
 _UNBOUNDED = -1e6
 
 
-class Improvement:
+class HypervolumeImprovement:
+    """Computes the expected gain in hypervolume over a front, up to a reference point."""
+
     def __init__(self, front: Array, reference: Array) -> None:
         self._low, self._high = np.full((1, len(reference)), _UNBOUNDED), reference[None]
-        # Boxes multiply with many objectives. The best all-rounders then stand in for the front.
+        # Boxes multiply with many objectives. The points with the least sums then have to do.
         for point in front[np.argsort(front.sum(axis=1))]:
             if len(self._low) < _MOST_BOXES:
                 self._remove_dominated_by(point)

@@ -1,4 +1,4 @@
-"""Find the points that score best within a trust region: boxes around the best points so far.
+"""Finds the points that score best within a trust region: boxes around the best points so far.
 
 Models of a few trials are only right near them. The score is maximised by a short evolution, not
 by gradients, because it is then judged at points that can really be run: whole numbers and
@@ -11,28 +11,30 @@ from itertools import product
 import numpy as np
 
 from kubetrial.search.axis import Array, Axis
-from kubetrial.search.space import Space
+from kubetrial.search.space import SearchSpace
 
 _POPULATION, _PARENTS = 128, 8
 _NEW_CATEGORY = 0.15
-_ROAMING = 4
-"""How many times further than a resource a setting may then move."""
+_WIDE_FACTOR = 4
+"""How many times further than a resource a setting may move in a wide region."""
 
 
-class Region:
-    """`radius` is a share of each parameter's range, so 1 is the whole space.
+class TrustRegion:
+    """Searches boxes around some centres for the points that score best.
 
-    `roaming` reaches what small steps do not: settings whose effect shows above the noise only when
+    `radius` is a share of each parameter's range, so 1 is the whole space.
+
+    `wide` reaches what small steps do not: settings whose effect shows above the noise only when
     they change a lot, and other numbers of pods.
     """
 
-    def __init__(self, space: Space, centres: Array, radius: float, *, roaming: bool) -> None:
+    def __init__(self, space: SearchSpace, centres: Array, radius: float, *, wide: bool) -> None:
         self._space = space
         self._radius = radius
-        radii = np.full(len(space.axes), _ROAMING * radius if roaming else radius)
+        radii = np.full(len(space.axes), _WIDE_FACTOR * radius if wide else radius)
         radii[space.resources.all] = radius
         self._radii = np.maximum(radii, [_widest_step(axis) for axis in space.axes])
-        others = _repacked(space, centres) if roaming else centres[:0]
+        others = _with_other_replicas(space, centres) if wide else centres[:0]
         self._centres = space.to_unit(np.vstack([centres, others]))
         self._given = self._centres[: len(centres)]
         self._categorical = np.array([axis.categorical for axis in space.axes])
@@ -75,17 +77,17 @@ class Region:
         return np.where(self._categorical, categories, numbers)
 
 
-def _repacked(space: Space, points: Array) -> Array:
+def _with_other_replicas(space: SearchSpace, points: Array) -> Array:
     """The same CPU in all, in one pod fewer or one more. Memory only grows, to be safe.
 
-    Such a point may be the better one, although all on the way to it are too dear or too slow.
+    Such a point may be the better one, although all on the way to it are too costly or too slow.
     """
     resources, moved = space.resources, [points[:0]]
-    for owner, change in product(sorted(set(resources.copies.values())), (-1, 1)):
+    for owner, change in product(sorted(set(resources.replicas_of.values())), (-1, 1)):
         replicas, new = space.axes[owner], points.copy()
         new[:, owner] = replicas.at_level(replicas.nearest_level(points[:, owner]) + change)
         before, after = (np.maximum(replicas.amounts(each[:, owner]), 1) for each in (points, new))
-        for index in (index for index, copies in resources.copies.items() if copies == owner):
+        for index in (index for index, of in resources.replicas_of.items() if of == owner):
             axis = space.axes[index]
             factor = np.maximum(before / after, 0 if index in resources.cpu else 1)
             new[:, index] = axis.nearest(axis.amounts(points[:, index]) * factor)

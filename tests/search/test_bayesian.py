@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kubetrial.search import Confirmation, Observation, Optimizer, best_observed, pareto_front
-from kubetrial.search.algorithms.region import Region
-from kubetrial.search.space import Space
+from kubetrial.search.samplers.trust_region import TrustRegion
+from kubetrial.search.space import SearchSpace
 from tests.search.experiments import (
     BOUNDED_LATENCY,
     COST,
@@ -96,7 +96,7 @@ def test_leaves_a_cheap_choice_that_truly_holds_despite_noise():
 )
 def test_roaming_reaches_fewer_larger_pods_and_distant_settings(cpu):
     others = [{"name": "replicas", "min": 1, "max": 8}, {"name": "batch", "min": 0, "max": 100}]
-    space = Space(experiment([{"name": "cpu"} | cpu, *others]))
+    space = SearchSpace(experiment([{"name": "cpu"} | cpu, *others]))
     one, two = ("1", "2") if "values" in cpu else (1000, 2000)
     start = space.point({"cpu": one, "replicas": 2, "batch": 50})
     goal = space.point({"cpu": two, "replicas": 1, "batch": 80})
@@ -104,11 +104,11 @@ def test_roaming_reaches_fewer_larger_pods_and_distant_settings(cpu):
     def score(points):
         return -np.abs(space.to_unit(points) - space.to_unit(goal[None])).sum(axis=1)
 
-    def distance(roaming):
-        region = Region(space, start[None], 0.09, roaming=roaming)
+    def distance(wide):
+        region = TrustRegion(space, start[None], 0.09, wide=wide)
         return -score(region.best(score, 4, np.random.default_rng(0)))[0]
 
-    assert distance(roaming=True) < 0.03 < 0.2 < distance(roaming=False)
+    assert distance(wide=True) < 0.03 < 0.2 < distance(wide=False)
 
 
 def test_spreads_along_a_pareto_front():

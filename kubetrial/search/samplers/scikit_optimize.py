@@ -13,7 +13,7 @@ import numpy as np
 import skopt
 
 from kubetrial.search.axis import Array
-from kubetrial.search.history import History
+from kubetrial.search.history import SearchHistory
 from kubetrial.search.observations import Observation, direction, is_needed
 from kubetrial.spec import Experiment, Metric
 
@@ -21,8 +21,10 @@ _BURN_IN = 10  # scikit-optimize's own default
 _PENALTY = 2.0
 
 
-class Stock:
-    def __init__(self, history: History, estimator: Literal["GP", "ET"]) -> None:
+class SkoptSampler:
+    """Proposes the point that scikit-optimize's own optimiser would."""
+
+    def __init__(self, history: SearchHistory, estimator: Literal["GP", "ET"]) -> None:
         self._history = history
         self._estimator = estimator
 

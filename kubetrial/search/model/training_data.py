@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubetrial.search.axis import Array, Mask
-from kubetrial.search.history import History
+from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.scales import Scale
-from kubetrial.search.space import Space
+from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric
 
 _DRIFT = 0.25
@@ -18,7 +18,9 @@ _COLUMNS = ("points", "inputs", "values", "errors")
 
 
 @dataclass(frozen=True)
-class Measurements:
+class TrainingData:
+    """Holds the rows that one metric's model is fitted to."""
+
     points: Array
     inputs: Array
     """The points' features, and a column that is nonzero for earlier results."""
@@ -29,28 +31,30 @@ class Measurements:
     """For each column of inputs, the parameter that it belongs to."""
 
     @classmethod
-    def planned(cls, space: Space, points: Array) -> "Measurements":
+    def planned(cls, space: SearchSpace, points: Array) -> "TrainingData":
         """Today's points, with no values yet."""
         zeros = np.zeros(len(points))
         inputs = np.column_stack([space.features(points), zeros])
         return cls(points, inputs, zeros + np.nan, zeros, np.append(space.owners, len(space.axes)))
 
     @classmethod
-    def of(cls, history: History, metric: Metric) -> "Measurements":
+    def of(cls, history: SearchHistory, metric: Metric) -> "TrainingData":
         trials = [*history.earlier, *history.observations]
         rows = cls.planned(history.space, history.points(trials))
         rows.inputs[: len(history.earlier), -1] = _DRIFT
         rows.values[:] = [trial.value(metric) for trial in trials]
         rows.errors[:] = [trial.errors.get(metric.name, 0.0) for trial in trials]
-        return rows[rows.measured | np.array([trial.values is None for trial in trials], bool)]
+        # A failure for want of one resource is the failure model's to explain, not a metric's.
+        unexplained = [trial.values is None and not history.shortages(trial) for trial in trials]
+        return rows[rows.measured | np.array(unexplained, bool)]
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Measurements":
+    def __getitem__(self, rows: NDArray[Any]) -> "TrainingData":
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
-    def __add__(self, other: "Measurements") -> "Measurements":
+    def __add__(self, other: "TrainingData") -> "TrainingData":
         joined = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in _COLUMNS}
         return replace(self, **joined)
 
@@ -63,14 +67,14 @@ class Measurements:
         """1 for an earlier experiment's result, and 0 for today's."""
         return self.inputs[:, -1] / _DRIFT
 
-    def on(self, scale: Scale) -> "Measurements":
+    def on(self, scale: Scale) -> "TrainingData":
         return replace(
             self, values=scale(self.values), errors=self.errors * scale.slope(self.values)
         )
 
-    def less(self, predicted: Array) -> "Measurements":
+    def less(self, predicted: Array) -> "TrainingData":
         return replace(self, values=self.values - predicted)
 
-    def thinned(self, most: int) -> "Measurements":
+    def thinned(self, most: int) -> "TrainingData":
         """Up to `most` rows, evenly spread, to bound the time of a costly fit."""
         return self[np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)]

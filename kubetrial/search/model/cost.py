@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from kubetrial.search.axis import Array
-from kubetrial.search.space import Space
+from kubetrial.search.space import SearchSpace
 
 _PRECISION = 0.005
 """The relative error that the fit allows a measurement."""
@@ -19,10 +19,10 @@ _EXPECTED, _UNEXPECTED = 0.5, 0.02
 _MOST_PAIRED = 32
 
 
-class Terms:
-    """A constant, each parameter, and the product of each two."""
+class CostTerms:
+    """Computes the terms of a cost: a constant, each parameter, and the product of each two."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: SearchSpace) -> None:
         self._space = space
         self._pairs, self.expected_shares = _pairs(space)
 
@@ -35,9 +35,11 @@ class Terms:
         return np.asarray(columns[:, self._pairs[:, 0]] * columns[:, self._pairs[:, 1]])
 
 
-class Prices:
-    def __init__(self, space: Space, points: Array, values: Array) -> None:
-        self._terms = Terms(space)
+class CostModel:
+    """Predicts a cost from prices for its terms, which it fits to the trials."""
+
+    def __init__(self, space: SearchSpace, points: Array, values: Array) -> None:
+        self._terms = CostTerms(space)
         terms, expected = self._terms(points), self._terms.expected_shares
         size, cost = terms.mean(axis=0), values.mean()
         # In units of the prior's deviation, which makes the prior a plain ridge penalty.
@@ -57,7 +59,7 @@ class Prices:
         return np.asarray(np.maximum(self._terms(points) @ self._prices, self._least))
 
 
-def _pairs(space: Space) -> tuple[np.ndarray, Array]:
+def _pairs(space: SearchSpace) -> tuple[np.ndarray, Array]:
     """The two factors of each term, where 0 stands for none, and its expected share of the cost."""
     resources, owners = space.resources, space.owners.tolist()
     count = len(owners) + 1
@@ -66,10 +68,14 @@ def _pairs(space: Space) -> tuple[np.ndarray, Array]:
         shares |= {(a, b): 0.0 for b in range(count) for a in range(1, b)}
     for indices, share in (resources.cpu, _CPU_SHARE), (resources.memory, 1 - _CPU_SHARE):
         for index in indices:
-            copies = owners.index(resources.copies[index]) + 1 if index in resources.copies else 0
-            first, second = sorted([copies, owners.index(index) + 1])
+            replicas = (
+                owners.index(resources.replicas_of[index]) + 1
+                if index in resources.replicas_of
+                else 0
+            )
+            first, second = sorted([replicas, owners.index(index) + 1])
             shares[first, second] = share / len(indices)
-    for index in set(resources.replicas) - set(resources.copies.values()):
+    for index in set(resources.replicas) - set(resources.replicas_of.values()):
         shares[0, owners.index(index) + 1] = 0.5
     expected = np.array(list(shares.values()))
     return np.array(list(shares)), expected / (expected.sum() or 1)

@@ -4,14 +4,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kubetrial.search.axis import Array
-from kubetrial.search.history import History
+from kubetrial.search.history import SearchHistory
 
 _CHOICES = 8
 """Few, because the furthest of many random points is always in a corner."""
 _STEP = 0.15
 
 
-def spread_out(history: History, rng: np.random.Generator, *, safely: bool) -> Array:
+def spread_out(history: SearchHistory, rng: np.random.Generator, *, safely: bool) -> Array:
     """Points, best first. `safely` aims for a trial that works, instead of covering the space."""
     space = history.space
     tried = np.vstack([history.points(history.observations), history.running])

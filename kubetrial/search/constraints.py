@@ -16,8 +16,8 @@ _SMALL_BOX = 4096
 _ROUNDING = 1e-6
 
 
-class Lattice:
-    """The whole vectors `x` with `0 <= x <= top` and `weights @ x <= limits`."""
+class IntegerConstraints:
+    """Describes the whole vectors `x` with `0 <= x <= top` and `weights @ x <= limits`."""
 
     def __init__(self, top: Array, weights: Array, limits: Array) -> None:
         self._top = top

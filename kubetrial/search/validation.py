@@ -1,14 +1,14 @@
-"""Check what callers tell the optimiser, and adapt what an earlier experiment found."""
+"""Checks what callers tell the optimiser, and adapts what an earlier experiment found."""
 
 import math
 from collections.abc import Collection, Mapping
 from numbers import Real
 
 from kubetrial.errors import InputError
-from kubetrial.search.observations import Observation, is_needed
+from kubetrial.search.observations import Observation, ResourceUsage, is_needed
 from kubetrial.spec import Assignments, Experiment, Parameter, Value
 
-_REACH = 0.1
+_MOST_OUTSIDE = 0.1
 """How far outside a range, as a share of its width, an earlier result still tells of its edge."""
 
 
@@ -32,8 +32,9 @@ def checked_assignments(experiment: Experiment, given: Mapping[str, Value]) -> A
 def checked_observation(experiment: Experiment, given: Observation) -> Observation:
     """A copy, of plain values, that has a number for every metric that the search needs."""
     assignments = checked_assignments(experiment, given.assignments)
+    usage = _checked_usage(experiment, given.usage)
     if given.values is None:
-        return Observation(assignments, None)
+        return Observation(assignments, None, usage=usage)
     metrics = experiment.spec.metrics
     for numbers in (given.values, given.errors):
         _check_names("metric", numbers, [metric.name for metric in metrics])
@@ -47,7 +48,22 @@ def checked_observation(experiment: Experiment, given: Observation) -> Observati
             )
         if not (_is_number(error := given.errors.get(name, 0.0)) and error >= 0):
             raise InputError(f"The error of metric {name!r} must be 0 or more, not {error!r}.")
-    return Observation(assignments, _numbers(given.values, needed), _numbers(given.errors, needed))
+    values, errors = _numbers(given.values, needed), _numbers(given.errors, needed)
+    return Observation(assignments, values, errors, usage)
+
+
+def _checked_usage(
+    experiment: Experiment, given: Mapping[str, ResourceUsage]
+) -> dict[str, ResourceUsage]:
+    _check_names("parameter", given, [parameter.name for parameter in experiment.spec.parameters])
+    for name, usage in given.items():
+        known = isinstance(usage, ResourceUsage) and usage.resource in ("cpu", "memory")
+        if not (known and _is_number(usage.used) and usage.used >= 0):
+            raise InputError(
+                f"The usage of parameter {name!r} is {usage!r}. "
+                "Give a ResourceUsage of 'cpu' or 'memory', with 0 or more used."
+            )
+    return dict(given)
 
 
 def adapted(experiment: Experiment, earlier: Observation) -> Observation | None:
@@ -81,7 +97,7 @@ def _moved_into_range(parameter: Parameter, value: Value | None) -> Value | None
         return None
     nearest = min(max(float(value), parameter.min), parameter.max)
     width = parameter.max - parameter.min
-    reach = _REACH * (min(width, nearest) if parameter.min > 0 else width)
+    reach = _MOST_OUTSIDE * (min(width, nearest) if parameter.min > 0 else width)
     return _plain(parameter, nearest) if abs(nearest - float(value)) <= reach else None
 
 

@@ -1,4 +1,4 @@
-"""Searches that ignore results, and so take the same time for every suggestion."""
+"""Samplers that ignore results, and so take the same time for every suggestion."""
 
 import math
 from collections.abc import Iterator
@@ -6,25 +6,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from kubetrial.search.axis import Array, Axis
-from kubetrial.search.history import History
+from kubetrial.search.history import SearchHistory
 
 _LARGEST_GRID = 200_000
 _BLOCK = 1024
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Random:
-    def __init__(self, history: History) -> None:
+class RandomSampler:
+    """Proposes random points, spread on each parameter's own scale."""
+
+    def __init__(self, history: SearchHistory) -> None:
         self._space = history.space
 
     def propose(self, rng: np.random.Generator) -> Array:
         return self._space.sample(32, rng)
 
 
-class Grid:
-    """The finest even grid that fits the budget, and after it ever finer ones."""
+class GridSampler:
+    """Proposes the finest even grid that fits the budget, and after it ever finer ones."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: SearchHistory) -> None:
         self._space, self._axes = history.space, history.space.axes
         self._points = self._walk(history.experiment.budget - (history.baseline is not None))
 

@@ -1,0 +1,136 @@
+"""Chooses which configuration to confirm, and a safer one each time that one is rejected.
+
+The trial that looks best is usually a lucky one: near a bound, half of the configurations that
+break it measure as if they did not. So the choice goes by the model, which pools each trial with
+its neighbours, and it leaves enough room to the bounds for a few runs to prove that they hold.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kubetrial.search.axis import Array
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.model import Surrogate
+from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
+from kubetrial.search.observations import Losses, Observation, is_acceptable, lacks_headroom
+from kubetrial.search.ranking import choose
+from kubetrial.search.samplers.rightsizing import RightsizingStep, is_rightsizing
+from kubetrial.spec import Assignments, Experiment
+
+_MARGINS = (PROOF_MARGIN, PROOF_MARGIN + 1, PROOF_MARGIN + 2.5)
+"""The room to each bound, in deviations of the noise, for the first candidate and the next ones."""
+_STEPS_BACK = (0.07, 0.15, 0.3, 0.5, 0.75)
+"""Shares of the way from a rejected candidate to the baseline, at which to look for a safer one."""
+_CAUTION, _MOST_UNTRIED = 3.0, 200
+_SPARE_MEMORY = 1.05
+"""A factor on top of the headroom, as the peak varies from run to run."""
+
+
+class CandidateChooser:
+    """Picks the best configuration that confirmation is likely to prove."""
+
+    def __init__(self, experiment: Experiment, searched: Sequence[Observation], seed: int) -> None:
+        self._experiment, self._searched = experiment, searched
+        self._headroom, self._seed = experiment.spec.search.memory_headroom, seed % 2**64
+        self._after_search = self._fit([])
+        surrogate = self._after_search[1]
+        self.exact = surrogate.exact if surrogate else frozenset()
+        """The names of the metrics that are computed, and so have no noise."""
+
+    def choose(
+        self, rejected: list[Assignments], confirmed: Sequence[Observation], *, untried: bool
+    ) -> Assignments | None:
+        """The next candidate, which is never the baseline.
+
+        With `untried`, it may be one that the search has not run.
+        """
+        history, surrogate = self._fit(confirmed) if rejected else self._after_search
+        margin = _MARGINS[min(len(rejected), len(_MARGINS) - 1)]
+        found = self._tried_options(history)
+        if untried and surrogate:
+            found += self._untried_options(history, surrogate, rejected, margin)
+        excluded = [self._experiment.baseline, *rejected, *self._unfit(history)]
+        options = [a for i, a in enumerate(found) if a not in excluded and a not in found[:i]]
+        if not options or surrogate is None:
+            return next(iter(options), None)
+        points = np.array([history.space.point(each) for each in options])
+        prediction = surrogate.predict(points, margin)
+        is_tried = [any(o.assignments == each for o in history.observations) for each in options]
+        chances = np.exp(prediction.log_within + np.where(is_tried, 0, prediction.log_survival))
+        losses = dict(enumerate(map(tuple, prediction.losses)))
+        baseline = _baseline_losses(history, surrogate)
+        better = [i for i in losses if baseline and min(np.subtract(losses[i], baseline)) < 0]
+        indices = better or list(losses)
+        needed = min(PROVABLE, 0.9 * chances[indices].max())
+        chosen = choose({i: losses[i] for i in indices if chances[i] >= needed}, baseline)
+        return None if chosen is None else options[chosen]
+
+    def _fit(self, confirmed: Sequence[Observation]) -> tuple[SearchHistory, Surrogate | None]:
+        history = SearchHistory(self._experiment)
+        for observation in (*self._searched, *confirmed):
+            history.record(observation)
+        if not (history.space.axes and any(trial.values for trial in history.observations)):
+            return history, None
+        return history, Surrogate(history, np.random.default_rng(self._seed))
+
+    def _tried_options(self, history: SearchHistory) -> list[Assignments]:
+        """Those that kept within bounds. With usage, the model can tell a spike from a breach."""
+        return [
+            dict(trial.assignments)
+            for trial in history.observations
+            if trial.usage or is_acceptable(history.experiment, trial)
+        ]
+
+    def _untried_options(
+        self,
+        history: SearchHistory,
+        surrogate: Surrogate,
+        rejected: list[Assignments],
+        margin: float,
+    ) -> list[Assignments]:
+        """Safer forms of tried configurations, and what usage says is safe and cheaper still."""
+        trials = [trial for trial in history.observations if trial.values and trial.usage]
+        points = [self._with_headroom(history, trial) for trial in trials]
+        points += [step for each in rejected[-1:] for step in _steps_back(history, each)]
+        if is_rightsizing(history):
+            rng = np.random.default_rng(self._seed)
+            step = RightsizingStep(history, surrogate, rng, margin=margin, caution=_CAUTION)
+            points += list(step.points[:_MOST_UNTRIED])
+        return [history.space.assignments(p) for p in points if history.space.allows(p)]
+
+    def _unfit(self, history: SearchHistory) -> list[Assignments]:
+        return [
+            dict(trial.assignments)
+            for trial in history.observations
+            if trial.values is None or lacks_headroom(trial, self._headroom)
+        ]
+
+    def _with_headroom(self, history: SearchHistory, trial: Observation) -> Array:
+        point = history.space.point(trial.assignments)
+        short = lacks_headroom(trial, self._headroom)
+        for index, axis in enumerate(history.space.axes):
+            if axis.ordered and (name := axis.parameter.name) in short:
+                needed = trial.usage[name].used * (1 + self._headroom / 100) * _SPARE_MEMORY
+                point[index] = axis.at_least(np.array([needed]))[0]
+        return point
+
+
+def _steps_back(history: SearchHistory, rejected: Assignments) -> Array:
+    """The rejected point, with each resource that it lowered raised part of the way back."""
+    space, point = history.space, history.space.point(rejected)
+    if history.baseline is None or not space.resources.all:
+        return np.empty((0, len(point)))
+    start, end = space.to_unit(np.array([point, history.baseline]))
+    way = np.zeros(len(point))
+    way[space.resources.all] = np.maximum(end - start, 0)[space.resources.all]
+    return space.from_unit(start + np.outer(_STEPS_BACK, way), np.random.default_rng(0))
+
+
+def _baseline_losses(history: SearchHistory, surrogate: Surrogate) -> Losses | None:
+    """What the model expects of the baseline, if that has kept within bounds."""
+    experiment = history.experiment
+    runs = [trial for trial in history.observations if trial.assignments == experiment.baseline]
+    if history.baseline is None or not any(is_acceptable(experiment, run) for run in runs):
+        return None
+    return tuple(surrogate.predict(history.baseline[None]).losses[0])

@@ -1,0 +1,172 @@
+"""Judges one candidate on its confirmation runs: do its bounds hold, and does it beat the baseline?
+
+`evidence` does the statistics. This module asks it about each bound and each objective, and puts
+the answers in words.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from kubetrial.search.bounds import relative_limit
+from kubetrial.search.evidence import Margin, MetricEvidence
+from kubetrial.search.observations import Observation, direction, lacks_headroom
+from kubetrial.search.recommendation import Change, Estimate
+from kubetrial.spec import Assignments, Experiment, Metric
+
+_TOO_NOISY = 0.1
+"""The baseline's variation from run to run at which noise gets the blame for a lack of proof."""
+
+
+@dataclass(frozen=True)
+class ProofRules:
+    """Holds what stays the same for every candidate of one confirmation."""
+
+    experiment: Experiment
+    searched: Sequence[Observation]
+    exact: Collection[str]
+    """The names of the metrics that are computed, and so have no noise."""
+    repeats: int
+    """The fewest runs that prove a candidate."""
+
+    @property
+    def headroom(self) -> float:
+        return self.experiment.spec.search.memory_headroom
+
+    @property
+    def most_runs(self) -> int:
+        """The most runs that one candidate gets."""
+        return 2 * self.repeats
+
+
+class CandidateComparison:
+    """Says what the confirmation runs so far show about one configuration."""
+
+    def __init__(
+        self, rules: ProofRules, assignments: Assignments, confirmed: Sequence[Observation]
+    ) -> None:
+        self._rules, self._confirmed = rules, confirmed
+        self._metrics, self._baseline = rules.experiment.spec.metrics, rules.experiment.baseline
+        self.assignments = assignments
+        self.runs = [run for run in confirmed if run.assignments == assignments]
+        self.evidence = {
+            metric.name: MetricEvidence(
+                metric,
+                assignments,
+                self._baseline,
+                rules.searched,
+                confirmed,
+                exact=metric.name in rules.exact,
+            )
+            for metric in self._metrics
+        }
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return {name: found for name, each in self.evidence.items() if (found := each.estimate())}
+
+    @cached_property
+    def unproven_bounds(self) -> list[tuple[Metric, Margin | None]]:
+        """The bounds that are not yet shown to hold."""
+        return [(m, margin) for m, margin in self._margins() if not self._holds(m, margin)]
+
+    @cached_property
+    def rejection(self) -> str:
+        """Why more runs of this candidate are pointless, in words, or nothing if they are not."""
+        if any(run.values is None for run in self.runs):
+            return "failed when run again"
+        if self.short_of_headroom:
+            return self.short_of_headroom
+        for metric, margin in self.unproven_bounds:
+            if margin and len(margin.broken) > max(1, len(self.runs) / 4):
+                share = f"{len(margin.broken)} of {len(self.runs)}"
+                return f"broke the bound on {metric.name} in {share} runs"
+            if not self.can_still_prove(margin):
+                return f"was not shown to keep the bound on {metric.name} in {len(self.runs)} runs"
+        return ""
+
+    @property
+    def short_of_headroom(self) -> str:
+        names = [name for run in self.runs for name in lacks_headroom(run, self._rules.headroom)]
+        return (
+            f"leaves {names[0]} under {self._rules.headroom:g}% above its peak use" if names else ""
+        )
+
+    @property
+    def is_bounded(self) -> bool:
+        return any(self._margins())
+
+    def broken_in(self, position: int) -> tuple[str, ...]:
+        """The metrics on which the confirmation run at that position was beyond a bound."""
+        names = (m.name for m, margin in self._margins() if margin and position in margin.broken)
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def within_bounds(self) -> bool:
+        """Whether no run failed and every mean is within its bounds, proven or not."""
+        succeeded = bool(self.runs) and all(run.values is not None for run in self.runs)
+        return succeeded and all(margin and margin.mean >= 0 for _, margin in self._margins())
+
+    @property
+    def fault(self) -> str:
+        """How the configuration is unfit by more than noise explains, in words, if it is."""
+        if 2 * sum(run.values is None for run in self.runs) > len(self.runs):
+            return "fails"
+        broken = [m.name for m, margin in self._margins() if margin and margin.disproven]
+        return f"breaks the bound on {broken[0]}" if broken else self.short_of_headroom
+
+    @cached_property
+    def gains(self) -> dict[str, Margin]:
+        """For each objective, the margin by which the candidate is better than the baseline."""
+        objectives = self._rules.experiment.objectives
+        margins = {m.name: self.evidence[m.name].margin(float, direction(m)) for m in objectives}
+        return {name: margin for name, margin in margins.items() if margin}
+
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        """How each metric differs from the baseline's by more than noise explains."""
+        return {
+            name: "higher" if margin.disproven else "lower" if margin.proven else "no change"
+            for name, evidence in self.evidence.items()
+            if (margin := evidence.margin(float, 1))
+        }
+
+    def can_still_prove(self, margin: Margin | None) -> bool:
+        """Whether further runs, within the cap, have a fair chance of proving the margin."""
+        if len(self.runs) >= self._rules.most_runs:
+            return False
+        if margin is None:
+            return len(self.runs) <= self._rules.repeats
+        early = margin.error > 0 and len(self.runs) <= self._rules.repeats
+        return (
+            early
+            or margin.mean == len(margin.broken) == 0 < margin.error
+            or margin.provable_in(self._rules.most_runs)
+        )
+
+    @property
+    def noise(self) -> str:
+        """A sentence that blames noise, if the baseline varies much on what is left unproven."""
+        names = [metric.name for metric, _ in self.unproven_bounds] or list(self.gains)
+        for name in names:
+            if (noise := self.evidence[name].baseline_noise) >= _TOO_NOISY:
+                return (
+                    "The machine is too noisy to judge: "
+                    f"the baseline's own {name} varies by {noise:.0%} from run to run."
+                )
+        return ""
+
+    def _margins(self) -> Iterator[tuple[Metric, Margin | None]]:
+        for metric in self._metrics:
+            evidence = self.evidence[metric.name]
+            for side, bound in (1, metric.max), (-1, metric.min):
+                if bound is not None:
+                    yield metric, evidence.margin(bound, side)
+                percent = metric.max_increase if side > 0 else metric.max_decrease
+                if percent is not None and self.assignments != self._baseline:
+                    yield metric, evidence.margin(partial(relative_limit, metric, side=side), side)
+
+    def _holds(self, metric: Metric, margin: Margin | None) -> bool:
+        if margin is None or margin.kept < self._rules.repeats:
+            return False
+        return margin.proven or (self.evidence[metric.name].is_constant and margin.mean >= 0)

@@ -1,0 +1,110 @@
+"""Predicts how much CPU and memory a pod uses under any configuration.
+
+Use is not fixed. More replicas share the load, more workers need more memory, and a JVM fills
+whatever heap it is given. So the logarithm of each use is modelled as linear in the logarithms of
+all parameters, under priors that say this much, with a Gaussian process for what that misses.
+"""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import log_ndtr
+
+from kubetrial.search.axis import Array
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.observations import Observation
+
+# Priors for the power with which a parameter moves use: a mean and a standard deviation.
+_OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.05, 0.2)}
+_REPLICAS = {"cpu": (-0.85, 0.15), "memory": (-0.1, 0.12)}
+_SETTING = {"cpu": (0.0, 0.12), "memory": (0.3, 0.3)}
+_CATEGORY, _OTHER_RESOURCE = (0.0, 0.12), (0.0, 0.015)
+_MISFIT, _MISFIT_LENGTH, _NOISE = 0.05, 5.0, 0.02
+_SATURATED = 0.9
+"""The utilisation from which a throttled container's use no longer shows what it needs."""
+_KILLED, _KILLED_ERROR = 0.25, 0.2
+"""How far beyond its memory, in logarithms, a container that ran out is taken to have needed."""
+
+
+class UsageModel:
+    """Models the use of the resource that one parameter sets."""
+
+    def __init__(self, history: SearchHistory, index: int) -> None:
+        self._space, self.index = history.space, index
+        axis = self._space.axes[index]
+        name = axis.parameter.name
+        trials = [trial for trial in history.observations if _is_informative(trial, name)]
+        self.resource = trials[0].usage[name].resource
+        points = history.points(trials)
+        amounts = np.maximum(axis.amounts(points[:, index]), 1e-9)
+        used = np.maximum([trial.usage[name].used for trial in trials], amounts / 1e4)
+        short = np.array([trial.usage[name].short for trial in trials])
+        killed = short & (self.resource == "memory")
+        targets = np.where(killed, np.log(amounts) + _KILLED, np.log(used))
+
+        self._origin = self._space.logs(points[:1])
+        self._prior_powers, self._deviations = self._prior()
+        self._level = targets[0]
+        self._logs = self._space.logs(points) - self._origin
+        capped = killed | (short & (used > _SATURATED * amounts))
+        noise = np.diag(np.where(capped, _KILLED_ERROR, _NOISE) ** 2)
+        self._precision = np.linalg.inv(self._covariance(self._logs) + noise)
+        self._weights = self._precision @ (targets - self._level - self._logs @ self._prior_powers)
+
+    def predict(self, points: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of the logarithm of use."""
+        logs = self._space.logs(points) - self._origin
+        across = self._covariance(logs)
+        variance = logs**2 @ self._deviations**2 + _MISFIT**2 + 1
+        variance -= np.sum(across @ self._precision * across, axis=1)
+        mean = self._level + logs @ self._prior_powers + across @ self._weights
+        return mean, np.sqrt(variance + _NOISE**2)
+
+    def log_utilisation(self, points: Array) -> tuple[Array, Array]:
+        """The same for use as a share of the parameter's value."""
+        mean, deviation = self.predict(points)
+        amounts = self._space.axes[self.index].amounts(points[:, self.index])
+        return mean - np.log(np.maximum(amounts, 1e-9)), deviation
+
+    def log_chance_of_room(self, points: Array, percent: float) -> Array:
+        """The logarithm of the chance that the value exceeds use by the percentage."""
+        mean, deviation = self.log_utilisation(points)
+        return np.asarray(log_ndtr(-(mean + np.log1p(percent / 100)) / deviation))
+
+    def _prior(self) -> Array:
+        resources = self._space.resources
+
+        def of(index: int) -> tuple[float, float]:
+            if index == self.index:
+                return _OWN_AMOUNT[self.resource]
+            if index == resources.replicas_of.get(self.index):
+                return _REPLICAS[self.resource]
+            if index in resources.replicas:  # they may be this pod's, under an unrelated name
+                return 0.0, -_REPLICAS[self.resource][0] / 2
+            if index in resources.all:
+                return _OTHER_RESOURCE
+            return _SETTING[self.resource] if self._space.axes[index].ordered else _CATEGORY
+
+        return np.array([of(index) for index in self._space.owners]).T
+
+    def _covariance(self, logs: Array) -> Array:
+        """With the trials: from the level, from the powers, and from what those miss."""
+        misfit = _MISFIT**2 * np.exp(-cdist(logs, self._logs) / _MISFIT_LENGTH)
+        return np.asarray(1 + logs * self._deviations**2 @ self._logs.T + misfit)
+
+
+def fit_usage(history: SearchHistory) -> list[UsageModel]:
+    """A model for each resource parameter whose use has been measured."""
+    space = history.space
+    return [
+        UsageModel(history, index)
+        for index in (*space.resources.cpu, *space.resources.memory)
+        if any(_is_informative(t, space.axes[index].parameter.name) for t in history.observations)
+    ]
+
+
+def _is_informative(trial: Observation, name: str) -> bool:
+    """A trial that failed never bore its load, so it shows only that memory ran out, if it did."""
+    usage = trial.usage.get(name)
+    if usage is None:
+        return False
+    return trial.values is not None or (usage.short and usage.resource == "memory")

@@ -1,0 +1,123 @@
+"""What counts as proof when runs are noisy, drift, spike or tie."""
+
+import numpy as np
+import pytest
+
+from kubetrial.report import comparison, confirmation_table
+from kubetrial.search import Confirmation, Observation
+from kubetrial.search.evidence import MetricEvidence
+from tests.search.experiments import COST, LATENCY, LOSS, experiment
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = {"name": "x", "min": 1, "max": 100, "baseline": 100}
+FORMULA = COST | {"query": "{{ values.x }}"}
+RELATIVE = experiment([X], [FORMULA, LATENCY | {"optimize": False, "maxIncrease": 20}])
+ABSOLUTE = experiment([X], [FORMULA, LATENCY | {"optimize": False, "max": 28.5}])
+
+
+def observed(x, latency):
+    return Observation({"x": x}, None if latency is None else {"cost": x, "latency": latency})
+
+
+def prove(subject, latencies):
+    """`latencies` has, for each `x`, its value in the search and then in each further run."""
+    sources = {x: iter(values * 9) for x, values in latencies.items()}
+    searched = [observed(x, next(source)) for x, source in sources.items()]
+    confirmation, runs = Confirmation(subject, searched, 3), []
+    while assignments := confirmation.next(runs, []):
+        assert confirmation.runs_left(runs, []) >= 1
+        runs.append(observed(assignments["x"], next(sources[assignments["x"]])))
+    assert confirmation.runs_left(runs, []) == 0
+    return confirmation.recommendation(runs)
+
+
+def test_a_mean_within_the_bound_is_no_proof_if_most_runs_broke_it():
+    advice = prove(ABSOLUTE, {100: [22.1, 22.4, 21.8], 50: [24.0, 29.1, 24.4, 30.1]})
+
+    assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
+    assert "broke the bound on latency in 2 of 3 runs" in advice.summary
+    assert [run.broken for run in advice.runs if not run.baseline] == [
+        ("latency",),
+        (),
+        ("latency",),
+    ]
+
+
+def test_a_spike_in_the_baseline_is_shown_and_is_no_gain():
+    advice = prove(RELATIVE, {100: [22.1, 22.4, 61.0, 21.8, 22.2], 50: [22.3, 21.9, 22.6, 22.0]})
+
+    assert advice.verdict == "proven gain"
+    assert advice.changes == {"cost": "lower", "latency": "no change"}
+    assert comparison(RELATIVE, advice)[-1][-1] == "no change"
+    assert ["4", "baseline", "100", "61", "a spike in latency, left out of its mean"] in (
+        confirmation_table(RELATIVE, advice)
+    )
+
+
+def test_one_spike_costs_a_candidate_another_run_and_not_its_place():
+    advice = prove(RELATIVE, {100: [22.1, 22.4, 21.8], 50: [22.3, 21.9, 70.0, 22.6, 22.0, 22.2]})
+
+    assert (advice.assignments, advice.verdict) == ({"x": 50}, "proven gain")
+    assert sum(not run.baseline for run in advice.runs) == 4
+
+
+def test_drift_that_hits_both_alike_does_not_hide_the_proof():
+    baseline, candidate = [20.0, 33.0, 40.1, 48.3], [20.2, 30.2, 36.5, 44.1, 53.2]
+
+    assert prove(RELATIVE, {100: baseline, 50: candidate}).verdict == "proven gain"
+
+
+def test_a_noisy_machine_is_blamed_and_todays_settings_are_kept():
+    advice = prove(RELATIVE, {100: [22, 15, 31, 18, 29], 50: [21, 30, 17, 33, 16, 25]})
+
+    assert (advice.assignments, advice.noisy, advice.confidence) == ({"x": 100}, True, None)
+    assert "too noisy to judge" in advice.summary
+
+
+def test_every_run_is_listed_with_those_of_a_candidate_that_failed():
+    steady = [22.1, 22.4, 21.8]
+    advice = prove(RELATIVE, {100: steady, 50: [22.0, None], 70: steady})
+
+    rows = confirmation_table(RELATIVE, advice)
+    assert (advice.assignments, advice.verdict) == ({"x": 70}, "proven gain")
+    assert rows[1] == ["1", "dropped: x=50", "", "", "failed"]
+    assert {row[1] for row in rows[2:]} == {"best", "baseline"}
+
+
+def test_ties_in_a_rounded_metric_prove_no_small_gain():
+    subject = experiment([X], [LOSS])
+    losses = {100: 11.0, 50: 10.0}
+    searched = [Observation({"x": x}, {"loss": loss}) for x, loss in losses.items()]
+    confirmation, runs = Confirmation(subject, searched, 1), []
+    while assignments := confirmation.next(runs, []):
+        runs.append(Observation(assignments, {"loss": losses[assignments["x"]]}))
+
+    assert confirmation.recommendation(runs).verdict == "no proven gain"
+
+
+def test_intervals_cover_the_truth_and_chance_is_seldom_proven():
+    rng, metric = np.random.default_rng(0), experiment([X], [LOSS]).spec.metrics[0]
+
+    def runs(*xs):
+        return [Observation({"x": x}, {"loss": rng.lognormal(0, 0.1)}) for x in xs]
+
+    covered = proven = 0
+    for _ in range(300):
+        luckiest = min(runs(*[50] * 10), key=lambda run: run.values["loss"])
+        searched, confirmed = [*runs(100), luckiest], runs(50, 100, 50, 100, 50)
+        evidence = MetricEvidence(metric, {"x": 50}, {"x": 100}, searched, confirmed, exact=False)
+        covered += evidence.estimate().low <= 1 <= evidence.estimate().high
+        proven += evidence.margin(float, 1).proven
+
+    assert covered >= 0.92 * 300
+    assert proven <= 0.04 * 300
+
+
+def test_runs_side_by_side_come_in_pairs():
+    confirmation = Confirmation(RELATIVE, [observed(100, 22.0), observed(50, 22.1)], 3)
+    running = []
+    while assignments := confirmation.next([], running):
+        running.append(assignments)
+
+    assert [each["x"] for each in running] == [50, 100] * 3

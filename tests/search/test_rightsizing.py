@@ -1,0 +1,94 @@
+"""The search, when trials say what their pods used."""
+
+import pytest
+
+from kubetrial.errors import InputError
+from kubetrial.search import Confirmation, Observation, Optimizer, ResourceUsage
+from tests.search.experiments import COST, LATENCY, experiment
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CPU = {"name": "cpu", "min": 10, "max": 2000, "baseline": 2000}
+MEMORY = {"name": "memory", "min": 16, "max": 2048, "baseline": 2048}
+METRICS = [
+    COST | {"query": "{{ values.cpu * 0.02 + values.memory * 0.003 }}"},
+    LATENCY | {"optimize": False, "maxIncrease": 20},
+]
+
+
+def pod(settings, memory_used=200):
+    """It uses 100 millicores, and is 20% slower with 200."""
+    cpu, memory = settings["cpu"], settings["memory"]
+    usage = {
+        "cpu": ResourceUsage("cpu", min(100, cpu), short=cpu < 210),
+        "memory": ResourceUsage("memory", min(memory_used, memory), short=memory < memory_used),
+    }
+    values = {"cost": cpu * 0.02 + memory * 0.003, "latency": 20.01 * (1 + 0.2 * (200 / cpu) ** 4)}
+    return Observation(settings, None if memory < memory_used else values, usage=usage)
+
+
+def tune(subject, measure):
+    optimizer, searched, confirmed = Optimizer(subject), [], []
+    while len(searched) < 20 and not optimizer.stop_reason():
+        searched.append(trial := measure(optimizer.ask()))
+        optimizer.tell(trial.assignments, trial.values, usage=trial.usage)
+    confirmation = Confirmation(subject, searched, 3)
+    while assignments := confirmation.next(confirmed, []):
+        confirmed.append(measure(assignments))
+    return searched, confirmed, confirmation.recommendation(confirmed)
+
+
+@pytest.mark.parametrize("headroom", [15, 60])
+def test_jumps_to_what_was_used_stops_by_itself_and_leaves_memory_its_headroom(headroom):
+    subject = experiment([CPU, MEMORY], METRICS, search={"memoryHeadroom": headroom})
+
+    searched, confirmed, advice = tune(subject, pod)
+
+    assert searched[1].assignments["cpu"] <= 300
+    assert searched[1].assignments["memory"] <= 400
+    assert len(searched) + len(confirmed) <= 12
+    assert advice.verdict == "proven gain"
+    assert 200 <= advice.assignments["cpu"] <= 250
+    assert 200 + 2 * headroom <= advice.assignments["memory"] <= 1.15 * (200 + 2 * headroom)
+
+
+@pytest.mark.long
+def test_a_heap_that_fills_whatever_it_is_given_is_not_taken_for_need():
+    heap = {"name": "heap_percent", "min": 25, "max": 75, "step": 5, "baseline": 75}
+
+    def jvm(settings):
+        size = settings["memory"] * settings["heap_percent"] / 100
+        return pod(settings, 80 + size if size >= 100 else 9999)
+
+    searched, _, advice = tune(experiment([CPU, MEMORY, heap], METRICS), jvm)
+
+    assert searched[0].usage["memory"].used > 1600
+    assert advice.verdict == "proven gain"
+    assert advice.assignments["memory"] < 700
+
+
+def test_a_baseline_that_runs_out_of_memory_gets_more_of_it_and_nothing_else():
+    optimizer = Optimizer(experiment([CPU, MEMORY | {"baseline": 128}], METRICS[:1]))
+    killed = pod(optimizer.ask())
+    optimizer.tell(killed.assignments, None, usage=killed.usage)
+
+    assert optimizer.ask() == {"cpu": 2000, "memory": 256}
+
+
+def test_without_usage_the_search_takes_its_whole_budget():
+    optimizer = Optimizer(experiment([CPU, MEMORY], METRICS))
+    for _ in range(3):
+        trial = pod(optimizer.ask())
+        optimizer.tell(trial.assignments, trial.values)
+
+    assert (optimizer.stop_reason(), optimizer.trials_left()) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "usage", [{"disk": ResourceUsage("cpu", 1)}, {"cpu": 5}, {"cpu": ResourceUsage("cpu", -1)}]
+)
+def test_bad_usage_is_refused(usage):
+    optimizer = Optimizer(experiment([CPU, MEMORY], METRICS))
+
+    with pytest.raises(InputError, match="parameter"):
+        optimizer.tell(optimizer.ask(), None, usage=usage)
