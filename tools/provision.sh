@@ -2,8 +2,9 @@
 # Installs what the tests and `make demo-cluster` need besides Python, as far as this machine allows.
 #
 #   programs   Kubernetes, Helm 3 and 4, Kustomize, Prometheus, k6 and Go from conda-forge (needs
-#              micromamba); nginx, ab, PostgreSQL, Redis, Pushgateway, Chromium, a JDK and Node from
-#              Debian (needs root); and Locust, gunicorn and Flask from PyPI, for Debian's Python.
+#              micromamba); nginx, ab, PostgreSQL, PgBouncer, Redis, Pushgateway, Chromium, a JDK,
+#              Node and two proxies from Debian (needs root);
+#              and Locust, gunicorn and Flask from PyPI, for Debian's Python.
 #   images     load stand-ins for public images into the running test cluster. Each is busybox plus
 #              a build of the real program, under the name that the examples use.
 #              example-images.sh loads the larger ones.
@@ -36,7 +37,8 @@ programs() {
     echo "provision: no micromamba, so Kubernetes and the other programs from conda-forge are not installed" >&2
   fi
   local packages=(apache2-utils chromium libnginx-mod-http-js nginx-light nodejs
-    openjdk-17-jdk-headless postgresql prometheus-pushgateway python3-pip redis-server)
+    microsocks openjdk-17-jdk-headless pgbouncer postgresql prometheus-pushgateway python3-pip
+    redis-server tinyproxy-bin)
   if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
     echo "provision: not root on Debian, so these are not installed: ${packages[*]}" >&2
     return

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from kubetrial.cli import files, hosting, init, manage, promote, results, run, serve
-from kubetrial.cli.output import DebugLines, say
+from kubetrial.cli.output import DebugLines, WarningLines, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
 
@@ -62,7 +62,7 @@ def _with_common_options(
     ] = False,
 ) -> None:
     logger = logging.getLogger("kubetrial")
-    logger.handlers = [DebugLines() if verbose else logging.NullHandler()]
+    logger.handlers = [DebugLines() if verbose else WarningLines()]
     logger.setLevel(logging.DEBUG if verbose else logging.NOTSET)
     app(arguments, exit_on_error=False)
 

@@ -53,6 +53,14 @@ class DebugLines(logging.Handler):
         say(redact(self.format(record)), "dim")
 
 
+class WarningLines(logging.Handler):
+    """Prints the warnings that are logged, such as the API server's."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            warn(redact(record.getMessage()))
+
+
 def agreed(question: str) -> bool:
     sys.stderr.write(f"{question} [y/N] ")
     sys.stderr.flush()

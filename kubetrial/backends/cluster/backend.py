@@ -79,9 +79,10 @@ class ClusterBackend:
         self._image_users = ImageUsers()
 
     def plan(self, experiment: Experiment) -> Plan:
-        with self._reading():
+        with self._reading(), self._api.transport.notices.collecting() as said:
             footprints = self._footprints(experiment)
-            return planner.plan(footprints, allow_cluster_roles=self._allow_cluster_roles)
+            plan = planner.plan(footprints, allow_cluster_roles=self._allow_cluster_roles)
+        return replace(plan, warnings=(*plan.warnings, *said))
 
     def roles(self, experiment: Experiment, subject: Object) -> list[Object]:
         with self._reading():
@@ -215,6 +216,7 @@ class ClusterBackend:
 
     def _begin(self, context: BackendContext, forwarded_trial: int | None = None) -> None:
         self._context, self._journal = context, context.journal
+        self._api.transport.notices.send_to(context.warn)
         description = f"experiment {self._namespace}/{self._name}"
         self._leases = LeaseManager(self._api, context, description, forwarded_trial)
         self._api = self._api.but(stop=context.stop, guard=self._leases.guard)

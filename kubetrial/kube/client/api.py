@@ -5,6 +5,7 @@ connection handling is used, and kinds are looked up by discovery.
 """
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -14,11 +15,13 @@ from urllib.parse import quote
 
 import urllib3
 
-from kubetrial.errors import InputError
+from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError, Query, Transport
 from kubetrial.objects import Object, Ref, dig
 from kubetrial.waiting import Stop
+
+log = logging.getLogger(__name__)
 
 OUTAGE_TIMEOUT = 300.0
 _WRITE = {"fieldManager": "kubetrial", "fieldValidation": "Strict"}
@@ -29,6 +32,8 @@ class UnknownKind(InputError):
 
 
 class ApiResource(NamedTuple):
+    """How the API server serves one kind: its version, its name in URLs, and its scope."""
+
     api_version: str
     plural: str
     namespaced: bool
@@ -40,6 +45,8 @@ class ApiResource(NamedTuple):
 
 @dataclass(frozen=True)
 class Api:
+    """Reads and writes objects of any kind in one cluster, waiting out outages."""
+
     transport: Transport
     stop: Stop = field(default_factory=Stop)
     timeout: float = OUTAGE_TIMEOUT
@@ -114,19 +121,17 @@ class Api:
         """The server's time, to compare with the times in objects."""
         return parsedate_to_datetime(self._send("GET", "/api").headers["Date"])
 
+    def versions(self) -> list[str]:
+        """Every group's preferred version, and then the others."""
+        groups = self.call("GET", "/apis")["groups"]
+        listed = [group["preferredVersion"] for group in groups]
+        listed += [version for group in groups for version in group["versions"]]
+        return ["v1", *dict.fromkeys(version["groupVersion"] for version in listed)]
+
     def resource(self, ref: Ref) -> ApiResource:
         key = (ref.api_version, ref.kind)
         if key not in self._resources:
-            for version in [ref.api_version] if ref.api_version else self._preferred_versions():
-                self._discover(version)
-                if found := self._resources.get((version, ref.kind)):
-                    self._resources[key] = found
-                    break
-            else:
-                raise UnknownKind(
-                    f"the cluster has no kind {ref.kind} in {ref.api_version or 'any API group'}; "
-                    "see `kubectl api-resources`"
-                )
+            self._resources[key] = self._look_up(ref)
         return self._resources[key]
 
     def resolve(self, ref: Ref) -> Ref:
@@ -176,9 +181,32 @@ class Api:
 
         return self.transport.request(self.stop, self.timeout, attempt)
 
-    def _preferred_versions(self) -> list[str]:
-        groups = self.call("GET", "/apis")["groups"]
-        return ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+    def _look_up(self, ref: Ref) -> ApiResource:
+        broken = []
+        for version in [ref.api_version] if ref.api_version else self.versions():
+            if ref.api_version or "." not in version.rpartition("/")[0]:
+                self._discover(version)
+            elif not self._discover_if_served(version):
+                broken.append(version)
+            if found := self._resources.get((version, ref.kind)):
+                return found
+        silent = f" that answers ({', '.join(broken)} did not)" if broken else ""
+        raise UnknownKind(
+            f"the cluster has no kind {ref.kind} in {ref.api_version or 'any API group'}{silent}; "
+            "see `kubectl api-resources`"
+        )
+
+    def _discover_if_served(self, version: str) -> bool:
+        """A group may be served by a pod, such as metrics-server, that has been down for months."""
+        for timeout in (0, 0.5):
+            try:
+                self.but(timeout=timeout)._discover(version)
+            except (ApiError, InfrastructureFault) as error:
+                log.debug("cannot list the kinds of %s: %s", version, error)
+                self.clock()  # an outage of the API server itself is waited for
+            else:
+                return True
+        return False
 
     def _discover(self, version: str) -> None:
         try:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubetrial.errors import InputError, KubetrialError
+from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.labels import OWNER
 from kubetrial.objects import Object
@@ -39,12 +40,16 @@ class HelmError(KubetrialError):
 
 @dataclass(frozen=True)
 class HelmRelease:
+    """The objects of an installed release."""
+
     resources: list[Object]
     hooks: list[Object]
 
 
 @dataclass(frozen=True)
 class HelmValues:
+    """The values that a chart is given, as files and as single settings."""
+
     files: Sequence[str]
     """The text of each file of values."""
     settings: Sequence[HelmSetting]
@@ -64,6 +69,8 @@ def chart_source(task: SetupTask) -> list[str]:
 
 @dataclass(frozen=True)
 class Helm:
+    """Runs the `helm` program against one cluster."""
+
     kubeconfig: Kubeconfig
     stop: Stop
 
@@ -90,8 +97,23 @@ class Helm:
         return name in listed.split()
 
     def template(self, name: str, namespace: str, chart: Path, values: HelmValues) -> list[Object]:
-        arguments = ("template", "-n", namespace, "--include-crds", "--dry-run=server")
-        return documents(self._run_with(values, *arguments, "--", name, str(chart)))
+        """What a chart would create, rendered as it would be for this cluster."""
+
+        def render(*options: str) -> list[Object]:
+            arguments = ("template", "-n", namespace, "--include-crds", *options)
+            return documents(self._run_with(values, *arguments, "--", name, str(chart)))
+
+        try:
+            return render("--dry-run=server")
+        except HelmError as error:
+            if "no matches for kind" not in str(error):
+                raise
+        # Helm 4 checks the kinds with the server, though a dry run installs no definitions.
+        log.debug("chart %s uses kinds that are yet to be defined; rendering it offline", chart)
+        api = Api.connect(self.kubeconfig).but(stop=self.stop)
+        version = api.call("GET", "/version")["gitVersion"]
+        served = ",".join(api.versions())
+        return render("--dry-run=client", f"--kube-version={version}", f"--api-versions={served}")
 
     def install(
         self,

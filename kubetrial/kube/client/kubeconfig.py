@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubernetes import client, config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+import yaml
+from kubernetes.config.kube_config import KubeConfigMerger
 
 from kubetrial.environment import setting
 from kubetrial.errors import InputError
@@ -20,6 +20,8 @@ class NoKubeconfig(InputError):
 
 @dataclass(frozen=True)
 class Kubeconfig:
+    """Names one context of the user's kubeconfig files. It holds no credentials."""
+
     paths: str
     """The files, as in `KUBECONFIG`. Empty when using the service account of our own pod."""
     context: str
@@ -31,7 +33,7 @@ class Kubeconfig:
         """Read the files, without contacting the cluster or running a credential plugin."""
         paths = paths or setting("KUBECONFIG") or "~/.kube/config"
         try:
-            merger = KubeConfigMerger(paths)
+            merger = merged_files(paths)
             if merger.config is not None:
                 return cls._from_files(merger, paths, context)
         except InputError:
@@ -68,22 +70,12 @@ class Kubeconfig:
     def in_cluster(self) -> bool:
         return not self.paths
 
-    def credentials(self) -> Any:
-        """A client configuration, read afresh so that renewed credentials are picked up."""
-        configuration = client.Configuration()
-        try:
-            if self.in_cluster:
-                config.load_incluster_config(configuration)
-            else:
-                merged = KubeConfigMerger(self.paths).config
-                KubeConfigLoader(merged, self.context, config_base_path=None).load_and_set(
-                    configuration
-                )
-        except (config.ConfigException, OSError, ValueError) as error:
-            raise InputError(f"cannot load the credentials of {self}: {error}") from error
-        if configuration.host.rstrip("/") != self.server and not self.in_cluster:
-            raise InputError(f"context {self.context} no longer points at {self.server}")
-        return configuration
-
     def __str__(self) -> str:
         return f"context {self.context} ({self.server})"
+
+
+def merged_files(paths: str) -> Any:
+    """The library's merger of these files. As kubectl does, it skips the missing and the empty."""
+    files = (Path(path).expanduser() for path in paths.split(os.pathsep) if path)
+    filled = (file for file in files if file.exists() and yaml.safe_load(file.read_bytes()))
+    return KubeConfigMerger(os.pathsep.join(map(str, filled)))

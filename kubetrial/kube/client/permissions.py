@@ -12,6 +12,8 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 class Permission(NamedTuple):
+    """The right to use one verb on one resource."""
+
     namespace: str
     """Empty for the whole cluster."""
     group: str
@@ -24,6 +26,8 @@ class Permission(NamedTuple):
 
 @dataclass
 class Permissions:
+    """Collects the permissions that a run needs, to check them or to print them as roles."""
+
     api: Api
     future: set[str] = field(default_factory=set)
     """Namespaces that do not exist yet, so that no Role can be put in them."""

@@ -1,13 +1,17 @@
-"""HTTP to a Service, by way of the API server when we are outside the cluster."""
+"""HTTP to a Service, by way of the API server when we are outside the cluster.
+
+The server's Service proxy takes one request, but needs a route from the control plane to the pod's
+port, which EKS and private GKE clusters often lack. A port-forward goes through the kubelet.
+"""
 
 import http.client
 import json
+import logging
 import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
-
-from kubernetes.client.exceptions import ApiException
 
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
@@ -16,6 +20,10 @@ from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of
 from kubetrial.metrics import Reply, Unreachable, fetch
 from kubetrial.objects import Object, Ref
+
+log = logging.getLogger(__name__)
+
+_ROLES_HINT = "`kubetrial rbac FILE` prints the roles that are needed"
 
 
 def get(
@@ -30,13 +38,7 @@ def get(
     if api.transport.kubeconfig.in_cluster:
         host = parts.netloc if "." in parts.netloc else f"{ref.name}.{ref.namespace}.svc:{port}"
         return fetch(parts._replace(netloc=host).geturl(), headers, timeout)
-    # The API server's proxy keeps the Authorization header for itself.
-    authorized = any(name.lower() == "authorization" for name in headers)
-    try:
-        return (_forwarded if authorized else _proxied)(api, service, port, parts, headers, timeout)
-    except (*NetworkError, http.client.HTTPException, ApiException) as error:
-        api.clock()  # an outage of the API server itself is waited for, and is not the Service's
-        raise Unreachable(f"cannot reach {ref}: {type(error).__name__}") from error
+    return _ServiceRequest(api, service, port, parts, headers, timeout).send()
 
 
 def _service_at(api: Api, host: str, namespaces: Sequence[str]) -> Object | None:
@@ -56,55 +58,80 @@ def _service_at(api: Api, host: str, namespaces: Sequence[str]) -> Object | None
     return None
 
 
-def _proxied(
-    api: Api,
-    service: Object,
-    port: int,
-    url: SplitResult,
-    headers: Mapping[str, str],
-    timeout: float,
-) -> Reply:
-    ref = Ref.of(service)
-    path = api.path(ref.named(f"{url.scheme}:{ref.name}:{port}"))
-    response = api.transport.open(
-        "GET", f"{path}/proxy{_target(url)}", headers=headers, timeout=timeout
-    )
-    if response.status >= 400 and _is_status(response.data):
-        error = ApiError(response.status, response.data)
-        if error.denied:
-            raise InputError(f"{error}; `kubetrial rbac FILE` prints the roles that are needed")
-        api.clock()  # likewise, and expired credentials are renewed
-        raise Unreachable(f"cannot reach {ref}: {error}")
-    return Reply(response.status, response.data)
+@dataclass(frozen=True)
+class _ServiceRequest:
+    """One GET to a Service from outside the cluster, by whichever way gets through."""
+
+    api: Api
+    service: Object
+    port: int
+    url: SplitResult
+    headers: Mapping[str, str]
+    timeout: float
+
+    def send(self) -> Reply:
+        ref, blocked = Ref.of(self.service), self.api.transport.proxy_blocked_in
+        # The API server's proxy keeps the Authorization header for itself.
+        authorized = any(name.lower() == "authorization" for name in self.headers)
+        ways = {"the Service proxy": self._proxied, "a port-forward": self._forwarded}
+        if authorized or ref.namespace in blocked:
+            del ways["the Service proxy"]
+        errors: dict[str, Exception] = {}
+        for way, send in ways.items():
+            try:
+                reply = send()
+            except (*NetworkError, http.client.HTTPException, ApiError, Unreachable) as error:
+                log.debug("cannot reach %s through %s: %s", ref, way, error)
+                errors[way] = error
+                self.api.clock()  # an outage of the API server is waited for, and a token renewed
+            else:
+                if errors:
+                    blocked.add(ref.namespace)
+                return reply
+        denials = [e for e in errors.values() if isinstance(e, ApiError) and e.denied]
+        if len(denials) == len(errors):
+            raise InputError(f"{denials[0]}; {_ROLES_HINT}")
+        tried = " or ".join(f"{way} ({_why(error)})" for way, error in errors.items())
+        raise Unreachable(f"cannot reach {ref} through {tried}")
+
+    def _proxied(self) -> Reply:
+        ref = Ref.of(self.service)
+        path = self.api.path(ref.named(f"{self.url.scheme}:{ref.name}:{self.port}"))
+        response = self.api.transport.open(
+            "GET", f"{path}/proxy{_target(self.url)}", headers=self.headers, timeout=self.timeout
+        )
+        if response.status >= 400 and _is_status(response.data):
+            raise ApiError(response.status, response.data)
+        return Reply(response.status, response.data)
+
+    def _forwarded(self) -> Reply:
+        api, service, url = self.api, self.service, self.url
+        everyone = api.find(pods_in(Ref.of(service).namespace))
+        ready = filter(pods.is_ready, pods_of(service, everyone))
+        pod = next((pod for pod in ready if not pods.is_leaving(pod)), None)
+        if pod is None or (number := _pod_port(service, pod, self.port)) is None:
+            raise Unreachable(f"no ready pod on port {self.port}")
+        with (
+            closing(api.transport.forward(api.path(Ref.of(pod)), number)) as tunnel,
+            closing(http.client.HTTPConnection(url.hostname or "", self.port)) as connection,
+        ):
+            connection.sock = tunnel.socket(number).dup()
+            connection.sock.settimeout(self.timeout)
+            if url.scheme == "https":
+                # The tunnel, which the API server vouches for, already ends at the right pod.
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+                connection.sock = context.wrap_socket(connection.sock)
+            connection.request("GET", _target(url), headers=dict(self.headers))
+            response = connection.getresponse()
+            return Reply(response.status, response.read())
 
 
-def _forwarded(
-    api: Api,
-    service: Object,
-    port: int,
-    url: SplitResult,
-    headers: Mapping[str, str],
-    timeout: float,
-) -> Reply:
-    ref = Ref.of(service)
-    ready = filter(pods.is_ready, pods_of(service, api.find(pods_in(ref.namespace))))
-    pod = next((pod for pod in ready if not pods.is_leaving(pod)), None)
-    if pod is None or (number := _pod_port(service, pod, port)) is None:
-        raise Unreachable(f"{ref} has no ready pod on port {port}")
-    with (
-        closing(api.transport.forward(api.path(Ref.of(pod)), number)) as tunnel,
-        closing(http.client.HTTPConnection(url.hostname or "", port)) as connection,
-    ):
-        connection.sock = tunnel.socket(number).dup()
-        connection.sock.settimeout(timeout)
-        if url.scheme == "https":
-            # The tunnel, which the API server vouches for, already ends at the right pod.
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            connection.sock = context.wrap_socket(connection.sock)
-        connection.request("GET", _target(url), headers=dict(headers))
-        response = connection.getresponse()
-        return Reply(response.status, response.read())
+def _why(error: Exception) -> str:
+    """A network error's own text has the URL, whose query may hold a secret."""
+    if isinstance(error, ApiError) and error.denied:
+        return "not permitted"
+    return str(error) if isinstance(error, ApiError | Unreachable) else type(error).__name__
 
 
 def _pod_port(service: Object, pod: Object, port: int) -> int | None:

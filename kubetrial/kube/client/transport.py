@@ -2,26 +2,41 @@
 
 import json
 import logging
+import re
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.stream.ws_client import portforward_call, websocket_call
+import websocket
+from kubernetes.stream.ws_client import PortForward
 
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, TrialFailure
+from kubetrial.kube.client.credentials import Credentials
 from kubetrial.kube.client.kubeconfig import Kubeconfig
-from kubetrial.objects import Object
+from kubetrial.kube.client.network import CONNECT_TIMEOUT, Route, proxy_for
+from kubetrial.kube.client.notices import Notices
+from kubetrial.kube.client.plugin import PluginCredential, PluginFailed
+from kubetrial.objects import Object, dig
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.waiting import Stop, backoff
 
 log = logging.getLogger(__name__)
 
-NetworkError = (urllib3.exceptions.HTTPError, OSError)
-Query = Mapping[str, str | int | None]
+NetworkError = (urllib3.exceptions.HTTPError, websocket.WebSocketException, OSError, PluginFailed)
+"""What keeps a request from being answered at all."""
+Query = Mapping[str, str | int | Sequence[str] | None]
+
+# The server's own words, from the start: a policy's or a webhook's message may say anything.
+_FORBIDDEN = r'(\S+( "[^"]*")? is )?forbidden: '
+_NOT_AUTHORIZED = re.compile(
+    _FORBIDDEN + r'(User ".*?" cannot '
+    r'|user ".*?" .*is attempting to grant |cannot set (an owner|blockOwner))'
+)
+_ANONYMOUS = re.compile(_FORBIDDEN + 'User "system:anonymous" ')
 
 
 class ApiError(KubetrialError):
@@ -33,32 +48,39 @@ class ApiError(KubetrialError):
         except (ValueError, TypeError):
             self.details = {"message": body.decode(errors="replace").strip()[:300]}
         self.status = status
-        super().__init__(redact(self.details.get("message") or f"HTTP {status}"))
+        self._said = str(self.details.get("message") or f"HTTP {status}")
+        super().__init__(redact(self._said))
+
+    @property
+    def unauthenticated(self) -> bool:
+        """Whether the server does not know who we are, which no role would put right."""
+        return self.status == 401 or (self.status == 403 and bool(_ANONYMOUS.match(self._said)))
 
     @property
     def denied(self) -> bool:
         """Whether permissions are the cause. Quotas and admission rules answer 403 too."""
-        return self.status == 403 and (
-            " cannot " in str(self) or "attempting to grant" in str(self)
-        )
+        refused = self.status == 403 and bool(_NOT_AUTHORIZED.match(self._said))
+        return refused and not self.unauthenticated
 
     @property
     def rejected(self) -> bool:
         """Whether the object itself is the cause, so that sending it again is pointless."""
-        dying = "being terminated" in str(self)
-        return self.status in (400, 403, 413, 422) and not (self.denied or dying)
+        causes = dig(self.details, "details", "causes", default=())
+        dying = any(cause.get("reason") == "NamespaceTerminating" for cause in causes)
+        other_cause = self.denied or self.unauthenticated or dying
+        return self.status in (400, 403, 413, 422) and not other_cause
 
 
 class Transport:
+    """Sends requests to one cluster's API server, and renews the credentials when it must."""
+
     def __init__(self, kubeconfig: Kubeconfig) -> None:
         self.kubeconfig = kubeconfig
+        self.notices = Notices(str(kubeconfig))
+        self.proxy_blocked_in: set[str] = set()
+        """The namespaces whose Services answer a port-forward, but not the server's proxy."""
         self._lock = threading.Lock()
-        self.reload()
-
-    def reload(self) -> None:
-        configuration = self.kubeconfig.credentials()
-        configuration.connection_pool_maxsize = 64
-        self._client = RESTClientObject(configuration)
+        self._use(Credentials.load(kubeconfig), None)
 
     def open(
         self,
@@ -71,12 +93,16 @@ class Transport:
         timeout: float = 20,
     ) -> urllib3.HTTPResponse:
         """One attempt, with the reply's body still unread."""
-        response = self._client.pool_manager.request(
+        route, identity = self._connection()
+        sent = urllib3.HTTPHeaderDict({"User-Agent": "kubetrial"})
+        sent.update(headers or {})
+        sent.extend(identity)
+        response = route.pool.request(
             method,
             self._url(path, query),
             body=None if body is None else json.dumps(body),
-            headers={"User-Agent": "kubetrial", **(headers or {}), **self._authorization()},
-            timeout=urllib3.Timeout(connect=5, read=timeout),
+            headers=sent,
+            timeout=urllib3.Timeout(connect=CONNECT_TIMEOUT, read=timeout),
             retries=False,
             preload_content=False,
         )
@@ -91,67 +117,95 @@ class Transport:
         attempt: Callable[[], urllib3.HTTPResponse],
     ) -> urllib3.HTTPResponse:
         """Repeat `attempt` through outages, throttling and expired credentials."""
-        problem = ""
+        problem, began = "", time.monotonic()
         try:
             for _ in backoff(stop, timeout, longest=3):
+                delay = ""
                 try:
+                    issued = self._plugin_credential()
                     response = attempt()
                     response.read(cache_content=True)
+                except PluginFailed as error:
+                    problem = f"cannot log in to {self.kubeconfig}: {error}"
+                    self._reload(None)  # logging in again may rewrite the file
                 except NetworkError as error:
                     problem = f"cannot reach {self.kubeconfig}: {_root_cause(error)}"
-                    log.debug("%s; trying again", problem)
-                    continue
-                if response.status < 300:
-                    return response
-                refusal = ApiError(response.status, response.data)
-                if response.status == 401:
-                    problem = f"{self.kubeconfig} rejects the credentials; log in again"
-                    self._try_reload()
-                elif response.status == 429 or response.status >= 500:
-                    problem = f"{self.kubeconfig} answers {response.status}: {refusal}"
-                    delay = response.headers.get("Retry-After", "")
-                    stop.sleep(min(int(delay), 10, timeout) if delay.isdigit() else 0)
                 else:
-                    raise refusal
+                    status = response.status
+                    refusal = ApiError(status, response.data) if status >= 300 else None
+                    if refusal and refusal.unauthenticated:
+                        problem = f"{self.kubeconfig} rejects the credentials; log in again"
+                        self._reload(issued)
+                    elif status == 429 or status >= 500:
+                        problem = f"{self.kubeconfig} answers {status}: {refusal}"
+                        delay = response.headers.get("Retry-After", "")
+                    else:
+                        self.notices.answered(response.headers.getlist("Warning"))
+                        if refusal:
+                            raise refusal
+                        return response
+                log.debug("%s; trying again", problem)
+                self.notices.failed(problem, began)
+                if delay.isdigit():
+                    stop.sleep(min(int(delay), 10, timeout))
         except TrialFailure:
             pass  # the trial's time ran out during the outage, which is not its own fault
-        raise InfrastructureFault(Reason.API_UNAVAILABLE, problem)
+        raise InfrastructureFault(Reason.API_UNAVAILABLE, redact(problem))
+
+    def websocket(self, path: str, query: Query, timeout: float = 20) -> websocket.WebSocket:
+        """A stream to a pod, which the caller closes. Raises `ApiError` or a `NetworkError`.
+
+        The library's own would leave out impersonation, and know neither SOCKS nor passwords.
+        """
+        route, identity = self._connection()
+        url = "ws" + self._url(path, query).removeprefix("http")
+        lines = [f"{name}: {value.encode('latin-1').decode()}" for name, value in identity.items()]
+        connection = route.open_socket()
+        connection.settimeout(timeout)
+        log.debug("opening %s", url)
+        try:
+            return websocket.create_connection(
+                url, timeout, socket=connection, header=lines, subprotocols=["v4.channel.k8s.io"]
+            )
+        except websocket.WebSocketBadStatusException as error:
+            raise ApiError(error.status_code, error.resp_body or b"") from error
 
     def forward(self, pod_path: str, port: int) -> Any:
         """A port-forward to a pod, which the caller closes."""
-        url = self._url(f"{pod_path}/portforward", {"ports": port})
-        headers = self._authorization()
-        return portforward_call(self._client.configuration, "GET", url, headers=headers)
+        return PortForward(self.websocket(f"{pod_path}/portforward", {"ports": port}), [port])
 
-    def exec(self, pod_path: str, container: str, command: Sequence[str]) -> Any:
-        """A stream to a command's standard input and output, which the caller closes."""
-        query = {"container": container, "command": list(command), "stdin": 1, "stdout": 1}
-        url = self._url(f"{pod_path}/exec", None)
-        log.debug("GET %s, in container %s", url, container)
-        return websocket_call(
-            self._client.configuration,
-            "GET",
-            url,
-            query_params=list(query.items()),
-            headers=self._authorization(),
-            capture_all=False,
-            _preload_content=False,
-        )
+    def _connection(self) -> tuple[Route, urllib3.HTTPHeaderDict]:
+        """The route, and the headers that say who we are. This may run a credential plugin."""
+        with self._lock:
+            credentials, issued = self._credentials, self._plugin_credential()
+            if issued and issued is not self._issued and issued.client_certificate_data:
+                self._use(credentials, issued)
+            self._issued = issued
+            return self._route, credentials.headers(issued)
 
-    def _try_reload(self) -> None:
-        try:
-            self.reload()
-        except InputError:
-            return  # the file may be half written by whatever is renewing it
+    def _plugin_credential(self) -> PluginCredential | None:
+        plugin = self._credentials.plugin
+        return plugin.credential() if plugin else None
 
-    def _authorization(self) -> dict[str, str]:
-        with self._lock:  # this may run a credential plugin
-            settings = self._client.configuration.auth_settings().values()
-            return {setting["key"]: setting["value"] for setting in settings if setting["value"]}
+    def _use(self, credentials: Credentials, issued: PluginCredential | None) -> None:
+        server, name = self.kubeconfig.server, credentials.configuration.tls_server_name
+        proxy = proxy_for(server, credentials.proxy_url)
+        self._route = Route(server, proxy, credentials.tls(issued), name)
+        self._credentials = credentials
+        self._issued: PluginCredential | None = issued
+
+    def _reload(self, rejected: PluginCredential | None) -> None:
+        with self._lock:
+            if rejected and self._credentials.plugin:
+                self._credentials.plugin.discard(rejected)
+            try:
+                self._use(Credentials.load(self.kubeconfig), None)
+            except InputError as error:  # it may be half written by whatever is renewing it
+                log.debug("keeping the old credentials: %s", error)
 
     def _url(self, path: str, query: Query | None) -> str:
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
-        return f"{self.kubeconfig.server}{path}{'?' if given else ''}{urlencode(given)}"
+        return f"{self.kubeconfig.server}{path}{'?' if given else ''}{urlencode(given, doseq=True)}"
 
 
 def _root_cause(error: BaseException) -> str:

@@ -6,6 +6,7 @@ look at it. A wait re-runs its check whenever anything changes, and so costs no 
 
 import json
 import logging
+import random
 import threading
 import time
 from collections import deque
@@ -26,6 +27,8 @@ from kubetrial.waiting import Stop
 log = logging.getLogger(__name__)
 
 _RECONNECT_EVERY = 30  # which bounds how long a connection that died silently goes unnoticed
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
+_HEALTHY_AFTER = 5.0
 _TICK = 0.25
 
 
@@ -41,14 +44,21 @@ class Waiting:
 
 
 class _Watch:
+    """Keeps a copy of the objects of one kind in one namespace up to date, in a thread."""
+
     def __init__(self, api: Api, ref: Ref, notify: Callable[[], None]) -> None:
         self.objects: dict[str, Object] = {}
         self.departed: deque[Object] = deque(maxlen=1000)
-        self.broken_at = 0.0
+        self._broken_at = 0.0
         self._api, self._ref, self._notify = api, ref, notify
         self._query = {"fieldSelector": "type=Warning" if ref.kind == "Event" else ""}
         self._response: urllib3.HTTPResponse | None = None
         self._version = ""
+
+    @property
+    def blind_until(self) -> float:
+        """The last moment at which the copy may have been out of date."""
+        return self._broken_at if self._version else time.monotonic()
 
     def start(self, caller: Api) -> None:
         self._list(caller)
@@ -67,15 +77,28 @@ class _Watch:
         self._notify()
 
     def _follow(self) -> None:
+        """Lists are costly, so a server that keeps failing is asked ever less often."""
+        pause = _FIRST_PAUSE
         with suppress(Stopped):
             while not self._api.stop.is_set():
+                opened = None
                 try:
                     if not self._version:
                         self._list(self._api)
+                    opened = time.monotonic(), self._version
                     self._stream()
-                except (*NetworkError, KubetrialError, ValueError):
-                    self._version, self.broken_at = "", time.monotonic()
-                    self._api.stop.sleep(0.5)
+                    problem = None
+                except (*NetworkError, KubetrialError, ValueError) as error:
+                    problem = error
+                worked = opened and (
+                    self._version != opened[1] or time.monotonic() - opened[0] > _HEALTHY_AFTER
+                )
+                pause = _FIRST_PAUSE if worked else pause
+                if problem or not worked:
+                    log.debug("the watch of %s ended: %s", self._ref, problem or "at once")
+                    self._version = ""
+                    self._api.stop.sleep(pause * random.uniform(0.75, 1))
+                    self._broken_at, pause = time.monotonic(), min(pause * 2, _LONGEST_PAUSE)
 
     def _stream(self) -> None:
         query = self._query | {
@@ -105,6 +128,8 @@ class _Watch:
 
 
 class Watches:
+    """Shares one watch of each kind and namespace among all who wait on it."""
+
     def __init__(self, api: Api) -> None:
         self._api = api.but(stop=Stop(), timeout=0)
         self._watches: dict[Ref, _Watch] = {}
@@ -166,7 +191,7 @@ class Watches:
         message = f"gave up after {now - started:.0f} s of waiting for {waiting.what}"
         if waiting.fault:
             raise InfrastructureFault(waiting.fault, message)
-        blind_until = max((w.broken_at for w in list(self._watches.values())), default=0)
+        blind_until = max((w.blind_until for w in list(self._watches.values())), default=0)
         if blind_until > max(started, now - 10):
             raise InfrastructureFault(
                 Reason.API_UNAVAILABLE, f"{message}, out of touch with the cluster"

@@ -175,6 +175,9 @@ def _for_services(permissions: Permissions, namespace: str) -> None:
     permissions.add(Ref("v1", "Service", namespace), "get list")
     outside = not permissions.api.transport.kubeconfig.in_cluster
     permissions.add(Ref("v1", "Service", namespace), "get", "proxy", required=outside)
+    # For where a firewall stands between the API server and the pods.
+    permissions.add(workloads.pods_in(namespace), "list", required=False)
+    permissions.add(workloads.pods_in(namespace), "get create", "portforward", required=False)
 
 
 def _is_namespace(footprint: Footprint, name: str) -> bool:
