@@ -50,5 +50,5 @@ def connect():
 def proxy(cluster, tmp_path):
     """A faulty path to the API server, with a `kubeconfig` that leads through it."""
     with faulty_api(cluster) as faulty:
-        faulty.kubeconfig = write_kubeconfig(tmp_path / "through-proxy", faulty.url)
+        faulty.kubeconfig = write_kubeconfig(tmp_path / "through-proxy", faulty.url, token="")
         yield faulty

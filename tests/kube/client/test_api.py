@@ -190,7 +190,8 @@ def test_a_chart_that_brings_its_own_definitions_is_rendered(web, connect, tmp_p
         "crds/widget.yaml": json.dumps(definition),
         "templates/widget.yaml": "apiVersion: never-installed.example/v1\nkind: Widget\n"
         "metadata: {name: w}\nmajor: '{{ .Capabilities.KubeVersion.Major }}'\n"
-        "minor: '{{ .Capabilities.KubeVersion.Minor }}'\n{{ if .Values.bad }}{{ fail `bad` }}{{ end }}",
+        "minor: '{{ .Capabilities.KubeVersion.Minor }}'\n"
+        "{{ if .Values.bad }}{{ fail `bad` }}{{ end }}",
     }
     for name, text in files.items():
         (tmp_path / "chart" / name).parent.mkdir(parents=True, exist_ok=True)

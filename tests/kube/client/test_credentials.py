@@ -25,7 +25,7 @@ def who(api):
 
 
 class Plugin:
-    """A script that prints its queued replies in turn, repeats the last, and fails on an empty one."""
+    """A script that prints its replies in turn, repeats the last, and fails on an empty one."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -105,7 +105,7 @@ def test_a_malformed_proxy_is_refused_without_its_password(tmp_path, connect, ur
 
 
 def certificate(folder, name, *extensions, issuer=None):
-    """With no key identifiers, like those of EKS clusters that were created before 1.17."""
+    """With no key identifiers, like those of older EKS clusters."""
     bare = ("subjectKeyIdentifier=none", "authorityKeyIdentifier=none", *extensions)
     command = f"openssl req -x509 -config /dev/null -subj /CN={name} -days 2 -nodes -newkey ec"
     command += f" -pkeyopt ec_paramgen_curve:P-256 -keyout {name}.key -out {name}.crt"
