@@ -80,6 +80,7 @@ class Transport:
         self.proxy_blocked_in: set[str] = set()
         """The namespaces whose Services answer a port-forward, but not the server's proxy."""
         self._lock = threading.Lock()
+        self._issued: PluginCredential | None = None
         self._use(Credentials.load(kubeconfig), None)
 
     def open(
@@ -191,8 +192,7 @@ class Transport:
         server, name = self.kubeconfig.server, credentials.configuration.tls_server_name
         proxy = proxy_for(server, credentials.proxy_url)
         self._route = Route(server, proxy, credentials.tls(issued), name)
-        self._credentials = credentials
-        self._issued: PluginCredential | None = issued
+        self._credentials, self._issued = credentials, issued
 
     def _reload(self, rejected: PluginCredential | None) -> None:
         with self._lock:
