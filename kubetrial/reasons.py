@@ -29,6 +29,7 @@ class Reason(StrEnum):
     JOB_TIMEOUT = "JobTimeout"
     JOB_TOO_SHORT = "JobTooShort"
     LOG_LOST = "LogLost"
+    MEASUREMENT_VOID = "MeasurementVoid"
     METRIC_BOUND = "MetricBound"
     METRIC_FAILED = "MetricFailed"
     METRIC_SOURCE_UNAVAILABLE = "MetricSourceUnavailable"

@@ -70,3 +70,16 @@ def content_digest(path: Path) -> str:
             digest.update(bytes(file.relative_to(path)))
             digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()
+
+
+def can_share_namespace(experiment: Experiment) -> bool:
+    """Whether all that a trial changes is its own: its Job, and copies under its own names."""
+    trial = sample_trial(experiment, "default")
+    own = experiment.trial.run_on == "copy" or all(patch.for_job for patch in trial.patches)
+    return own and trial.job["metadata"]["name"] == trial.name and not trial.setup
+
+
+def slots_of(experiment: Experiment) -> int:
+    """How many trials run at once in a namespace, unless a scheduler file says otherwise."""
+    shared = experiment.trial.run_on == "copy" and can_share_namespace(experiment)
+    return max(experiment.at_once, 1) if shared else 1

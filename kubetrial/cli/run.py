@@ -34,7 +34,7 @@ def demo(*, json: Json = False) -> None:
     """Tune a small program on this machine. It never touches a cluster."""
     file = Path(__file__).parents[1] / "demo" / "experiment.yaml"
     say(f"Tuning how a program loads rows into SQLite, as described in {file}")
-    _execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True), json)
+    execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True), json)
 
 
 def run(
@@ -47,7 +47,7 @@ def run(
     strict: Strict = False,
 ) -> None:
     """Run an experiment to its budget. Running it again resumes."""
-    _execute(_checked(file, where, options, strict), json)
+    execute(_checked(file, where, options, strict), json)
 
 
 def plan(
@@ -90,7 +90,7 @@ def apply(
         text = f"{name} is running, and now follows {file}"
         print_result({"name": name, "result": "changed"}, text, json=json)
     else:
-        _execute(checked, json)
+        execute(checked, json)
 
 
 def resume(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
@@ -103,7 +103,7 @@ def resume(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False)
     if not subject.resume():
         print_done(name, "resumed", json=json)
     elif isinstance(subject, ManagedExperiment):
-        _execute(RunPlan(subject.request()), json)
+        execute(RunPlan(subject.request()), json)
     else:
         hosting.enforce(subject, json)
 
@@ -136,7 +136,7 @@ def _checked_either(
     return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
 
 
-def _execute(checked: "RunPlan", json: bool = False) -> None:
+def execute(checked: "RunPlan", json: bool = False) -> None:
     """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
     checked.refuse_if_live()
     start_prefect()

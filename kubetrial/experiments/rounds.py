@@ -10,6 +10,7 @@ from kubetrial.errors import InputError
 from kubetrial.experiments.request import Request, find
 from kubetrial.report import observation_of
 from kubetrial.search import Observation, Recommendation
+from kubetrial.spec import Experiment
 from kubetrial.store import Database, ExperimentRecord, Experiments, Identity, RunSettings, Trials
 from kubetrial.trials.compatibility import refuse_if_invalidating
 
@@ -67,3 +68,20 @@ def earlier_recommendation(database: Database, record: ExperimentRecord) -> Reco
     rounds = Experiments(database).matching(**record.identity._asdict())
     made = [r.recommendation for r in rounds if r.round < record.round and r.recommendation]
     return Recommendation.model_validate(made[-1]) if made else None
+
+
+def new_if_changed(request: Request) -> Request:
+    """The request, for a new round if the last differs in more than its budget and `replicas`."""
+
+    def essence(experiment: Experiment) -> Experiment:
+        spec = experiment.spec.model_copy(update={"budget": None, "replicas": 1})
+        return experiment.model_copy(update={"spec": spec, "directory": ""})
+
+    previous = Experiments(Database()).latest(request.locate()[0])
+    changed = previous is not None and essence(previous.definition) != essence(request.experiment)
+    log.debug(
+        "%s %s since its last round",
+        request.experiment.name,
+        "differs" if changed else "is the same",
+    )
+    return replace(request, new=request.new or changed)

@@ -48,7 +48,9 @@ class Promotion:
         rendered = render_trial(
             experiment, trial.assignments, number=trial.number, namespace=home or "default"
         )
-        lasting = tuple(p for p in rendered.patches if not p.for_job and p.data is not None)
+        lasting = tuple(
+            p for p in rendered.patches if not (p.for_job or p.trial_only) and p.data is not None
+        )
         if to:
             lasting = tuple(replace(p, target=p.target._replace(namespace=to)) for p in lasting)
         return cls(findings, trial, replace(rendered, patches=lasting), warn)

@@ -101,6 +101,6 @@ def _bounds(metric: Metric) -> str:
     relative = (("at least", "-", metric.max_decrease), ("at most", "+", metric.max_increase))
     for word, sign, percent in relative:
         if percent is not None:
-            extra = f" {sign} {number(metric.tolerance)}" if metric.tolerance else ""
+            extra = f" or {number(metric.tolerance)}" if metric.tolerance else ""
             words.append(f"{word} baseline {sign} {percent:g}%{extra}")
     return ", ".join(words)

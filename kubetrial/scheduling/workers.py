@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubetrial.backends import Plan, WorkerBackend, WorkerInfo, sample_trial
+from kubetrial.backends import Plan, WorkerBackend, WorkerInfo, can_share_namespace, slots_of
 from kubetrial.backends.sessions import HOME, BackendSessions
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.scheduling.queue import Worker
@@ -74,7 +74,12 @@ class WorkerRegistry:
             backend = self._sessions.backends[HOME]
             address = backend.address if isinstance(backend, WorkerBackend) else ""
             return [
-                RegisteredWorker(Worker(f"{address}/{place}"), HOME, place, ready=True)
+                RegisteredWorker(
+                    Worker(f"{address}/{place}", slots=slots_of(experiment)),
+                    HOME,
+                    place,
+                    ready=True,
+                )
                 for place in backend.places(experiment)
             ]
         for index, (_, context) in enumerate(self._groups):
@@ -146,20 +151,14 @@ class WorkerRegistry:
         )
         if asked is None:
             measured = any(types.get(name) == "minimum" for name in group.properties)
-            return 0 if self._local and measured else 1
-        if asked == 1 or self._local or _is_only_a_job(experiment):
+            return 0 if self._local and measured else slots_of(experiment)
+        if asked == 1 or self._local or can_share_namespace(experiment):
             return asked
         warn(
             "`max_inflight_tasks` is taken as 1: trials can share a namespace only if they have "
-            "no setup, patch nothing but their Job, and leave its name to kubetrial"
+            "no setup, patch nothing but their Job or copies, and leave its name to kubetrial"
         )
         return 1
-
-
-def _is_only_a_job(experiment: Experiment) -> bool:
-    trial = sample_trial(experiment, "default")
-    own_name = trial.job["metadata"]["name"] == trial.name
-    return own_name and not trial.setup and all(patch.for_job for patch in trial.patches)
 
 
 def _narrowed(experiment: Experiment, group: WorkerGroup, count: int) -> Experiment:

@@ -27,7 +27,7 @@ def with_absolute_bounds(experiment: Experiment, observations: Sequence[Observat
 def relative_limit(metric: Metric, baseline: float, side: int) -> float:
     """The most (`side` 1) or the least (`side` -1) that the relative bound allows."""
     percent = metric.max_increase if side > 0 else metric.max_decrease
-    room = math.inf if percent is None else abs(baseline) * percent / 100 + metric.tolerance
+    room = math.inf if percent is None else max(abs(baseline) * percent / 100, metric.tolerance)
     return baseline + side * room
 
 

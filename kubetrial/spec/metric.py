@@ -61,7 +61,9 @@ class Metric(Model):
     max_decrease: float | None = Field(None, ge=0)
     """The most that the value may fall short of the baseline's, as a percentage of it."""
     tolerance: Quantity = Field(0.0, ge=0)
-    """An amount, in the metric's unit, that `maxIncrease` and `maxDecrease` allow on top."""
+    """An amount, in the metric's unit, that `maxIncrease` and `maxDecrease` allow at least."""
+    voids: bool = False
+    """A value out of bounds is a bad measurement: unless another is out too, it is retried."""
     goal: Quantity | None = None
     """A value that is good enough: the search ends once a trial meets every goal."""
     type: MetricType = "kubernetes"

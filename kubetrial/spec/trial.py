@@ -1,6 +1,6 @@
 """What each trial does: its setup tasks, patches, readiness gates and Job."""
 
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -25,6 +25,8 @@ class Patch(Model):
     """With a `targetRef` that has no name: patch every object that matches."""
     readiness_gates: tuple[PatchGate, ...] | None = None
     """Conditions to wait for in place of the usual check. An empty list waits for none."""
+    trial_only: bool = False
+    """It serves the measurement alone, so `promote` leaves it out."""
 
 
 class ReadinessGate(Model):
@@ -119,6 +121,8 @@ class UsageSettings(Model):
 class TrialSpec(Model):
     target_namespace: str = ""
     """Where patches and setup tasks act, by default the trial's namespace."""
+    run_on: Literal["live", "copy"] = "live"
+    """Whether a trial patches the objects themselves, or [disposable copies](tune.md#the-copy)."""
     selector: Selector | None = None
     """Labels that the trial's Job must match."""
     job_template: Annotated[Object, ApiType("JobTemplateSpec")] = {}

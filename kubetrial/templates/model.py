@@ -24,6 +24,7 @@ class RenderedPatch:
     """The patch's own readiness gates, or None for the usual check."""
     for_job: bool = False
     """Whether the target is the trial's Job, into which the patch is already merged."""
+    trial_only: bool = False
 
     @property
     def shown(self) -> Any:

@@ -47,7 +47,8 @@ def render_patch(
     gates = patch.readiness_gates
     conditions = None if gates is None else tuple(gate.condition_type for gate in gates)
     selector = None if target.name else patch.selector
-    return RenderedPatch(target, selector, patch.type, root.plain(), conditions, for_job), notes
+    data, only = root.plain(), patch.trial_only
+    return RenderedPatch(target, selector, patch.type, data, conditions, for_job, only), notes
 
 
 def _parsed(text: str) -> tuple[Node, list[Note]]:

@@ -8,7 +8,7 @@ from kubetrial.spec import Experiment
 
 # Fields that say what to look for, or how patiently. They change no measurement.
 _BOUNDS = ("min", "max", "maxIncrease", "maxDecrease", "tolerance")
-_METRIC_GOALS = ("minimize", "optimize", *_BOUNDS, "goal", "headers", "bearerToken")
+_METRIC_GOALS = ("minimize", "optimize", *_BOUNDS, "goal", "voids", "headers", "bearerToken")
 _TRIAL_LIMITS = (
     "timeout",
     "readyTimeout",

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from kubetrial.errors import Fault, TrialFailure
+from kubetrial.errors import Fault, InfrastructureFault, TrialFailure
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.report import number, observation_of
@@ -83,7 +83,7 @@ def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> 
         searched = [observation_of(t) for t in stored.all() if t.role != TrialRole.CONFIRM]
         limits = with_absolute_bounds(experiment, searched).spec.metrics
     for metric, limit in zip(metrics, limits, strict=True):
-        if not limit.within_bounds(value := trial.measured[metric.name]):
+        if not (limit.within_bounds(value := trial.measured[metric.name]) or metric.voids):
             problem = f"{metric.name} is {number(value)}, {_beyond(value, metric, limit)}"
             return TrialFailure(Reason.METRIC_BOUND, problem)
     return None
@@ -97,6 +97,18 @@ def _beyond(value: float, metric: Metric, absolute: Metric) -> str:
     if absolute.min == metric.min:
         return f"below its min of {number(metric.min)}"
     return f"below the {number(absolute.min)} that its maxDecrease allows"
+
+
+def void_measurement(experiment: Experiment, trial: TrialRecord) -> InfrastructureFault | None:
+    """Why the trial's values say nothing, such as a load generator that fell behind."""
+    for metric in experiment.spec.metrics:
+        if metric.voids and not metric.within_bounds(value := trial.measured[metric.name]):
+            return InfrastructureFault(
+                Reason.MEASUREMENT_VOID,
+                f"{metric.name} is {number(value)}, which voids the trial; "
+                "lower the load, or give its Job more CPU or more users",
+            )
+    return None
 
 
 def retrying(trial: TrialRecord, fault: Fault) -> TrialRecord:

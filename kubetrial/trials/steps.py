@@ -96,6 +96,9 @@ def collect(attempt: Attempt, place: Place, window: Window) -> dict[str, float]:
         attempt.trial = status.with_condition(measured, "Observed", "True")
         if failure := status.broken_bound(attempt.experiment, attempt.trial, attempt.run.trials):
             raise failure
+        if fault := status.void_measurement(attempt.experiment, attempt.trial):
+            attempt.trial = attempt.trial.but(values=())
+            raise fault
         attempt.save(status.completed(attempt.trial))
         return attempt.trial.measured
 

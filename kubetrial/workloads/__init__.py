@@ -1,6 +1,7 @@
-"""Writes a first experiment for a workload that is already running.
+"""Writes the experiment for a workload that is already running, for `tune` and `init`.
 
-`survey` and `trying` are all that touch the cluster, and they change nothing. Every choice is made
-from what they return, by pure functions, and `draft` explains each in the file's comments. Nothing
-is imported here, as the command line reads `wishes` on every start.
+Read `draft.py` first. `discovery.py` is all that touches the cluster, and it only reads. Every
+choice is made from what it returns, by pure functions: the ranges in `sizing.py` and `scaling.py`,
+the load in `loads/`, and then `patches.py` and `metrics.py`. Nothing is imported here, as the
+command line reads `options.py` on every start.
 """

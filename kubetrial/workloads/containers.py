@@ -1,23 +1,20 @@
-"""Which container is the application, and what a JVM in it needs."""
+"""Which container is the application, and what each container has once it is admitted."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping
 
 from kubetrial.errors import InputError
 from kubetrial.objects import Object, annotations_of, dig
 from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.reservation import stages
 
 _SIDECAR = re.compile(
     r"sidecar|proxy|envoy|istio|linkerd|exporter|fluent|filebeat|promtail|otel|agent|reloader"
     r"|\blog(s|ger|ging)?\b"
 )
-_HEAP = re.compile(r"(?:-Xmx|-XX:MaxHeapSize=)(\d+)([kmgtKMGT]?)\b")
-_MIB = {"": 2**-20, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20}
 
 
 def main_container(found: Workload, wanted: str | None) -> Object:
-    containers: list[Object] = found.template["spec"]["containers"]
+    containers = next(stages(found.template["spec"]))
     names = [container["name"] for container in containers]
     if wanted and wanted not in names:
         raise InputError(f"{found.ref} has no container {wanted}; it has {', '.join(names)}")
@@ -29,42 +26,28 @@ def main_container(found: Workload, wanted: str | None) -> Object:
             name == wanted,
             name == default,
             name == found.ref.name,
-            not _SIDECAR.search(name),
+            not (_SIDECAR.search(name) or "restartPolicy" in container),
             bool(container.get("ports") or container.get("readinessProbe")),
         )
 
     return max(containers, key=likelihood)
 
 
-def other_containers(found: Workload, main: Object) -> list[Object]:
-    """All else that runs for the pod's whole life, injected sidecars included."""
-    spec = found.pod["spec"] if found.pod else found.template["spec"]
-    native = [c for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"]
-    return [c for c in (*spec["containers"], *native) if c["name"] != main["name"]]
+def admitted_spec(found: Workload) -> Object:
+    """The pod spec with what admission adds: default resources, sidecars and overhead."""
+    spec, running = dict(found.template["spec"]), dig(found.pod, "spec", default={})
+    for field in ("initContainers", "containers"):
+        added = {container["name"]: container for container in running.get(field, ())}
+        own = [_with_defaults(c, added.pop(c["name"], {})) for c in spec.get(field, ())]
+        spec[field] = [*own, *added.values()]
+    return spec | {"overhead": running.get("overhead")}
 
 
-def resources_of(found: Workload, container: Object) -> Object:
-    """Its requests and limits, with a LimitRange's defaults for a resource that it leaves out."""
-    running = dig(found.pod, "spec", "containers", default=())
-    admitted = next((c for c in running if c["name"] == container["name"]), None)
+def _with_defaults(container: Object, admitted: Object) -> Object:
     own = {side: dig(container, "resources", side, default={}) for side in ("requests", "limits")}
     defaults = {side: dig(admitted, "resources", side, default={}) for side in own}
-    return {
+    resources = {
         "requests": defaults["requests"] | own["limits"] | own["requests"],
         "limits": defaults["limits"] | own["limits"],
     }
-
-
-def heap_mib(found: Workload, container: Object) -> int | None:
-    """The largest heap that the container's command line or environment allows a JVM."""
-    texts = (*container.get("command", ()), *container.get("args", ()))
-    sizes = _HEAP.findall(" ".join((*texts, *_variables(container, found.config_maps))))
-    return max((math.ceil(int(size) * _MIB[unit.lower()]) for size, unit in sizes), default=None)
-
-
-def _variables(container: Object, config_maps: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
-    for source in container.get("envFrom", ()):
-        yield from config_maps.get(dig(source, "configMapRef", "name"), {}).values()
-    for variable in container.get("env", ()):
-        key = dig(variable, "valueFrom", "configMapKeyRef", default={})
-        yield variable.get("value") or config_maps.get(key.get("name"), {}).get(key.get("key"), "")
+    return container | {"resources": resources}

@@ -1,25 +1,34 @@
 """Reads a workload and the objects around it."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kubetrial.backends.cluster.changes.targets import autoscalers_in, scale_target
+from kubetrial.backends.cluster.copies.labels import selecting
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import UNDO
 from kubetrial.kube.status import pods, workloads
-from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of, matches
+from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of
 
 _KINDS = {
     **dict.fromkeys(("deployment", "deployments", "deploy"), "Deployment"),
     **dict.fromkeys(("statefulset", "statefulsets", "sts"), "StatefulSet"),
+    **dict.fromkeys(("daemonset", "daemonsets", "ds"), "DaemonSet"),
+    **dict.fromkeys(("job", "jobs"), "Job"),
+    **dict.fromkeys(("cronjob", "cronjobs", "cj"), "CronJob"),
 }
+BATCH_KINDS = ("Job", "CronJob")
 
 
 @dataclass(frozen=True)
 class Workload:
+    """A workload as the cluster has it, with the objects that bear on how it may be sized."""
+
     workload: Object
     services: Sequence[Object] = ()
     """Those that select its pods."""
@@ -28,6 +37,10 @@ class Workload:
     """One of its pods, which shows what admission adds: default resources and sidecars."""
     config_maps: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The data of those that its pods read, by name."""
+    disruption_budgets: Sequence[Object] = ()
+    """Those that select its pods."""
+    limit_ranges: Sequence[Object] = ()
+    quotas: Sequence[Object] = ()
 
     @property
     def ref(self) -> Ref:
@@ -35,34 +48,48 @@ class Workload:
 
     @property
     def template(self) -> Object:
-        return dict(self.workload["spec"]["template"])
+        return dict(self.controller_spec["template"])
+
+    @property
+    def digest(self) -> str:
+        """It changes with the image, the settings, and the ConfigMaps that the pods read."""
+        content = json.dumps([self.template["spec"], self.config_maps], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def controller_spec(self) -> Object:
+        """The spec that has the pod template: the workload's own, or that of a CronJob's Jobs."""
+        spec = self.workload["spec"]
+        return dict(dig(spec, "jobTemplate", "spec", default=spec))
 
 
 def workload_named(text: str, namespace: str) -> Ref:
     kind, _, name = text.partition("/")
-    known = _KINDS.get(kind.lower().removesuffix(".apps"))
+    known = _KINDS.get(kind.lower().removesuffix(".apps").removesuffix(".batch"))
     if not known or not name:
-        raise InputError(f"name the workload as deployment/NAME or statefulset/NAME, not {text!r}")
-    return Ref("apps/v1", known, namespace, name)
+        raise InputError(
+            f"name the workload as deployment/NAME, not {text!r}; "
+            "statefulset, daemonset, job and cronjob are kinds too"
+        )
+    return Ref("batch/v1" if known in BATCH_KINDS else "apps/v1", known, namespace, name)
 
 
 def discover(api: Api, ref: Ref) -> Workload:
+    def listed(api_version: str, kind: str) -> list[Object]:
+        return api.find_if_allowed(Ref(api_version, kind, ref.namespace)) or []
+
     workload = _tunable(api, ref)
-    template = workload["spec"]["template"]
-    services = [
-        service
-        for service in api.find(Ref("v1", "Service", ref.namespace))
-        if (selector := dig(service, "spec", "selector"))
-        and matches({"matchLabels": selector}, labels_of(template))
-    ]
+    template = Workload(workload).template
     autoscalers = api.find(autoscalers_in(ref.namespace))
-    own = workloads.pods_of(workload, api.find_if_allowed(workloads.pods_in(ref.namespace)) or ())
     return Workload(
         workload,
-        services,
+        list(selecting(labels_of(template), api.find(Ref("v1", "Service", ref.namespace)))),
         next((each for each in autoscalers if scale_target(each) == ref), None),
-        max(own, key=pods.created, default=None),
+        max(workloads.pods_of(workload, listed("v1", "Pod")), key=pods.created, default=None),
         _config_maps(api, ref.namespace, template["spec"]),
+        list(selecting(labels_of(template), listed("policy/v1", "PodDisruptionBudget"))),
+        listed("v1", "LimitRange"),
+        listed("v1", "ResourceQuota"),
     )
 
 

@@ -1,151 +1,190 @@
-"""Puts the choices together as the text of an experiment, with notes on those to check."""
+"""Puts the choices for a workload together as an experiment, with notes on those to check."""
 
-import json
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from importlib.resources import files
+from dataclasses import dataclass
 
-import yaml
-from jinja2 import Environment, StrictUndefined
-
+from kubetrial.backends.cluster.copies import labels, pods
+from kubetrial.errors import InputError
 from kubetrial.kube.client.connection import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.status.workloads import desired_pods, obstacle
-from kubetrial.objects import Object, dig
-from kubetrial.objects.selector import as_text
-from kubetrial.workloads import containers, scaling, sizing
-from kubetrial.workloads.discovery import Workload, discover, workload_named
-from kubetrial.workloads.endpoint import HttpEndpoint, endpoint_of
-from kubetrial.workloads.load import Load, load_on
+from kubetrial.objects import Object, dig, labels_of
+from kubetrial.reader import read_experiment
+from kubetrial.spec import Experiment
+from kubetrial.workloads import file, limits
+from kubetrial.workloads.containers import main_container
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload, discover, workload_named
+from kubetrial.workloads.endpoint import endpoint_of
+from kubetrial.workloads.loads.choice import choose_load
+from kubetrial.workloads.loads.model import Load
+from kubetrial.workloads.metrics import metrics_for
 from kubetrial.workloads.options import WorkloadOptions
-from kubetrial.workloads.probe import ProbeResult, try_out
-from kubetrial.workloads.sizing import Size
+from kubetrial.workloads.patches import patches_for
+from kubetrial.workloads.scaling import Scaling, scaling_of
+from kubetrial.workloads.settings import RuntimeSettings
+from kubetrial.workloads.sizing import PodSizing, Range
+
+_BUDGET = 7
+"""Enough where usage is measured, as the second trial is then close to the answer."""
+_BUDGET_FOR_JOBS = 12
+_IDLE_SECONDS = 120
+_SET_BY_JOB_CONTROLLER = ("controller-uid", "job-name")
 
 
 @dataclass(frozen=True)
 class Draft:
+    """The text of an experiment for a workload, and what to tell the user about it."""
+
     text: str
     summary: str
     warnings: list[str]
+    load_seconds: int | None
+    """How long each trial's load runs, if that is known."""
+
+    def experiment(self) -> Experiment:
+        return read_experiment(self.text).experiment
 
 
 def draft(
-    workload: str, namespace: str | None, context: str | None, options: WorkloadOptions
+    workload: str,
+    namespace: str | None,
+    context: str | None,
+    options: WorkloadOptions,
+    *,
+    copy: bool,
 ) -> Draft:
+    """`workload` is `KIND/NAME`. With `copy`, trials run on disposable copies of it."""
     config = Kubeconfig.load(context)
-    ref = workload_named(workload, namespace or config.namespace)
     with connected(config) as api:
-        found = discover(api, ref)
-        endpoint = endpoint_of(found, containers.main_container(found, options.container), options)
-        answer = try_out(api, ref.namespace, endpoint) if endpoint else ProbeResult()
-    return compose(found, endpoint, answer, options)
+        found = discover(api, workload_named(workload, namespace or config.namespace))
+    return compose(found, options, copy=copy)
 
 
-def compose(
-    found: Workload, endpoint: HttpEndpoint | None, answer: ProbeResult, options: WorkloadOptions
-) -> Draft:
-    container = containers.main_container(found, options.container)
-    resources = containers.resources_of(found, container)
-    others, heap = (
-        containers.other_containers(found, container),
-        containers.heap_mib(found, container),
+def compose(found: Workload, options: WorkloadOptions, *, copy: bool) -> Draft:
+    ref, main = found.ref, main_container(found, options.container)
+    is_job = ref.kind in BATCH_KINDS
+    if options.parallel > 1 and not (copy or is_job):
+        raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
+    sizing = PodSizing(found, main["name"], only_main=bool(options.container))
+    settings, scaling = RuntimeSettings(found, sizing), scaling_of(found, options.min_replicas)
+    load, documents = (
+        (_own_run(found, options), []) if is_job else _load(found, main, scaling, options, copy)
     )
-    cpu, memory = sizing.size_of("cpu", resources), sizing.size_of("memory", resources, heap)
-    hpa = scaling.autoscaling(found.autoscaler) if found.autoscaler else None
-    counts = (
-        hpa.ranges if hpa else {"replicas": scaling.replicas_around(desired_pods(found.workload))}
-    )
-    load = load_on(endpoint, answer, options, jvm=bool(heap), hpa=bool(hpa)) if endpoint else None
-    stateful = bool(found.workload["spec"].get("volumeClaimTemplates"))
+    ranges = sizing.ranges | dict(scaling.ranges)
     if not load:
-        cpu = replace(cpu, range=cpu.range.held())
-    if stateful or not load:
-        counts = {name: count.held() for name, count in counts.items()}
-    warnings = [*_size_warnings(cpu, memory, heap), *_warnings(found, load, answer)]
-    text = _render(
-        ref=found.ref,
-        name=found.ref.name[:63].rstrip("-."),
-        container=container["name"],
-        sizes=(cpu, memory),
-        counts=counts,
-        heap=heap,
-        stateful=stateful,
-        hpa=hpa,
-        load=load,
+        ranges = {n: each if n.endswith("memory") else each.held() for n, each in ranges.items()}
+    warnings = [*sizing.warnings, *scaling.warnings, *_warnings(found, load, copy)]
+    if load and copy and not is_job:
+        needed = [
+            *[sizing.spec] * desired_pods(found.workload),
+            load.job["spec"]["template"]["spec"],
+        ]
+        warnings += limits.quota_warnings(found, needed * options.parallel)
+    seconds = load.seconds if load else options.duration or _IDLE_SECONDS
+    text = file.render(
+        ref=ref,
+        name=ref.name[:63].rstrip("-."),
+        digest=found.digest,
+        copy=copy or is_job,
+        budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
         options=options,
-        other_cpu=sizing.requested("cpu", others),
-        other_memory=sizing.requested("memory", others),
-        selector=as_text(found.workload["spec"]["selector"]),
+        parameters=list(_parameters(ranges, settings)),
+        metrics=list(metrics_for(found, main, sizing, scaling, load, options)),
+        notes=settings.notes,
+        patches=list(patches_for(found, sizing, settings, scaling)),
+        job=load and load.job,
+        seconds=seconds,
+        documents=documents,
         warnings=warnings,
     )
-    summary = f"Tunes container {container['name']} of {found.ref}"
-    if load:
-        summary += (
-            f" for {load.rate} requests a second to {load.endpoint.url}, "
-            f"with p95 latency within {load.max_latency:g} ms"
+    return Draft(text, _summary(found, load, options, copy or is_job), warnings, seconds)
+
+
+def _load(
+    found: Workload, main: Object, scaling: Scaling, options: WorkloadOptions, copy: bool
+) -> tuple[Load | None, list[Object]]:
+    """The load, and the objects that must exist for it."""
+    endpoint = None if options.job else endpoint_of(found, main, options)
+    load = choose_load(found, endpoint, options, autoscaled=bool(scaling.autoscaler_spec))
+    if load is None and (copy or options.load_options):
+        raise InputError(
+            f"found no HTTP port of {found.ref} to send load to; name one with --service, "
+            "or give a Job for your protocol with --job"
         )
-    return Draft(text, f"{summary}.", warnings)
+    services = [endpoint.service] if endpoint and not endpoint.exists else []
+    return load, [*services, *(load.documents if load else ())]
 
 
-def _size_warnings(cpu: Size, memory: Size, heap: int | None) -> Iterator[str]:
-    for size in (cpu, memory):
-        baseline = f"{size.range.baseline}{size.unit}"
-        if size.request is None:
-            yield f"the container requests no {size.name}, so the baseline of {baseline} is a guess"
-        elif size.request != size.range.baseline:
-            yield (
-                f"the memory request of {size.request}Mi does not cover the JVM's heap of "
-                f"{heap}Mi, so the baseline is {baseline}"
-            )
+def _own_run(found: Workload, options: WorkloadOptions) -> Load:
+    """A Job's load is its own work, so each trial runs a copy of it."""
+    extras = {
+        "--env": options.env,
+        "--duration": options.duration,
+        "--max-latency": options.max_latency,
+    }
+    if given := [*options.load_options, *(flag for flag, value in extras.items() if value)]:
+        raise InputError(f"each trial runs {found.ref} itself, with no other load; drop {given[0]}")
+    own = {
+        k: v for k, v in labels_of(found.template).items() if not k.endswith(_SET_BY_JOB_CONTROLLER)
+    }
+    metadata = {"labels": labels.unselected(own, {}, [*found.services, *found.disruption_budgets])}
+    if annotations := dig(found.template, "metadata", "annotations"):
+        metadata["annotations"] = annotations
+    template = {"metadata": metadata, "spec": pods.harmless(found.template["spec"], [])}
+    kept = ("parallelism", "completions", "completionMode", "activeDeadlineSeconds")
+    spec = {key: value for key, value in found.controller_spec.items() if key in kept}
+    warnings = [f"each trial really runs {found.ref}, against the same databases and queues"]
+    if emptied := pods.emptied_volumes(found.template["spec"], []):
+        warnings.append(f"it gets an emptyDir in place of volume {', '.join(emptied)}")
+    return Load("its own work", {"spec": spec | {"template": template}}, (), warnings=(*warnings,))
 
 
-def _warnings(found: Workload, load: Load | None, answer: ProbeResult) -> Iterator[str]:
-    if problem := obstacle(found.workload):
+def _parameters(
+    ranges: dict[str, Range], settings: RuntimeSettings
+) -> Iterator[tuple[str, Object]]:
+    """Each parameter's description, if it needs one, and its fields."""
+    for name, each in ranges.items():
+        step = {"step": each.step} if each.step > 1 else {}
+        yield (
+            "",
+            {"name": name, "min": each.low, "max": each.high, **step, "baseline": each.baseline},
+        )
+    for name, setting in settings.parameters.items():
+        values = (
+            {"values": setting.choices}
+            if setting.choices
+            else {"min": setting.low, "max": setting.high}
+        )
+        yield setting.description, {"name": name, **values, "baseline": setting.baseline}
+
+
+def _warnings(found: Workload, load: Load | None, copy: bool) -> Iterator[str]:
+    if not copy and (problem := obstacle(found.workload)):
         yield f"{found.ref} {problem}"
     for owned in filter(None, (found.workload, found.autoscaler)):
         for owner in dig(owned, "metadata", "ownerReferences", default=()):
             yield (
-                f"{owner['kind']} {owner['name']} owns the {owned['kind']}, and may undo each "
-                "trial's patch; patch that object instead"
+                f"{owner['kind']} {owner['name']} owns the {owned['kind']}, and may undo a change "
+                "to it; make the change in that object"
             )
-    if not load:
-        yield (
+    yield from (
+        load.warnings
+        if load
+        else (
             "found no HTTP port to send load to, so only memory is tuned, under whatever traffic "
-            "there is; name one with --service, or add a Job and a metric for your protocol"
+            "there is; name one with --service, or give a Job for your protocol with --job",
         )
-    elif answer.problem:
-        yield f"{load.endpoint.url} {answer.problem}; check --service and --path before you run"
-
-
-def _as_yaml(value: Object) -> str:
-    """A template that is a whole value loses its quotes, so that it gives a number."""
-    text = yaml.safe_dump(value, sort_keys=False, width=1000)
-    return re.sub(r"'(\{\{ values\.\w+ \}\})'", r"\1", text).rstrip()
-
-
-def _as_scalar(text: str) -> str:
-    bare = re.fullmatch(r"[a-z][a-z0-9.-]*", text) and yaml.safe_load(text) == text
-    return text if bare and text not in ("y", "n") else json.dumps(text)
-
-
-def _render(**context: object) -> str:
-    """The file has Jinja2 templates of its own, so ours are written `<< >>` and `<% %>`."""
-    environment = Environment(
-        block_start_string="<%",
-        block_end_string="%>",
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=StrictUndefined,
     )
-    environment.filters |= {
-        "yaml": _as_yaml,
-        "scalar": _as_scalar,
-        "number": lambda value: f"{value:.12f}".rstrip("0").rstrip("."),
-        "line": lambda text: " ".join(text.split()),
-    }
-    source = files(__package__).joinpath("experiment.yaml.jinja").read_text()
-    return environment.from_string(source).render(context)
+
+
+def _summary(found: Workload, load: Load | None, options: WorkloadOptions, copy: bool) -> str:
+    summary = f"Tunes {'copies of ' * copy}{found.ref}"
+    if load is None:
+        return f"{summary}."
+    more = f", plus {options.headroom:g}%" if options.headroom and load.metrics else ""
+    bounds = [f"{options.slowdown:g}% of today's"] if options.slowdown is not None else []
+    bounds += [f"{options.max_latency:g} ms"] if options.max_latency else []
+    bounded = "p95 latency" if load.metrics else "its run time"
+    return (
+        f"{summary} under {load.description}{more}, with {bounded} within {' and '.join(bounds)}."
+    )

@@ -20,6 +20,8 @@ _OTHER_PORTS |= {27017, 50051}
 
 @dataclass(frozen=True)
 class HttpEndpoint:
+    """The Service, port and path to which plain requests go."""
+
     service: Object
     port: int
     """The Service's port."""
@@ -31,6 +33,8 @@ class HttpEndpoint:
     """The Host header that the probe sends."""
     exists: bool
     """False for a Service that the experiment has to bring with it."""
+    is_health_check: bool
+    """Whether the path was taken from a probe, for want of a better one."""
 
     @property
     def name(self) -> str:
@@ -38,12 +42,18 @@ class HttpEndpoint:
 
     @property
     def url(self) -> str:
+        return self.origin + self.path
+
+    @property
+    def origin(self) -> str:
         headless = dig(self.service, "spec", "clusterIP") == "None"  # which maps no ports
-        return f"{self.scheme}://{self.name}:{self.target if headless else self.port}{self.path}"
+        return f"{self.scheme}://{self.name}:{self.target if headless else self.port}"
 
 
 @dataclass(frozen=True)
 class _ServicePort:
+    """One port of a Service that leads to the workload."""
+
     service: Object
     port: Object
     target: int
@@ -58,27 +68,35 @@ def endpoint_of(
     probes = _http_probes(container)
     declared = {port["containerPort"] for port in container.get("ports", ())} | probes.keys()
 
-    def likelihood(offer: _ServicePort) -> tuple[bool, ...]:
+    def likelihood(candidate: _ServicePort) -> tuple[bool, ...]:
         return (
-            not _AUXILIARY.search(offer.words),
-            offer.target in declared,
-            bool(_HTTP.search(offer.words)) or offer.port["port"] in (80, 443, 8080),
-            offer.target in probes,
-            dig(offer.service, "spec", "clusterIP") != "None",
-            offer.service["metadata"]["name"] == found.ref.name,
-            not _SECURE.search(offer.words),
+            not _AUXILIARY.search(candidate.words),
+            candidate.target in declared,
+            bool(_HTTP.search(candidate.words)) or candidate.port["port"] in (80, 443, 8080),
+            candidate.target in probes,
+            dig(candidate.service, "spec", "clusterIP") != "None",
+            candidate.service["metadata"]["name"] == found.ref.name,
+            not _SECURE.search(candidate.words),
         )
 
-    offers = [offer for service in found.services for offer in _offers(found, service)]
+    candidates = [
+        candidate for service in found.services for candidate in _ports_of(found, service)
+    ]
     if options.service:
-        offers = _named(offers, options.service, found)
+        candidates = _named(candidates, options.service, found)
     else:
-        offers += _offers(found, _own_service(found, container))
-        offers = [offer for offer in offers if _may_be_http(offer, offer.target in probes)]
-        offers = [offer for offer in offers if offer.service in found.services] or offers
-    if not offers:
+        candidates += _ports_of(found, _own_service(found, container))
+        candidates = [
+            candidate
+            for candidate in candidates
+            if _may_be_http(candidate, candidate.target in probes)
+        ]
+        candidates = [
+            candidate for candidate in candidates if candidate.service in found.services
+        ] or candidates
+    if not candidates:
         return None
-    best = max(offers, key=likelihood)
+    best = max(candidates, key=likelihood)
     probe = probes.get(best.target, {})
     secure = _SECURE.search(best.words) or best.target in (443, 8443)
     headers = {header["name"].lower(): header["value"] for header in probe.get("httpHeaders", ())}
@@ -91,6 +109,7 @@ def endpoint_of(
         "/" + quote(path, safe="/?&=%:@,;+"),
         headers.get("host"),
         exists=best.service in found.services,
+        is_health_check=bool(probe) and not options.path,
     )
 
 
@@ -108,7 +127,7 @@ def _declared(port: int | str, containers: list[Object]) -> Object:
     return next((p for p in ports if port in (p.get("name"), p["containerPort"])), undeclared)
 
 
-def _offers(found: Workload, service: Object) -> Iterator[_ServicePort]:
+def _ports_of(found: Workload, service: Object) -> Iterator[_ServicePort]:
     for port in dig(service, "spec", "ports", default=()):
         inner = _declared(
             port.get("targetPort", port["port"]), found.template["spec"]["containers"]
@@ -118,22 +137,22 @@ def _offers(found: Workload, service: Object) -> Iterator[_ServicePort]:
             yield _ServicePort(service, port, inner["containerPort"], " ".join(filter(None, names)))
 
 
-def _may_be_http(offer: _ServicePort, probed: bool) -> bool:
+def _may_be_http(candidate: _ServicePort, probed: bool) -> bool:
     """Load on a database's exporter or a worker's health check would measure the wrong thing."""
-    foreign = _OTHER_PROTOCOL.search(offer.words) or offer.target in _OTHER_PORTS
-    return not _AUXILIARY.search(offer.words) and (probed or not foreign)
+    foreign = _OTHER_PROTOCOL.search(candidate.words) or candidate.target in _OTHER_PORTS
+    return not _AUXILIARY.search(candidate.words) and (probed or not foreign)
 
 
-def _named(offers: list[_ServicePort], wanted: str, found: Workload) -> list[_ServicePort]:
+def _named(candidates: list[_ServicePort], wanted: str, found: Workload) -> list[_ServicePort]:
     name, _, port = wanted.partition(":")
     chosen = [
-        offer
-        for offer in offers
-        if offer.service["metadata"]["name"] == name
-        and port in ("", str(offer.port["port"]), offer.port.get("name"))
+        candidate
+        for candidate in candidates
+        if candidate.service["metadata"]["name"] == name
+        and port in ("", str(candidate.port["port"]), candidate.port.get("name"))
     ]
     if not chosen:
-        choices = ", ".join(f"{o.service['metadata']['name']}:{o.port['port']}" for o in offers)
+        choices = ", ".join(f"{o.service['metadata']['name']}:{o.port['port']}" for o in candidates)
         hint = f"choose from {choices}" if choices else "no Service does, so leave --service out"
         raise InputError(f"Service {wanted} does not lead to the pods of {found.ref}; {hint}")
     return chosen

@@ -1,34 +1,103 @@
 """What the user may decide for the experiment. Whatever is None is worked out."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from kubetrial.errors import InputError
 
+DEFAULT_SLOWDOWN = 20.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorkloadOptions:
-    container: str | None = None
-    """The container to tune. By default the application's, and not a sidecar."""
+    """The load, the bounds and the prices for tuning one workload."""
+
+    k6: str | None = None
+    """A k6 script to use as the load. Its thresholds are bounds too."""
+    locust: str | None = None
+    """A Locust file to use as the load, with 20 users unless --env sets LOCUST_USERS."""
+    job: str | None = None
+    """A file with a Job to use as the load, for any protocol. It must print p95_ms=NUMBER."""
+    env: tuple[str, ...] = ()
+    """NAME=VALUE for the load. Repeat it for more. secret:NAME/KEY in a value reads a Secret."""
     service: str | None = None
     """The Service to send load to, as NAME or NAME:PORT."""
     path: str | None = None
-    """The path to request. By default that of the container's HTTP probe, or /."""
+    """With no script: the path to request. By default that of the HTTP probe, or /."""
+    method: str | None = None
+    """With no script: the HTTP method. By default GET, or POST with --body."""
+    body: str | None = None
+    """With no script: the request's body, or @FILE."""
+    header: tuple[str, ...] = ()
+    """With no script: 'Name: value'. Repeat it for more. It takes secret:NAME/KEY as --env does."""
     rate: int | None = None
-    """Requests a second. Give your peak. By default 50, or fewer if the application is slow."""
+    """With no script: requests a second (default 20). Give your peak."""
     duration: int | None = None
-    """Seconds of load in each trial. By default 30, or 120 with an HPA."""
+    """Seconds of load in each trial. By default a k6 script's own, else 30, or 120 with an HPA."""
+    max_slowdown: float | None = None
+    """By how many percent p95 latency may rise (default 20)."""
     max_latency: float | None = None
-    """The bound on p95 latency, in ms. By default three times today's, and at least 100."""
+    """A bound on p95 latency in ms, in place of --max-slowdown's default."""
+    headroom: float = 0
+    """Percent more load that the answer must bear, and memory that it must spare (at least 15)."""
+    container: str | None = None
+    """Tune only this container. By default all that have requests, sidecars too."""
+    min_replicas: int | None = None
+    """The fewest pods to try. By default 2, or 1 if that is today's number."""
+    parallel: int = 1
+    """How many copies to try at once (default 1)."""
     cpu_price: float = 17.0
     """The price of a core for a month (default 17)."""
     memory_price: float = 3.0
     """The price of a GiB for a month (default 3)."""
 
     def __post_init__(self) -> None:
-        for name in ("rate", "duration", "max_latency", "cpu_price", "memory_price"):
-            value = getattr(self, name)
-            if value is not None and not (value > 0 and math.isfinite(value)):
-                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
+        positive = ("rate", "duration", "max_latency", "min_replicas", "parallel")
+        for name in (*positive, "cpu_price", "memory_price", "max_slowdown", "headroom"):
+            value, zero_too = getattr(self, name), name in ("max_slowdown", "headroom")
+            if value is not None and not (
+                math.isfinite(value) and value >= 0 and (value or zero_too)
+            ):
+                least = "0 or more" if zero_too else "above 0"
+                raise InputError(f"{_flag(name)} must be {least}, not {value}")
         if self.path is not None and not self.path.startswith("/"):
             raise InputError(f"--path must start with /, as /search?q=a does, not {self.path!r}")
+        if not re.fullmatch(r"[A-Z-]+", self.http_method):
+            raise InputError(f"--method must be a word such as POST, not {self.method!r}")
+        if not all(re.match(r"[A-Za-z_]\w*=", pair, re.ASCII) for pair in self.env):
+            raise InputError("--env takes NAME=VALUE, as in --env BASE_URL=http://orders")
+        self._refuse_two_loads()
+
+    @property
+    def http_method(self) -> str:
+        return (self.method or ("GET" if self.body is None else "POST")).upper()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value for name, _, value in (pair.partition("=") for pair in self.env)}
+
+    @property
+    def slowdown(self) -> float | None:
+        """The bound on latency relative to today's, in percent, if there is one."""
+        if self.max_slowdown is None and self.max_latency is None:
+            return DEFAULT_SLOWDOWN
+        return self.max_slowdown
+
+    @property
+    def load_options(self) -> list[str]:
+        """The flags given that describe a load, scripts first."""
+        names = ("k6", "locust", "job", "path", "method", "body", "header", "rate")
+        return [_flag(name) for name in names if getattr(self, name) not in (None, ())]
+
+    def _refuse_two_loads(self) -> None:
+        given = [flag for flag in self.load_options if not (self.job and flag == "--rate")]
+        if (self.k6 or self.locust or self.job) and given[1:]:
+            raise InputError(
+                f"{given[0]} is the whole load, so drop {given[1]}; "
+                "--env passes a variable to it, and --headroom scales it"
+            )
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -5,7 +5,7 @@ native sidecar runs beside both, and the pod's own `resources` replace the whole
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -29,9 +29,11 @@ def reserved(pod_spec: Object) -> Reservation:
     return Reservation(*(_reserved(pod_spec, resource) for resource in RESOURCES))
 
 
-def amount(resource: Resource, quantity: str | float | None) -> int:
-    """A quantity in whole millicores or MiB, rounded up."""
-    return math.ceil(parse_quantity(quantity or 0) / _UNITS[resource])
+def amount(
+    resource: Resource, quantity: str | float | None, rounded: Callable[[Decimal], int] = math.ceil
+) -> int:
+    """A quantity in whole millicores or MiB."""
+    return rounded(parse_quantity(quantity or 0) / _UNITS[resource])
 
 
 def request_of(holder: Object, resource: Resource) -> int:

@@ -1,25 +1,40 @@
-"""The ranges for a container's CPU and memory, and what the rest of a pod costs."""
+"""Which requests of a pod are tuned, over what ranges, and what the pod then reserves.
+
+Amounts are in millicores or MiB. An expression is Jinja2 for such an amount in a trial.
+"""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from typing import Literal, Self
+from typing import Self
 
-from kubetrial.objects import Object, dig, parse_quantity
+from kubetrial.objects import Object, dig
+from kubetrial.workloads import limits
+from kubetrial.workloads.containers import admitted_spec
+from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.reservation import (
+    RESOURCES,
+    SUFFIXES,
+    Resource,
+    amount,
+    is_sidecar,
+    request_of,
+    stages,
+)
 
-Resource = Literal["cpu", "memory"]
+POD = ""
+"""In place of a container's name: the pod's own `resources`."""
 
-_UNITS = {"cpu": ("m", Decimal("0.001")), "memory": ("Mi", Decimal(2**20))}
 _ASSUMED = {"cpu": 250, "memory": 256}
-_STEPS = {"cpu": (10, 50), "memory": (8, 32)}
+_STEPS = {"cpu": 5, "memory": 4}
 _LEAST = {"cpu": 10, "memory": 16}
-_BEYOND_HEAP = 1.25, 128
-"""A JVM's threads, classes and buffers need this factor, and at least these MiB, on top."""
 
 
 @dataclass(frozen=True)
 class Range:
+    """The values that one whole-numbered parameter may take."""
+
     low: int
     high: int
     baseline: int
@@ -28,45 +43,141 @@ class Range:
     def held(self) -> Self:
         return replace(self, low=self.baseline, high=self.baseline, step=1)
 
+    def from_at_least(self, least: float) -> Self:
+        """Today's value always stays in the range."""
+        low = min(max(self.low, math.ceil(least / self.step) * self.step), self.baseline)
+        return replace(
+            self, low=low, high=low + math.ceil((self.high - low) / self.step) * self.step
+        )
+
 
 @dataclass(frozen=True)
 class Size:
-    """One resource of the container, in millicores or MiB."""
+    """One request that a trial sets, with the limit that keeps its ratio to it."""
 
-    name: Resource
-    range: Range
-    request: int | None
-    """Today's, which is the baseline unless there is none or a JVM's heap needs more."""
-    limit: int | None
+    container: str
+    resource: Resource
+    expression: str
+    today: int
+    limit: int
+    """Today's, or 0 if there is none."""
 
     @property
-    def unit(self) -> str:
-        return _UNITS[self.name][0]
+    def limit_expression(self) -> str:
+        if self.limit in (0, self.today):
+            return self.expression
+        return f"{self.expression} * {self.limit} // {self.today}"
 
 
-def size_of(name: Resource, resources: Object, heap: int | None = None) -> Size:
-    request, limit = (_amount(resources, side, name) or None for side in ("requests", "limits"))
-    today = request or limit or _ASSUMED[name]
-    step = _STEPS[name][today > 2000]
-    low = _up_to(max(today / 10, _LEAST[name]), step)
-    if heap:
-        factor, margin = _BEYOND_HEAP
-        needed = _up_to(max(heap * factor, heap + margin), step)
-        low, today = max(low, needed), today if request and today > heap else max(today, needed)
-    low = min(low, today)
-    high = low + _up_to(today * 1.5 - low, step)
-    return Size(name, Range(low, high, today, step), request, limit and max(limit, today))
+class PodSizing:
+    """The parameters for a pod's requests, and the sizes that they give its containers."""
+
+    def __init__(self, found: Workload, main: str, *, only_main: bool) -> None:
+        self._found, self._main, self.spec = found, main, admitted_spec(found)
+        self.ranges: dict[str, Range] = {}
+        self.sizes: dict[tuple[str, Resource], Size] = {}
+        self.warnings: list[str] = []
+        template = found.template["spec"]
+        own = {c["name"] for c in (*template["containers"], *template.get("initContainers", ()))}
+        tuned = [c for c in next(stages(self.spec)) if c["name"] in ({main} if only_main else own)]
+        for resource in RESOURCES:
+            if request_of(self.spec, resource):
+                self._add(POD, self.spec, resource)
+                continue
+            for container in sorted(tuned, key=lambda container: container["name"] != main):
+                if container["name"] == main or request_of(container, resource):
+                    self._add(container["name"], container, resource)
+            for container in self.spec["initContainers"]:
+                if container["name"] in own and not is_sidecar(container):
+                    self._follow(container, resource)
+
+    def parameter(self, container: str, setting: str) -> str:
+        """The main container's settings go by their plain names."""
+        prefix = "" if container in (POD, self._main) else f"{container}_"
+        return re.sub(r"\W|^(?=\d)", "_", prefix) + setting
+
+    def size_for(self, container: str, resource: Resource) -> Size | None:
+        """The size that bounds a container: its own, or else the pod's."""
+        return self.sizes.get((container, resource)) or self.sizes.get((POD, resource))
+
+    def need_at_least(self, size: Size, limit: int) -> None:
+        """Raise a range so that the size's limit is never below this."""
+        name = self.parameter(size.container, size.resource)
+        self.ranges[name] = self.ranges[name].from_at_least(
+            limit * size.today / (size.limit or size.today)
+        )
+
+    def reserved(self, resource: Resource) -> str:
+        """An expression for what the scheduler sets aside for one pod."""
+        overhead = amount(resource, dig(self.spec, "overhead", resource))
+        if size := self.sizes.get((POD, resource)):
+            return _sum([size.expression, overhead])
+        serving, *starting = stages(self.spec)
+        fixed = [stage for stage in starting if (stage[0]["name"], resource) not in self.sizes]
+        totals = [_sum([*self._requests(stage, resource), overhead]) for stage in (serving, *fixed)]
+        totals = [total for total in totals if total != "0"]
+        return f"([{', '.join(totals)}] | max)" if totals[1:] else totals[0]
+
+    def _add(self, name: str, holder: Object, resource: Resource) -> None:
+        request = request_of(holder, resource)
+        limit = amount(resource, dig(holder, "resources", "limits", resource))
+        rules = limits.allowed(self._found, resource, "Container" if name else "Pod")
+        today = request or int(min(max(_ASSUMED[resource], rules.least), rules.most))
+        if not request:
+            self.warnings.append(
+                f"container {name} requests no {resource}, "
+                f"so the baseline of {today}{SUFFIXES[resource]} is a guess"
+            )
+        parameter, step = self.parameter(name, resource), _STEPS[resource]
+        size = self.sizes[name, resource] = Size(
+            name, resource, f"values.{parameter}", today, limit
+        )
+        lowest = Range(0, 0, today, step).from_at_least(max(rules.least, self._least(size))).low
+        highest = min(1.5 * today, rules.most * today / (limit or today))
+        if (
+            min(
+                limits.allowed(self._found, resource, "Pod").most,
+                limits.quota(self._found, resource),
+            )
+            < math.inf
+        ):
+            highest = today  # more might not be admitted
+        high = max(lowest + int((highest - lowest) // step) * step, today)
+        self.ranges[parameter] = Range(lowest, high, today, step if high > lowest else 1)
+
+    def _least(self, size: Size) -> float:
+        """A pod needs at least what its containers ask for, and what a LimitRange asks of pods."""
+        resource = size.resource
+        least = [_LEAST[resource]]
+        if size.container in (POD, self._main):
+            least.append(limits.allowed(self._found, resource, "Pod").least)
+        for stage in stages(self.spec) if size.container == POD else ():
+            largest = max(amount(resource, dig(c, "resources", "limits", resource)) for c in stage)
+            least.append(sum(request_of(container, resource) for container in stage))
+            least.append(math.ceil(largest * size.today / (size.limit or size.today)))
+        return max(least)
+
+    def _follow(self, init: Object, resource: Resource) -> None:
+        """Keep an init container at or below the containers, or the node would reserve no less."""
+        name, today = init["name"], request_of(init, resource)
+        containers = self.spec["containers"]
+        if today > sum(request_of(container, resource) for container in containers):
+            self.warnings.append(
+                f"init container {name} requests more {resource} than the containers, and the node "
+                "reserves the larger amount; lower it yourself if it needs less"
+            )
+        elif today:
+            expression = f"([{today}, {_sum(list(self._requests(containers, resource)))}] | min)"
+            limit = amount(resource, dig(init, "resources", "limits", resource))
+            self.sizes[name, resource] = Size(name, resource, expression, today, limit)
+
+    def _requests(self, containers: list[Object], resource: Resource) -> Iterator[str | int]:
+        for container in containers:
+            size = self.sizes.get((container["name"], resource))
+            yield size.expression if size else request_of(container, resource)
 
 
-def requested(name: Resource, containers: Iterable[Object]) -> int:
-    """What these containers request together. A limit with no request is the request too."""
-    each = (container.get("resources", {}) for container in containers)
-    return sum(_amount(r, "requests", name) or _amount(r, "limits", name) for r in each)
-
-
-def _amount(resources: Object, side: str, name: Resource) -> int:
-    return math.ceil(parse_quantity(dig(resources, side, name, default=0)) / _UNITS[name][1])
-
-
-def _up_to(value: float, step: int) -> int:
-    return math.ceil(value / step) * step
+def _sum(terms: list[str | int]) -> str:
+    constant = sum(term for term in terms if isinstance(term, int))
+    parts = [term for term in terms if isinstance(term, str)] + [str(constant)] * bool(constant)
+    return f"({' + '.join(parts)})" if parts[1:] else next(iter(parts), "0")

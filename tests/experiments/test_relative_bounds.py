@@ -31,8 +31,8 @@ def test_the_baseline_runs_first_and_alone_and_later_trials_are_judged_against_i
     assert len(answer.runs) - 1 == sum(trial.role == "confirm" for trial in others)
 
 
-def test_a_tolerance_widens_the_bound():
-    slower = SIZE | {"name": "rate", "optimize": False, "maxDecrease": 10, "tolerance": 5}
+def test_a_tolerance_is_the_least_that_a_bound_allows():
+    slower = SIZE | {"name": "rate", "optimize": False, "maxDecrease": 10, "tolerance": 15}
 
     trials = run(m.local_experiment(sizes=(100, 85, 84), metrics=[SIZE, slower]), local=True).trials
 
@@ -61,3 +61,17 @@ def test_a_baseline_with_no_values_ends_the_run():
 def test_a_bound_that_cannot_work_is_refused(changes, problem):
     with pytest.raises(InputError, match=problem):
         load_experiment(m.local_experiment(**changes))
+
+
+def test_a_voiding_metric_has_the_trial_run_again_unless_another_bound_is_broken(tmp_path):
+    once = tmp_path / "once"
+    script = (
+        f"echo size=$SIZE; [ -e {once} ] && [ $SIZE = 1 ] && echo lag=0 || echo lag=9; touch {once}"
+    )
+    lag = {"name": "lag", "type": "log", "query": r"lag=(\d+)", "optimize": False}
+    metrics = [SIZE | {"max": 1}, lag | {"max": 1, "voids": True}]
+
+    runner = run(m.local_experiment(script, sizes=(1, 2), metrics=metrics), local=True)
+
+    assert runner.retries == ["MeasurementVoid"]
+    assert [(t.reason, t.measured["lag"]) for t in runner.trials] == [("", 0), ("MetricBound", 9)]

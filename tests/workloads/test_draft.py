@@ -1,92 +1,69 @@
-"""The experiments that `init` writes, judged by what their trials would do."""
+"""The experiments that `tune` and `init` write, judged by what their trials would do."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kubetrial.errors import InputError
-from kubetrial.objects import apply_patch
-from kubetrial.reader import read_experiment
-from kubetrial.templates import exact_value, render_trial
-from kubetrial.workloads.containers import main_container
-from kubetrial.workloads.discovery import Workload, workload_named
-from kubetrial.workloads.draft import compose
-from kubetrial.workloads.endpoint import endpoint_of
-from kubetrial.workloads.options import WorkloadOptions
-from kubetrial.workloads.probe import ProbeResult
+from kubetrial.objects import parse_quantity
+from kubetrial.workloads.reservation import reserved
 from tests.support import manifests as m
+from tests.workloads.support import SIZED, Drafted, workload
 
-SIZED = {"cpu": "500m", "memory": "1Gi"}
+ACTIVE = {"conditions": [{"type": "ScalingActive", "status": "True"}]}
+CPU_TARGET = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}
 
 
-def workload(*others, kind="Deployment", spec=None, **fields):
-    fields = {"resources": {"requests": SIZED, "limits": SIZED}} | fields
-    obj = m.workload(kind, container=fields, **{"replicas": 4} | (spec or {}))
-    obj["metadata"]["namespace"] = "shop"
-    obj["spec"]["template"]["spec"]["containers"][:0] = others
+def hpa(*metrics, status=ACTIVE):
+    spec = {"minReplicas": 3, "maxReplicas": 10, "metrics": list(metrics)}
+    head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    return head | {"metadata": {"name": "scaler"}, "spec": spec, "status": status}
+
+
+def sized(name, cpu, memory, **fields):
+    amounts = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
+    return {
+        "name": name,
+        "image": "a",
+        "resources": {"requests": amounts, "limits": amounts},
+        **fields,
+    }
+
+
+def with_pod(obj, **fields):
+    obj["spec"]["template"]["spec"] |= fields
     return obj
 
 
-def service(name="web", *ports, **spec):
-    ports = ports or [{"port": 80, "targetPort": 8080}]
-    return m.core("Service", name, spec={"selector": {"app": "web"}, "ports": ports, **spec})
-
-
-def hpa(*metrics):
-    spec = {"minReplicas": 3, "maxReplicas": 10, "metrics": list(metrics)}
-    return {"metadata": {"name": "scaler"}, "spec": spec}
-
-
-def endpoint(obj, services, **options):
-    found = Workload(obj, services)
-    return endpoint_of(found, main_container(found, None), WorkloadOptions(**options))
-
-
-class Drafted:
-    def __init__(self, obj, services=None, answer=None, options=None, **around):
-        found = Workload(obj, [service()] if services is None else services, **around)
-        options = WorkloadOptions(**options or {})
-        target = endpoint_of(found, main_container(found, options.container), options)
-        draft = compose(found, target, answer or ProbeResult(), options)
-        self.obj, self.warnings = obj, " ".join(draft.warnings)
-        self.experiment = read_experiment(draft.text, strict=True).experiment
-        self.parameters = {each.name: each for each in self.experiment.spec.parameters}
-
-    def trial(self, **changes):
-        assignments = self.experiment.baseline | changes
-        return render_trial(self.experiment, assignments, number=1, namespace="shop")
-
-    def patched(self, **changes):
-        return apply_patch(self.obj, "strategic", self.trial(**changes).patches[0].data)
-
-    def resources(self, **changes):
-        return self.patched(**changes)["spec"]["template"]["spec"]["containers"][-1]["resources"]
-
-
-def test_the_baseline_is_today_and_sidecars_count_but_are_left_alone():
-    proxy = {"name": "envoy", "image": "envoy", "resources": {"limits": {"cpu": "100m"}}}
+def test_the_baseline_is_today_and_sidecars_are_tuned_too():
+    proxy = {"name": "envoy", "image": "envoy", "resources": {"requests": {"cpu": "100m"}}}
     obj = workload(proxy, name="on", resources={"requests": {"cpu": "500m", "memory": "1024Mi"}})
 
     drafted = Drafted(obj, options={"cpu_price": 20, "memory_price": 2.5})
+    only_one = Drafted(obj, options={"container": "on"})
 
-    experiment = drafted.experiment
-    assert experiment.baseline == {"cpu": 500, "memory": 1024, "replicas": 4}
+    baseline = {"cpu": 500, "envoy_cpu": 100, "memory": 1024, "replicas": 4}
+    assert drafted.experiment.baseline == baseline
     assert all(p.min < p.baseline < p.max for p in drafted.parameters.values())
-    assert drafted.patched() == obj
-    assert drafted.patched(cpu=100)["spec"]["template"]["spec"]["containers"][0] == proxy
-    assert exact_value(experiment, experiment.spec.metrics[0], experiment.baseline) == 4 * 14.5
+    assert drafted.patched(in_trial=True) == obj
+    assert drafted.cost() == 4 * 14.5
+    assert only_one.pod(cpu=100)["containers"][0] == proxy
 
 
 @pytest.mark.parametrize(
-    ("today", "limits"),
+    ("today", "limits", "in_trial"),
     [
-        ({"limits": SIZED}, {"cpu": "100m", "memory": "1024Mi"}),
-        ({"requests": SIZED, "limits": {"cpu": 2}}, {"cpu": "400m"}),
-        ({"requests": SIZED}, {"cpu": "100m"}),
+        ({"limits": SIZED}, {"cpu": "100m", "memory": "1024Mi"}, "100m"),
+        ({"requests": SIZED, "limits": {"cpu": 2}}, {"cpu": "400m"}, "400m"),
+        ({"requests": SIZED}, None, "100m"),
     ],
 )
-def test_limits_keep_their_ratio_and_a_smaller_request_always_has_one(today, limits):
-    resources = Drafted(workload(resources=today)).resources(cpu=100)
+def test_limits_keep_their_ratio_and_only_trials_get_a_new_one(today, limits, in_trial):
+    drafted = Drafted(workload(resources=today))
 
-    assert resources == {"requests": {"cpu": "100m", "memory": "1024Mi"}, "limits": limits}
+    assert drafted.resources(cpu=100)["requests"] == {"cpu": "100m", "memory": "1024Mi"}
+    assert drafted.resources(cpu=100).get("limits") == limits
+    assert drafted.resources(cpu=100, in_trial=True)["limits"]["cpu"] == in_trial
 
 
 def test_with_no_requests_the_baseline_is_a_limit_ranges_or_an_admitted_guess():
@@ -101,44 +78,111 @@ def test_with_no_requests_the_baseline_is_a_limit_ranges_or_an_admitted_guess():
     assert not defaulted.warnings
 
 
-@pytest.mark.parametrize(
-    ("container", "heap"),
-    [
-        ({"env": [{"name": "JAVA_OPTS", "value": "-Xms64m -Xmx600m"}]}, 600),
-        ({"args": ["-jar", "-XX:MaxHeapSize=1000M"]}, 1000),
-        ({"command": ["sh", "-c", "exec java -Xmx1G -jar a.jar"]}, 1024),
-        ({"envFrom": [{"configMapRef": {"name": "jvm"}}]}, 2048),
-        (
-            {"env": [{"name": "O", "valueFrom": {"configMapKeyRef": {"name": "jvm", "key": "O"}}}]},
-            2048,
-        ),
-    ],
-)
-def test_memory_stays_above_a_jvms_heap(container, heap):
-    drafted = Drafted(workload(**container), config_maps={"jvm": {"O": "-Xmx2147483648"}})
+amounts = st.tuples(st.integers(10, 900), st.integers(16, 900))
 
-    memory = drafted.parameters["memory"]
-    assert heap < memory.min <= heap * 1.3
-    assert drafted.resources(memory=memory.min)["limits"]["memory"] == f"{memory.min}Mi"
-    assert (memory.baseline == 1024) == (heap < 1024) == (not drafted.warnings)
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(amounts, st.booleans()), max_size=3), amounts, st.randoms())
+def test_cost_is_what_the_scheduler_would_reserve(inits, own, random):
+    containers = [
+        sized(f"init{index}", *each, **{"restartPolicy": "Always"} if sidecar else {})
+        for index, (each, sidecar) in enumerate(inits)
+    ]
+    obj = with_pod(workload(resources=sized("web", *own)["resources"]), initContainers=containers)
+    drafted = Drafted(obj, options={"cpu_price": 1000, "memory_price": 1024})
+    chosen = {
+        p.name: random.choice([p.min, p.baseline, p.max]) for p in drafted.parameters.values()
+    }
+
+    pod = drafted.pod(**chosen)
+
+    assert drafted.pod() == obj["spec"]["template"]["spec"]
+    assert drafted.cost(**chosen) == pytest.approx(chosen["replicas"] * sum(reserved(pod)))
+    for container in (*pod["containers"], *pod["initContainers"]):  # it is still Guaranteed
+        assert container["resources"]["requests"] == container["resources"]["limits"]
+
+
+def test_an_init_container_falls_with_the_application_unless_it_is_the_larger():
+    same = Drafted(with_pod(workload(), initContainers=[sized("migrate", 500, 1024)]))
+    larger = Drafted(with_pod(workload(), initContainers=[sized("migrate", 600, 2048)]))
+
+    assert reserved(same.pod(cpu=100, memory=64)) == (100, 64)
+    assert larger.cost(cpu=100, memory=64) == larger.cost()
+    assert "init container migrate requests more cpu" in larger.warnings
+
+
+def test_a_pods_own_resources_are_tuned_in_place_of_its_containers():
+    obj = workload(resources={"requests": {"memory": "40Mi"}})
+    drafted = Drafted(with_pod(obj, resources=sized("", 100, 128)["resources"]))
+
+    assert drafted.experiment.baseline == {"cpu": 100, "memory": 128, "replicas": 4}
+    assert drafted.pod(cpu=50, memory=64)["resources"] == sized("", 50, 64)["resources"]
+    assert drafted.resources(memory=64) == {"requests": {"memory": "40Mi"}}
+    assert drafted.parameters["memory"].min == 40
+
+
+def test_ranges_and_the_load_keep_to_a_limit_range():
+    rule = {"min": {"cpu": "120m"}, "max": {"cpu": "600m"}, "maxLimitRequestRatio": {"cpu": "4"}}
+    limit_range = {"spec": {"limits": [rule | {"type": "Container"}]}}
+
+    drafted = Drafted(limit_ranges=[limit_range])
+
+    assert (drafted.parameters["cpu"].min, drafted.parameters["cpu"].max) == (120, 600)
+    load = drafted.load["resources"]
+    assert (load["requests"]["cpu"], load["limits"]["cpu"]) == ("150m", "600m")
+
+
+def test_a_quota_caps_the_ranges_and_says_when_a_copy_cannot_fit():
+    quota = {"hard": {"requests.cpu": "3", "limits.memory": "1Gi"}}
+    status = {"used": {"requests.cpu": "2"}}
+
+    drafted = Drafted(quotas=[{"metadata": {"name": "team"}, "spec": quota, "status": status}])
+
+    assert drafted.parameters["cpu"].max == 500
+    assert parse_quantity(drafted.load["resources"]["limits"]["memory"]) <= 2**28
+    assert "ResourceQuota team has 1000m of cpu left, and a trial needs 2100m" in drafted.warnings
+
+
+@pytest.mark.parametrize(
+    ("budget", "asked", "fewest"),
+    [({}, None, 2), ({}, 1, 1), ({"minAvailable": 2}, 1, 3), ({"minAvailable": "75%"}, None, 4)],
+)
+def test_replicas_stay_where_a_node_can_be_drained(budget, asked, fewest):
+    drafted = Drafted(options={"min_replicas": asked}, disruption_budgets=[{"spec": budget}])
+
+    assert drafted.parameters["replicas"].min == fewest
+
+
+def test_a_jvms_heap_shrinks_with_its_memory_in_the_config_map_that_sets_it():
+    obj = workload(command=["java"], envFrom=[{"configMapRef": {"name": "jvm"}}])
+    options = "JAVA_TOOL_OPTIONS"
+
+    drafted = Drafted(obj, config_maps={"jvm": {options: '-Da="{{\\" -Xmx768m'}})
+
+    changed, _ = drafted.trial(memory=200, heap_percent=50).patches
+    assert changed.data == {"data": {options: '-Da="{{\\" -Xmx100m'}}
 
 
 def test_an_hpa_is_tuned_in_place_of_replicas_and_keeps_its_other_metrics():
     queue = {"metric": {"name": "queue"}, "target": {"type": "AverageValue", "averageValue": "30"}}
-    cpu = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}
-    metrics = [{"type": "Pods", "pods": queue}, {"type": "Resource", "resource": cpu}]
+    metrics = [{"type": "Pods", "pods": queue}, {"type": "Resource", "resource": CPU_TARGET}]
 
-    drafted = Drafted(workload(), autoscaler=hpa(*metrics))
-    by_queue = Drafted(workload(), autoscaler=hpa(metrics[0])).trial(target_percent=150)
+    drafted = Drafted(autoscaler=hpa(*metrics))
+    by_queue = Drafted(autoscaler=hpa(metrics[0])).trial(target_percent=150)
 
     pods, scaler = drafted.trial().patches
     assert "replicas" not in pods.data["spec"]
-    assert (scaler.target.name, scaler.data["spec"]) == ("scaler", hpa(*metrics)["spec"])
-    assert not drafted.experiment.admits(
-        drafted.experiment.baseline | {"min_replicas": 4, "max_replicas": 3}
-    )
-    assert "cpu_requests" in drafted.experiment.spec.metrics[0].query
+    assert scaler.data["spec"] == {"minReplicas": 3, "metrics": metrics}
+    assert "mean_pods" in drafted.metrics["cost"].query
+    assert drafted.load["env"]["SHAPE"] == "peak"
     assert "'averageValue': '45000m'" in str(by_queue.patches[1].data)
+
+
+def test_an_inactive_hpa_is_named_and_left_out():
+    drafted = Drafted(autoscaler=hpa({"type": "Resource", "resource": CPU_TARGET}, status={}))
+
+    assert drafted.parameters.keys() == {"cpu", "memory"}
+    assert "HPA scaler is not active" in drafted.warnings
 
 
 def test_a_stateful_set_with_volumes_keeps_its_replicas():
@@ -148,65 +192,42 @@ def test_a_stateful_set_with_volumes_keeps_its_replicas():
     assert not Drafted(workload(kind="StatefulSet")).parameters["replicas"].constant
 
 
-PORTS = [{"name": "main", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}]
-PROBED = {"ports": PORTS, "readinessProbe": {"httpGet": {"port": "main", "path": "ready?a=b c"}}}
-HEALTH = {"ports": PORTS, "readinessProbe": {"httpGet": {"port": 9090, "path": "/healthz"}}}
-SECURE = {"livenessProbe": {"httpGet": {"port": 8080, "scheme": "HTTPS"}}}
-MAIN, METRICS = {"port": 81, "targetPort": "main"}, {"port": 80, "targetPort": "metrics"}
+def test_a_daemon_set_costs_a_pod_on_every_node():
+    obj = workload(kind="DaemonSet") | {"status": {"desiredNumberScheduled": 7}}
+
+    assert Drafted(obj).cost() == 7 * 11.5
+
+
+def test_a_cron_jobs_trials_run_its_job_and_promote_changes_the_cron_job():
+    job = m.job("true")
+    job["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": SIZED}
+    metadata = {"name": "nightly", "namespace": "shop"}
+    cron = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata}
+    cron["spec"] = {"jobTemplate": job}
+
+    drafted = Drafted(cron, services=[])
+
+    (ran,) = drafted.trial(cpu=100).job["spec"]["template"]["spec"]["containers"]
+    promoted = drafted.patched(cpu=100)["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    assert ran["resources"] == promoted["containers"][0]["resources"]
+    assert ran["resources"]["limits"]["cpu"] == "100m"
+    assert drafted.metrics["run_seconds"].max_increase == 20
+    with pytest.raises(InputError, match="drop --rate"):
+        Drafted(cron, services=[], options={"rate": 5})
 
 
 @pytest.mark.parametrize(
-    ("container", "services", "options", "url"),
-    [
-        (PROBED, [service("web", METRICS, MAIN)], {}, "http://web:81/ready?a=b%20c"),
-        (PROBED, [service("web", MAIN)], {"path": "/$(A)"}, "http://web:81/%24%28A%29"),
-        (HEALTH, [service("web", METRICS), service("b", MAIN)], {}, "http://b:81/"),
-        (HEALTH, [service("web", MAIN, METRICS)], {"service": "web:80"}, "http://web:80/healthz"),
-        (SECURE, [service()], {}, "https://web:80/"),
-        ({}, [service("web", clusterIP="None"), service("b")], {}, "http://b:80/"),
-        ({}, [service("web", clusterIP="None")], {}, "http://web:8080/"),
-        ({}, [], {}, "http://kubetrial-web:8080/"),
-    ],
+    ("options", "bounds"),
+    [({}, (20, None)), ({"max_latency": 90}, (None, 90)), ({"max_slowdown": 0}, (0, None))],
 )
-def test_load_goes_to_the_applications_own_port(container, services, options, url):
-    assert endpoint(workload(**container), services, **options).url == url
+def test_latency_is_bounded_against_today_unless_a_number_is_given(options, bounds):
+    latency = Drafted(options=options).metrics["p95_ms"]
+
+    assert (latency.max_increase, latency.max) == bounds
 
 
-def test_a_missing_service_comes_with_the_file_and_the_probes_host_is_sent():
-    probe = {"httpGet": {"port": 8080, "httpHeaders": [{"name": "Host", "value": "shop.test"}]}}
+def test_headroom_raises_the_load_and_the_margin_over_peak_memory():
+    drafted = Drafted(options={"headroom": 50})
 
-    drafted = Drafted(workload(readinessProbe=probe), services=[])
-
-    (own,) = drafted.experiment.resources
-    assert own["spec"] == {"selector": {"app": "web"}, "ports": [{"port": 8080}]}
-    (load,) = drafted.trial().job["spec"]["template"]["spec"]["containers"]
-    assert load["args"] == ["-H", "Host: shop.test", "http://kubetrial-web:8080/"]
-
-
-def test_with_no_http_port_only_memory_is_tuned():
-    database = workload(ports=[{"containerPort": 5432}, PORTS[1]], readinessProbe=None)
-
-    drafted = Drafted(database, [service("db", {"port": 5432}, METRICS)])
-
-    assert [name for name, each in drafted.parameters.items() if not each.constant] == ["memory"]
-    assert "no HTTP port" in drafted.warnings
-
-
-@pytest.mark.parametrize(
-    ("seconds", "bound", "rate"), [(0.002, 100, "50"), (0.39, 1200, "5"), (None, 250, "50")]
-)
-def test_the_bound_and_the_rate_follow_todays_latency(seconds, bound, rate):
-    drafted = Drafted(workload(), answer=ProbeResult(seconds))
-
-    (load,) = drafted.trial().job["spec"]["template"]["spec"]["containers"]
-    assert drafted.experiment.spec.metrics[1].max == bound
-    assert {"name": "RATE", "value": rate} in load["env"]
-
-
-def test_wrong_names_are_answered_with_the_right_ones():
-    with pytest.raises(InputError, match="choose from web:80"):
-        endpoint(workload(), [service()], service="web:81")
-    with pytest.raises(InputError, match="it has web"):
-        main_container(Workload(workload()), "app")
-    with pytest.raises(InputError, match="deployment/NAME"):
-        workload_named("daemonset/web", "shop")
+    assert drafted.load["env"]["LOAD_PERCENT"] == "150"
+    assert drafted.experiment.spec.search.memory_headroom == 50

@@ -173,7 +173,7 @@ class ClusterBackend:
         patcher = Patcher(api, self._owner, self._context.warn)
         return ClusterExecutor(
             SetupRunner(attempt, cache, creator, helm, self._charts_of(attempt.experiment)),
-            Application(attempt, cache, patcher, self._journal),
+            Application(attempt, cache, patcher, creator),
             UsageRecorder(attempt, cache, self._image_users),
             self._undo(api),
             self._context.read_block,

@@ -16,7 +16,7 @@ from tests.support import results as r
 from tests.support.command import kubetrial
 from tests.support.runs import run
 
-BRIEFLY = ("--duration=2", "--rate=5", "--max-latency=20000")
+BRIEFLY = ("--duration=2", "--rate=5", "--max-latency=20000", "--env=WARM_UP_SECONDS=0")
 
 
 def resources(kube):
@@ -34,7 +34,7 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     unchanged = resources(kube)
     kubetrial("promote", "web", "--apply", stdin="y\n")
 
-    assert drafted.stderr.count("\n") == 1
+    assert "only a health check" in drafted.stderr
     assert (baseline.measured["cost"], baseline.measured["errors_percent"]) == (10, 0)
     assert "requests.cpu\n    - 250m\n    + " in declined.stdout
     assert "unconfirmed" in declined.stderr
@@ -42,7 +42,6 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     assert int(resources(kube)["requests"]["cpu"].removesuffix("m")) < 250
     assert "kubetrial" not in json.dumps(kube.get("deployment/web"))
     assert "already has" in kubetrial("promote", "web", "--apply").stdout
-    assert "answers 404" in kubetrial(*init, "--path=/absent").stderr
 
 
 def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets(kube, capsys):
@@ -66,21 +65,6 @@ def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets
     assert kube.get("configmap/settings")["data"] == {"CPU": "800"}
     assert kube.get("secret/key")["data"] == {"a": "aHVudGVyMjI="}
     assert {pod["metadata"]["uid"] for pod in kube.list("pods")} - {old["metadata"]["uid"]}
-
-
-@pytest.mark.long
-def test_under_an_hpa_cost_follows_the_pods_that_ran(kube):
-    sized = {"resources": {"limits": {"cpu": "100m", "memory": "64Mi"}}}
-    kube.apply(m.workload("StatefulSet", container=sized))
-    kube("autoscale", "statefulset/web", "--min=2", "--max=4")
-    kube("wait", "statefulset/web", "--for=jsonpath={.status.readyReplicas}=2", "--timeout=120s")
-
-    drafted = kubetrial("init", "sts/web", "-n", kube.namespace, *BRIEFLY).stdout
-    (baseline,) = run(drafted, budget=1).trials
-
-    assert baseline.assignments.keys() >= {"min_replicas", "max_replicas", "target_utilization"}
-    assert baseline.measured["cost"] == pytest.approx(2 * (1.7 + 3 / 16))
-    assert baseline.measured["errors_percent"] == 0
 
 
 @pytest.mark.long

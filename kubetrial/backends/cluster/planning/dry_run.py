@@ -28,7 +28,13 @@ class DryRun:
     def __init__(self, footprint: Footprint) -> None:
         self._footprint, self._api = footprint, footprint.api
         self.warnings = list(footprint.warnings)
-        self.actions = [*self._documents(), *self._setup(), *self._patches(), *self._job()]
+        self.actions = [
+            *self._documents(),
+            *self._setup(),
+            *self._copies(),
+            *self._patches(),
+            *self._job(),
+        ]
 
     def _documents(self) -> Iterator[Action]:
         for obj in self._footprint.place.documents:
@@ -50,6 +56,11 @@ class DryRun:
                 release = release_ref(task, footprint.trial.target_namespace)
                 refuse_foreign_release(footprint.helm, release, footprint.owner)
                 yield Action("create", release, _EACH_TRIAL)
+
+    def _copies(self) -> Iterator[Action]:
+        for obj in self._footprint.copies.objects:
+            self._try_creating(obj)
+            yield Action("create", Ref.of(obj), f"a copy {_EACH_TRIAL}")
 
     def _patches(self) -> Iterator[Action]:
         footprint = self._footprint

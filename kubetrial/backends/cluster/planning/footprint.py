@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kubetrial.backends.cluster.changes.creator import placed
 from kubetrial.backends.cluster.changes.targets import NoMatch, PatchTarget, find_targets
+from kubetrial.backends.cluster.copies import Copies, build_copies
 from kubetrial.backends.cluster.namespaces.selection import NamespaceSelection, TrialNamespace
 from kubetrial.backends.cluster.setup import manifests as setup_manifests
 from kubetrial.errors import InputError
@@ -42,6 +43,15 @@ class Footprint:
         )
         self.setup_jobs = list(filter(None, jobs))
         self.targets = self._targets()
+        """What a trial would patch: nothing, if it runs on copies."""
+        self.copies = Copies()
+        self.copied: list[Ref] = []
+        if self.experiment.trial.run_on == "copy":
+            self.copies = build_copies(
+                self.trial, self.targets, self.get, self._listed, owner=self.owner
+            )
+            self.copied, self.targets = list(self.targets), {}
+            self.warnings += self.copies.notes
 
     @property
     def expected(self) -> list[Object]:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from kubetrial.backends import Plan, slots_of
 from kubetrial.backends.cluster.changes.creator import refuse_cluster_roles
 from kubetrial.backends.cluster.namespaces.selection import NamespaceSelection, apart
 from kubetrial.backends.cluster.planning.dry_run import DryRun
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.planning.rbac import permissions_for
-from kubetrial.backends.interface import Plan
 from kubetrial.errors import InputError
 from kubetrial.kube.client.helm import Helm
 from kubetrial.objects import Ref
@@ -33,7 +33,8 @@ def plan(footprints: list[Footprint], *, allow_cluster_roles: bool) -> Plan:
         refuse_cluster_roles(list(map(Ref.of, created)))
     dry_runs = list(map(DryRun, footprints))
     warnings = [warning for dry_run in dry_runs for warning in dry_run.warnings]
-    if len(footprints) < (at_once := footprints[0].experiment.at_once):
+    experiment = footprints[0].experiment
+    if len(footprints) < (at_once := experiment.at_once) and slots_of(experiment) == 1:
         warnings.append(
             f"only {len(footprints)} of {at_once} trials can run at once: "
             "each needs a namespace, and objects to patch, of its own"

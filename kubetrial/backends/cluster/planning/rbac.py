@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from kubetrial.backends.cluster.changes.targets import autoscalers_in, serves
+from kubetrial.backends.cluster.copies import NEIGHBOURS
 from kubetrial.backends.cluster.namespaces.lease import lease_in
 from kubetrial.backends.cluster.namespaces.lease_manager import namespace_ref
 from kubetrial.backends.cluster.planning.controllers import vertical_autoscalers_in
@@ -25,7 +26,11 @@ def permissions_for(footprints: list[Footprint]) -> Permissions:
     for footprint in footprints:
         _for_places(permissions, footprint)
         _for_setup(permissions, footprint)
-        _for_patches(permissions, footprint)
+        if footprint.experiment.trial.run_on == "copy":
+            _for_copies(permissions, footprint)
+        else:
+            _for_patches(permissions, footprint)
+        _for_gates(permissions, footprint)
         _for_usage(permissions, footprint)
         for metric in footprint.experiment.spec.metrics:
             _for_metric(permissions, footprint, metric)
@@ -105,6 +110,29 @@ def _for_patches(permissions: Permissions, footprint: Footprint) -> None:
     for ref, target in footprint.targets.items():
         if target.conditions:
             permissions.add(ref, "list watch")
+
+
+def _for_copies(permissions: Permissions, footprint: Footprint) -> None:
+    """No right to patch anything: the originals are only read."""
+    namespace = footprint.trial.target_namespace
+    for ref in footprint.copied:
+        permissions.add(ref, "get list")
+        if ref.kind in ("ConfigMap", "Secret"):
+            for kind in workloads.KINDS:
+                permissions.add(Ref("apps/v1", kind, ref.namespace), "list")
+    for kind in NEIGHBOURS:
+        permissions.add(kind._replace(namespace=namespace), "list")
+    for kind_name in ("LimitRange", "ResourceQuota"):  # from which `tune` works out its ranges
+        permissions.add(Ref("v1", kind_name, namespace), "list", required=False)
+    permissions.add(Ref("v1", "ConfigMap", namespace), "get", required=False)
+    for obj in footprint.copies.objects:
+        _for_creating(permissions, obj)
+    for ref in footprint.copies.workloads.values():
+        permissions.add(ref, "list watch")
+        permissions.add(history_of(ref), "list watch")
+
+
+def _for_gates(permissions: Permissions, footprint: Footprint) -> None:
     for gate in footprint.experiment.trial.readiness_gates:
         if gate.kind:
             permissions.add(
@@ -126,7 +154,7 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
 def _for_usage(permissions: Permissions, footprint: Footprint) -> None:
     """None of these is required: without them, usage is unknown."""
     settings = footprint.experiment.trial.usage
-    involved = (*footprint.targets, *map(Ref.of, footprint.expected))
+    involved = (*footprint.targets, *footprint.copies.workloads, *map(Ref.of, footprint.expected))
     for namespace in {ref.namespace for ref in involved if workloads.is_workload(ref)}:
         pods = workloads.pods_in(namespace)
         if {"exec", "ephemeral"} & set(settings.sources):

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import partial
 
 from kubetrial.backends import AttemptInputs
+from kubetrial.backends.cluster.changes.creator import Creator
 from kubetrial.backends.cluster.changes.patcher import Patched, Patcher
 from kubetrial.backends.cluster.changes.targets import (
     NoMatch,
@@ -13,6 +14,7 @@ from kubetrial.backends.cluster.changes.targets import (
     autoscaled,
     find_targets,
 )
+from kubetrial.backends.cluster.trial.copy import TrialCopy
 from kubetrial.backends.cluster.trial.gates import APP_READY, ConditionCheck, built_in
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.cache import ClusterCache
@@ -21,11 +23,10 @@ from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
-from kubetrial.objects import PatchError, Ref
+from kubetrial.objects import Object, PatchError, Ref
 from kubetrial.objects.changes import overwritten
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
-from kubetrial.store import Journal
 from kubetrial.waiting import backoff
 
 _TARGET_EXISTS_TIMEOUT = 20  # for an operator or a setup Job to create what we patch
@@ -37,7 +38,8 @@ class Application:
     attempt: AttemptInputs
     cache: ClusterCache
     patcher: Patcher
-    journal: Journal
+    creator: Creator
+    _copy: TrialCopy | None = None
     _patched: dict[Ref, Patched] = field(default_factory=dict)
     _rollouts: dict[Ref, RolloutWatcher] = field(default_factory=dict)
     _awaited: list[RolloutWatcher] = field(default_factory=list)
@@ -57,7 +59,11 @@ class Application:
     def patch(self, installed: dict[Ref, bool]) -> None:
         """`installed` has the workloads that setup provides, and whether their pods are new."""
         self._installed, targets = set(installed), self._targets()
-        targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
+        if self.attempt.experiment.trial.run_on == "copy":
+            self._create_copy(targets)
+            targets = {}
+        else:
+            targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
         self._release_earlier_targets(targets)
         for ref, target in targets.items():
             restart = target.changes_pods or not installed.get(ref)
@@ -65,6 +71,11 @@ class Application:
         self._patched_at = time.monotonic()
         for namespace in {ref.namespace for ref in self._rollouts}:
             self._autoscaled |= autoscaled(self.cache.api, namespace)
+
+    def job(self) -> Object:
+        """The trial's Job, as it must be to reach this application."""
+        job = self.attempt.trial.job
+        return self._copy.redirected(job) if self._copy else job
 
     def await_ready(self) -> None:
         """Wait for every rollout and gate, failing at once if a pod shows that it cannot work."""
@@ -105,8 +116,8 @@ class Application:
         self.cache.wait(remaining, max(seconds, 0) + 60, Reason.READINESS_FAILURE_THRESHOLD)
 
     def raise_if_disturbed(self, start: datetime, end: datetime | None = None) -> None:
-        for ref, rollout in self._rollouts.items():
-            rollout.raise_if_disturbed(start, end, ref in self._autoscaled)
+        for rollout in self._rollouts.values():
+            rollout.raise_if_disturbed(start, end, rollout.ref in self._autoscaled)
 
     def raise_if_undone(self) -> None:
         for ref, patched in self._patched.items():
@@ -119,7 +130,7 @@ class Application:
                 )
 
     def _remaining(self) -> Waiting | None:
-        rollouts = {rollout.ref: rollout.remaining() for rollout in self._awaited}
+        rollouts = {ref: r.remaining() for ref, r in self._rollouts.items() if r in self._awaited}
         starting = {
             ref
             for ref, waiting in rollouts.items()
@@ -142,10 +153,22 @@ class Application:
                 problem = str(error)
         raise InfrastructureFault(Reason.PATCH_TARGET_MISSING, problem)
 
+    def _create_copy(self, targets: dict[Ref, PatchTarget]) -> None:
+        self._copy = TrialCopy(self.attempt, self.cache, self.patcher, self.creator, targets)
+        for ref, copy in self._copy.workloads.items():
+            rollout = self._rollouts[ref] = RolloutWatcher(
+                self.cache,
+                Ref.of(copy),
+                copy["metadata"]["generation"],
+                self.attempt.token,
+                original=self._copy.originals[ref],
+            )
+            self._awaited.append(rollout)
+
     def _release_earlier_targets(self, targets: dict[Ref, PatchTarget]) -> None:
         """Undo what the last trial here patched and this one does not."""
         here = self.attempt.trial.target_namespace
-        for entry in self.journal.entries():
+        for entry in self.creator.journal.entries():
             if entry.kind == "patch" and entry.ref.namespace == here and entry.ref not in targets:
                 self.patcher.revert(entry)
 
@@ -178,7 +201,7 @@ class Application:
         edit = partial(target.edit, token=token)
         for _ in backoff(self.cache.api.stop, _TARGET_EXISTS_TIMEOUT, longest=1):
             try:
-                patched = self.patcher.apply(ref, edit, self.journal.record)
+                patched = self.patcher.apply(ref, edit, self.creator.journal.record)
             except (ApiError, PatchError) as error:
                 if isinstance(error, ApiError) and not error.rejected:
                     raise

@@ -134,7 +134,7 @@ class ClusterExecutor:
         return installed_workloads(self._creator.journal.entries(), self._attempt.number)
 
     def _create_job(self) -> Object:
-        job = with_metadata(self._attempt.trial.job, "annotations", {ATTEMPT: self._attempt.token})
+        job = with_metadata(self._application.job(), "annotations", {ATTEMPT: self._attempt.token})
         # Teardown removes the Job. Its own TTL could do so before its output has been read.
         job["spec"] = {k: v for k, v in job["spec"].items() if k != "ttlSecondsAfterFinished"}
         earlier = self._cache.one(Ref.of(job))

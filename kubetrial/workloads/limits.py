@@ -1,0 +1,87 @@
+"""What a namespace's LimitRanges and ResourceQuotas allow, for the ranges and for our own pods."""
+
+import math
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+from kubetrial.objects import Object, dig, parse_quantity
+from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.reservation import (
+    RESOURCES,
+    SUFFIXES,
+    Resource,
+    amount,
+    reserved,
+)
+
+_LOADS_SHARE_OF_QUOTA = 0.25
+
+
+class Allowed(NamedTuple):
+    """What LimitRanges allow for one resource, in millicores or MiB."""
+
+    least: int
+    most: float
+    ratio: float
+    """Of the limit to the request, at most."""
+
+
+def allowed(found: Workload, resource: Resource, *types: str) -> Allowed:
+    """The tightest of the rules of these types, which are `Container` and `Pod`."""
+    rules = [r for each in found.limit_ranges for r in each["spec"]["limits"] if r["type"] in types]
+
+    def given(field: str) -> list[str]:
+        return [value for rule in rules if (value := dig(rule, field, resource))]
+
+    return Allowed(
+        max((amount(resource, least) for least in given("min")), default=0),
+        min((amount(resource, most, math.floor) for most in given("max")), default=math.inf),
+        min((float(parse_quantity(r)) for r in given("maxLimitRequestRatio")), default=math.inf),
+    )
+
+
+def quota(found: Workload, resource: Resource, side: str = "requests") -> float:
+    """The most that all the namespace's pods may have together."""
+    return min((hard for _, hard, _ in _quotas(found, resource, side)), default=math.inf)
+
+
+def admissible(job: Object, found: Workload) -> Object:
+    """A Job of ours with its one container's resources moved to what the namespace admits."""
+    job = deepcopy(job)
+    resources = job["spec"]["template"]["spec"]["containers"][0]["resources"]
+    for resource in RESOURCES:
+        least, most, ratio = allowed(found, resource, "Container", "Pod")
+        wanted = {side: amount(resource, resources[side][resource]) for side in resources}
+        request, limit = (
+            min(wanted[side], most, quota(found, resource, side) * _LOADS_SHARE_OF_QUOTA)
+            for side in ("requests", "limits")
+        )
+        limit = int(max(limit, least))
+        request = math.ceil(min(max(request, least, limit / ratio), limit))
+        resources["requests"][resource] = f"{request}{SUFFIXES[resource]}"
+        resources["limits"][resource] = f"{limit}{SUFFIXES[resource]}"
+    return job
+
+
+def quota_warnings(found: Workload, pod_specs: Sequence[Object]) -> Iterator[str]:
+    """Which quotas have no room for these pods beside what runs now."""
+    for resource, needs in zip(RESOURCES, zip(*map(reserved, pod_specs), strict=True), strict=True):
+        for name, hard, used in _quotas(found, resource, "requests"):
+            if sum(needs) > hard - used:
+                unit = SUFFIXES[resource]
+                yield (
+                    f"ResourceQuota {name} has {hard - used}{unit} of {resource} left, and a trial "
+                    f"needs {sum(needs)}{unit}; raise it for the run, or tune it live"
+                )
+
+
+def _quotas(found: Workload, resource: Resource, side: str) -> Iterator[tuple[str, int, int]]:
+    """Each quota's name, its bound, and how much of that is used. One with scopes may not apply."""
+    keys = [f"{side}.{resource}", *([resource] if side == "requests" else [])]
+    for each in found.quotas:
+        scoped = dig(each, "spec", "scopes") or dig(each, "spec", "scopeSelector")
+        for key in () if scoped else keys:
+            if hard := dig(each, "spec", "hard", key):
+                used = dig(each, "status", "used", key)
+                yield each["metadata"]["name"], amount(resource, hard), amount(resource, used)

@@ -1,0 +1,49 @@
+"""The runtime settings of a pod's containers, as parameters that are tuned with its sizes."""
+
+from kubetrial.objects import Object
+from kubetrial.runtimes import Amount, Setting, find_tuning
+from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.reservation import RESOURCES, Resource, stages
+from kubetrial.workloads.sizing import PodSizing
+
+
+class RuntimeSettings:
+    """The parameters for heaps, workers and the like, and the templates that apply them.
+
+    Creating it raises the memory ranges of `sizing` to what each runtime needs.
+    """
+
+    def __init__(self, found: Workload, sizing: PodSizing) -> None:
+        self.parameters: dict[str, Setting] = {}
+        self.containers: dict[str, Object] = {}
+        """The fields that change, by the container's name."""
+        self.config_maps: dict[str, dict[str, str]] = {}
+        self.notes: list[str] = []
+        for container in next(stages(sizing.spec)):
+            cpu, memory = (_amount(sizing, container["name"], name) for name in RESOURCES)
+            if cpu and memory:
+                self._add(found, sizing, container, cpu, memory)
+
+    def _add(
+        self, found: Workload, sizing: PodSizing, container: Object, cpu: Amount, memory: Amount
+    ) -> None:
+        name, volumes = container["name"], sizing.spec.get("volumes", ())
+        tuning = find_tuning(
+            container, memory=memory, cpu=cpu, config_maps=found.config_maps, volumes=volumes
+        )
+        if tuning is None:
+            return
+        names = {each.name: sizing.parameter(name, each.name) for each in tuning.settings}
+        self.parameters |= {names[each.name]: each for each in tuning.settings}
+        changes = tuning.render({key: f"values.{parameter}" for key, parameter in names.items()})
+        self.containers[name] = changes.container
+        for config_map, data in changes.config_maps.items():
+            self.config_maps.setdefault(config_map, {}).update(data)
+        self.notes += (f"{tuning.runtime} in {name}: {note}" for note in tuning.notes)
+        if size := sizing.size_for(name, "memory"):
+            sizing.need_at_least(size, tuning.min_memory_mib)
+
+
+def _amount(sizing: PodSizing, container: str, resource: Resource) -> Amount | None:
+    size = sizing.size_for(container, resource)
+    return size and Amount(size.limit_expression, size.limit or size.today)
