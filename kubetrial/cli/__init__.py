@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from kubetrial.cli import files, hosting, manage, promote, results, run, serve, tune
+from kubetrial.cli import files, hosting, manage, promote, results, run, scan, serve, tune
 from kubetrial.cli.output import DebugLines, WarningLines, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
@@ -30,7 +30,7 @@ def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
 
 
 _GROUPS = {
-    "Run experiments": (tune.tune, tune.init, run.run, run.demo),
+    "Run experiments": (scan.scan, tune.tune, tune.init, run.run, run.demo),
     "Use results": (*results.COMMANDS, promote.promote),
     "Check files": files.COMMANDS,
     "Manage": (

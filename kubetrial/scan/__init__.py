@@ -1,0 +1,7 @@
+"""Ranks a cluster's workloads by what they could save, from what they reserve and what they use.
+
+Read `survey` first: it lists the workloads (`inventory`), finds their usage (`history` for
+Prometheus, `current` for metrics-server and samples), and hands both to `ranking`, which is pure.
+Nothing here writes to the cluster. Nothing is imported here, as the command line reads `options`
+on every start.
+"""

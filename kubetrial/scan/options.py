@@ -1,0 +1,60 @@
+"""What the user may decide about a scan."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from kubetrial.errors import InputError
+from kubetrial.workloads.options import WorkloadOptions
+
+_LONGEST_DAYS = 90
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryOptions:
+    """Where past usage is read from, and how far back."""
+
+    prometheus: str | None = None
+    """The URL of a Prometheus with cAdvisor's metrics. It may name a Service in the cluster."""
+    prometheus_label: tuple[str, ...] = ()
+    """NAME=VALUE, which picks this cluster's series where a Prometheus holds several clusters'."""
+    days: float | None = None
+    """Days of history to read (default 7)."""
+
+    def __post_init__(self) -> None:
+        if not self.prometheus and (self.prometheus_label or self.days is not None):
+            raise InputError("--days and --prometheus-label go with --prometheus URL; add that")
+        if self.days is not None and not 0 < self.days <= _LONGEST_DAYS:
+            raise InputError(f"--days must be above 0 and at most {_LONGEST_DAYS}, not {self.days}")
+        for label in self.prometheus_label:
+            name, equals, _ = label.partition("=")
+            if not (equals and name.isascii() and name.isidentifier()):
+                raise InputError(f"write --prometheus-label as cluster=production, not {label!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions:
+    """Which workloads a scan covers, and what resources cost."""
+
+    namespaces: Annotated[tuple[str, ...], Parameter(name=("--namespace", "-n"))] = ()
+    """The namespace, as for kubectl. Repeat it for several."""
+    all_namespaces: Annotated[bool, Parameter(name=("--all-namespaces", "-A"))] = False
+    """Every namespace that you may read."""
+    selector: Annotated[str, Parameter(name=("--selector", "-l"))] = ""
+    """Only workloads with these labels, as for kubectl."""
+    history: Annotated[HistoryOptions, Parameter(name="*")] = HistoryOptions()
+    cpu_price: float = WorkloadOptions.cpu_price
+    """The price of a core for a month (default 17)."""
+    memory_price: float = WorkloadOptions.memory_price
+    """The price of a GiB for a month (default 3)."""
+
+    def __post_init__(self) -> None:
+        if self.namespaces and self.all_namespaces:
+            raise InputError("give -n or -A, not both")
+        if "" in self.namespaces:
+            raise InputError("-n is empty; name a namespace, or use -A for all of them")
+        for flag, price in (("cpu", self.cpu_price), ("memory", self.memory_price)):
+            if not (price > 0 and math.isfinite(price)):
+                raise InputError(f"--{flag}-price must be above 0, not {price}")
