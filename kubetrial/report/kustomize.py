@@ -1,12 +1,12 @@
 """A trial's patches in the forms that Kustomize reads."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import yaml
 
-from kubetrial.objects import Object
+from kubetrial.objects import Object, Ref
 from kubetrial.objects.merge import merge_key
 from kubetrial.objects.selector import as_text
 from kubetrial.templates import RenderedPatch
@@ -29,11 +29,33 @@ def as_patches(patches: Sequence[RenderedPatch]) -> str:
     return as_yaml(*map(_document, patches))
 
 
-def as_component(patches: Sequence[RenderedPatch]) -> str:
-    """A Component, which takes any kind of patch and finds its targets in any namespace."""
+def names_before_affixes(name: str, neighbours: Collection[str]) -> list[str]:
+    """What a live object may be called before `namePrefix`, `nameSuffix` and a generator's hash.
+
+    A Component sees it by that name. Any run of its words may be it, unless that would also match
+    a neighbour, which is another live object of its kind with the same prefix and suffix.
+    """
+    words = name.split("-")
+    runs = [(start, end) for start in range(len(words)) for end in range(len(words), start, -1)]
+    others, names = set(neighbours) - {name}, [name]
+    for start, end in runs:
+        around = ((i, j) for i, j in runs if i <= start and end <= j)
+        if others.isdisjoint("-".join(words[:i] + words[start:end] + words[j:]) for i, j in around):
+            names.append("-".join(words[start:end]))
+    return list(dict.fromkeys(names))
+
+
+def as_component(patches: Sequence[RenderedPatch], names: Mapping[Ref, Sequence[str]]) -> str:
+    """A Component, which takes any kind of patch and finds its targets in any namespace.
+
+    `names` are those that a target may have in the files, where that need not be its live name.
+    """
     entries = [
-        {"target": _target(p), "patch": as_yaml(p.data if p.type == "json" else _document(p))}
-        for p in patches
+        {
+            "target": _target(patch, names.get(patch.target, [patch.target.name])),
+            "patch": as_yaml(patch.data if patch.type == "json" else _document(patch)),
+        }
+        for patch in patches
     ]
     header = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
     return as_yaml(header | {"patches": entries})
@@ -85,13 +107,13 @@ def _replacing_lists(value: Any, field: str = "") -> Any:
     return value
 
 
-def _target(patch: RenderedPatch) -> Object:
+def _target(patch: RenderedPatch, names: Sequence[str]) -> Object:
     ref = patch.target
     labels = patch.selector and as_text(patch.selector.to_object())
     fields = {
         "group": ref.api_version.rpartition("/")[0],
         "kind": ref.kind,
-        "name": ref.name,
+        "name": f"({'|'.join(names)})" if len(names) > 1 else names[0],
         "labelSelector": labels,
     }
     return {key: value for key, value in fields.items() if value}

@@ -21,6 +21,8 @@ _RESTARTED = "kubectl.kubernetes.io/restartedAt"
 
 @dataclass(frozen=True)
 class PermanentChange:
+    """An edit of one live object, with the fields that it would change."""
+
     ref: Ref
     changes: list[Change]
     """As the server's dry run has them."""
@@ -38,6 +40,19 @@ def edits_for(api: Api, trial: RenderedTrial) -> list[PermanentChange]:
         if changes := _tried(api, live, edit):
             edits.append(PermanentChange(ref, changes, edit))
     return edits
+
+
+def patched_objects(api: Api, trial: RenderedTrial) -> list[tuple[Object, Object]]:
+    """Each object that the trial patches, as it is and as it would be. It only reads."""
+    pairs = []
+    for ref, target in find_targets(api, trial, api.find, api.get).items():
+        if target.patches:
+            live = editable(_live(api, ref))
+            try:
+                pairs.append((live, target.edit(live, token=None)))
+            except PatchError as error:
+                raise InputError(f"the patch no longer fits {ref}: {error}") from error
+    return pairs
 
 
 def carry_out(api: Api, edit: PermanentChange) -> None:
