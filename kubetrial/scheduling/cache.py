@@ -1,4 +1,7 @@
-"""Knowing an identical trial: one with the same rendered inputs and the same original targets."""
+"""Reusing the result of an identical trial.
+
+Two trials are identical if their rendered inputs are, and so were the objects before the patches.
+"""
 
 import hashlib
 import json
@@ -21,6 +24,8 @@ _ANY = "any"
 
 
 class ResultCache:
+    """Looks up and records the results that identical trials can share."""
+
     def __init__(self, run: RunContext) -> None:
         self._run, self._fingerprints = run, Fingerprints(run.lock.database)
 

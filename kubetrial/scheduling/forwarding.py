@@ -1,8 +1,8 @@
 """Having a worker of a work pool run a trial, and following it through the store.
 
-The run keeps its claim and its Leases, and lends them with a warrant. Whatever becomes of the
-worker, the run takes the warrant back and tears the attempt down, so a trial never runs twice at
-once and every result is stored once.
+The run keeps its lock and its Leases, and delegates to the worker the right to write for one
+attempt. Whatever becomes of the worker, the run withdraws that right and tears the attempt down, so
+a trial never runs twice at once and every result is stored once.
 """
 
 import time
@@ -33,7 +33,7 @@ _WORKER_STOP_TIMEOUT = 10.0  # Prefect leaves a cancelled run 30 s, and restorin
 
 
 class RemoteState(NamedTuple):
-    """A forwarded attempt as its upstream sees it."""
+    """Says whether the flow run of a forwarded attempt has been picked up, and has ended."""
 
     taken: bool
     over: bool
@@ -41,6 +41,8 @@ class RemoteState(NamedTuple):
 
 
 class Upstream(Protocol):
+    """Starts attempts on other machines. The flows implement it with a Prefect work pool."""
+
     def submit(self, trial: TrialRecord, delegation: str, stop: Stop) -> str:
         """Queue an attempt, and return its handle. Raises `InfrastructureFault`."""
 
@@ -65,6 +67,8 @@ def forward(upstream: Upstream, simple: Simple, attempt: Attempt) -> None:
 
 
 class _ForwardedAttempt:
+    """Submits one attempt to a work pool, and follows it until it ends or its worker is lost."""
+
     def __init__(self, upstream: Upstream, simple: Simple, attempt: Attempt) -> None:
         self._upstream, self._simple = upstream, simple
         self._run, self._token = attempt.run, attempt.token

@@ -1,4 +1,4 @@
-"""A run's side of the board: a ticket for each trial that waits for a worker, or holds one."""
+"""One run's use of the scheduling queue, with an entry for each trial that waits or runs."""
 
 import itertools
 import threading
@@ -37,12 +37,16 @@ _TOUCH_EVERY = 1.0
 
 @dataclass
 class _Submission:
+    """Pairs a trial with its entry in the queue, and the time at which it was submitted."""
+
     trial: TrialRecord
-    ticket: QueuedTrial
+    queued: QueuedTrial
     since: float
 
 
 class QueueClient:
+    """Tells the queue of one run's workers and trials, and learns which trial gets which worker."""
+
     def __init__(
         self, run: RunContext, registry: WorkerRegistry, storage: QueueStorage, cache: ResultCache
     ) -> None:
@@ -87,7 +91,7 @@ class QueueClient:
         return self._workers
 
     def capacity(self, at_once: int) -> int:
-        """How many trials to have at once. More than there are places would only grow stale."""
+        """How many trials to have at once. Suggestions that wait for a worker would grow stale."""
         registry = self._registry
         uniform = self._workers is not None and registry.is_uniform(self._run.record.definition)
         forwarded = registry.scheduling.forwarding and registry.scheduling.forwarding.at_once
@@ -110,7 +114,7 @@ class QueueClient:
         home = next((name for name, p in self.workers.items() if (p.context, p.place) == where), "")
         # A trial that was under way goes back to its place, where its Job may still be running.
         home = "" if trial.phase == TrialPhase.RETRYING else home
-        ticket = QueuedTrial(trial.number, home=home, turn=next(self._turns))
+        queued = QueuedTrial(trial.number, home=home, turn=next(self._turns))
         try:
             if not trial.decided:
                 properties, priority = self._placement(trial)
@@ -121,16 +125,16 @@ class QueueClient:
                 if cache and (cached := self._cache.cached(trial, capable)):
                     return cached
                 key = self._cache.key(trial, capable) if reusable and not home else ""
-                ticket = replace(ticket, demand=demand, priority=priority, key=key)
+                queued = replace(queued, demand=demand, priority=priority, key=key)
         except TemplateError as error:
             return status.refused(trial, Unplaceable(f"spec.placement: {error}"))
         except Unplaceable as failure:
             return status.refused(trial, failure)
-        self._submitted[trial.number] = _Submission(trial, ticket, time.monotonic())
+        self._submitted[trial.number] = _Submission(trial, queued, time.monotonic())
         return None
 
     def withdraw(self, number: int) -> TrialRecord:
-        """Take a trial's ticket back, and with it any worker that it holds."""
+        """Take a trial out of the queue, which frees any worker that it holds."""
         return self._submitted.pop(number).trial
 
     def trial(self, number: int) -> TrialRecord:
@@ -140,7 +144,7 @@ class QueueClient:
         return [number for number in self._submitted if number not in holding]
 
     def share(self, key: str, trial: TrialRecord) -> None:
-        """Have a verdict passed on to the trials that have joined this one."""
+        """Pass a verdict on to the identical trials that are waiting for it."""
         if key and trial.counts and self._registry.configured:
             self._results[key] = self._cache.result(trial)
 
@@ -169,17 +173,17 @@ class QueueClient:
         return False
 
     def exchange(self, holding: Collection[int]) -> QueueReply:
-        """State all that we offer and want, and learn how things stand."""
+        """Send the queue all our workers and trials, and return its assignments."""
         now, interval = time.monotonic(), self._simple.worker_match_logging_interval_s
         overdue = [n for n in self.waiting(holding) if now - self._submitted[n].since >= interval]
         explain = bool(overdue) and 0 < interval <= now - self._explained
         workers = self.workers.values() if self.waiting(holding) else (self._workers or {}).values()
         client = replace(self._client, workers=tuple(map(self._current, workers)))
-        tickets = [submitted.ticket for submitted in self._submitted.values()]
+        trials = [submitted.queued for submitted in self._submitted.values()]
         try:
             answer = self._storage.change(
                 lambda queue, at: queue.sync(
-                    at, client, tickets, holding, self._results, explain=explain
+                    at, client, trials, holding, self._results, explain=explain
                 )
             )
         except QueueUnavailable as error:
@@ -203,7 +207,7 @@ class QueueClient:
         return render_placement(experiment, trial.assignments, number=trial.number)
 
     def _capable_of(self, number: int) -> list[RegisteredWorker]:
-        return self._capable(self._submitted[number].ticket.demand)
+        return self._capable(self._submitted[number].queued.demand)
 
     def _capable(self, demand: Requirements) -> list[RegisteredWorker]:
         workers = self.workers
@@ -222,7 +226,7 @@ class QueueClient:
         return replace(worker.spec, away=why) if time.monotonic() < until else worker.spec
 
     def _keep_alive(self) -> None:
-        """The scheduler's own thread may spend long on a suggestion."""
+        """Send heartbeats, as the scheduler's own thread may spend long on a suggestion."""
         with suppress(Stopped):
             while True:
                 self._over.sleep(_TOUCH_EVERY)

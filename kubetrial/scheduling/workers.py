@@ -1,8 +1,9 @@
 """The workers of one run: which there are, and making each ready for a trial.
 
-If any place is as good as another, the site readies just as many as are needed, and passes over
-those that another run holds. Otherwise every place is surveyed, and taken when a trial first goes
-there. Runs that share a scheduler take turns, so each puts a place back after every trial.
+A worker is a namespace, or a slot on this machine. If any is as good as another, the backend
+readies just as many as are needed, and passes over those that another run holds. Otherwise all are
+listed, and each is leased when a trial first goes there. Runs that share a scheduler take turns,
+so each restores a namespace after every trial.
 """
 
 import threading
@@ -22,7 +23,7 @@ DEFAULT_SCHEDULING = Scheduling(name="default")
 
 @dataclass(frozen=True)
 class RegisteredWorker:
-    """A worker, and where it is."""
+    """Ties a worker in the queue to the context and the namespace that it stands for."""
 
     spec: Worker
     context: str
@@ -32,6 +33,8 @@ class RegisteredWorker:
 
 
 class WorkerRegistry:
+    """Lists a run's workers, and leases and releases each around the attempts that run on it."""
+
     def __init__(self, sessions: BackendSessions, given: Scheduling | None, *, local: bool) -> None:
         self._sessions, self._local = sessions, local
         self.scheduling = scheduling = given or DEFAULT_SCHEDULING
@@ -69,7 +72,7 @@ class WorkerRegistry:
         )
 
     def available(self, experiment: Experiment) -> list[RegisteredWorker]:
-        """As they are now. Those of a cluster that does not answer stay as they were."""
+        """The workers as they are now. Those of a silent cluster are listed as last seen."""
         if self.is_uniform(experiment):
             backend = self._sessions.backends[HOME]
             address = backend.address if isinstance(backend, WorkerBackend) else ""
@@ -94,14 +97,14 @@ class WorkerRegistry:
         return workers
 
     def acquire(self, worker: RegisteredWorker) -> None:
-        """Before each attempt. The first to come readies the place."""
+        """Count an attempt in. The first one on a worker leases its namespace."""
         with self._locks[worker.spec.id]:
             if not (self._occupants[worker.spec.id] or worker.ready):
                 self._backend(worker.context).occupy(worker.place)
             self._occupants[worker.spec.id] += 1
 
     def release(self, worker: RegisteredWorker, *, restore: bool) -> None:
-        """After each attempt. The last to go lets the runs that share our scheduler in."""
+        """Count an attempt out. The last one frees the namespace for runs that share the queue."""
         with self._locks[worker.spec.id]:
             self._occupants[worker.spec.id] -= 1
             if restore and self.scheduling.redis and not self._occupants[worker.spec.id]:

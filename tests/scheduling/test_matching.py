@@ -83,15 +83,15 @@ def test_a_pass_agrees_with_a_scan_of_every_worker(pack):
 
 def test_a_large_trial_is_not_starved_by_a_stream_of_small_ones():
     queue, client = SchedulingQueue(), QueueUser("run", 1, (Worker("w", {"cpu": "4"}, slots=0),))
-    tickets = [QueuedTrial(n, Requirements({"cpu": 4 if n == 4 else 1})) for n in range(5)]
+    trials = [QueuedTrial(n, Requirements({"cpu": 4 if n == 4 else 1})) for n in range(5)]
     for number in range(5, 9):
-        answer = queue.sync(0, client, tickets, explain=True)
+        answer = queue.sync(0, client, trials, explain=True)
         assert 4 not in answer.workers
-        tickets = [*tickets[1:], QueuedTrial(number, Requirements({"cpu": 1}))]
+        trials = [*trials[1:], QueuedTrial(number, Requirements({"cpu": 1}))]
 
     assert answer.waiting[4] == "cpu 4: the most that a free worker has left is 3"
     assert "reserved" in answer.waiting[5]
-    assert queue.sync(0, client, tickets).workers == {4: "w"}
+    assert queue.sync(0, client, trials).workers == {4: "w"}
 
 
 def test_an_obstacle_names_the_property():

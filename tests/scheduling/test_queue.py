@@ -1,4 +1,4 @@
-"""Several runs on one board, with crashes, lost replies and retries, on both backends."""
+"""Several runs on one queue, with crashes, lost replies and retries, on both backends."""
 
 import itertools
 import random
@@ -22,34 +22,34 @@ from tests.scheduling.test_matching import any_demand, any_worker, fits
 
 @pytest.fixture(params=["memory", pytest.param("redis", marks=pytest.mark.service)])
 def connections(request):
-    """Gives any number of connections to one empty board."""
+    """Gives any number of connections to one empty queue."""
     names = map(str, itertools.count())
 
-    def to_a_new_board(count):
+    def to_a_new_queue(count):
         if request.param == "memory":
             return [connect(Scheduling(name="main"))] * count
         store = Redis(url=request.getfixturevalue("redis").url)
         return list(map(connect, [Scheduling(name=next(names), redis=store)] * count))
 
-    return to_a_new_board
+    return to_a_new_queue
 
 
 class Run:
-    """What a run does with the board, and which trials it really has running."""
+    """What a run does with the queue, and which trials it really has running."""
 
     def __init__(self, name, storage, workers, demands, rng):
         self.storage, self.client = (
             storage,
             QueueUser(name, 1, tuple(workers), rng.random() < 0.5, 50),
         )
-        self.tickets = {
+        self.trials = {
             number: QueuedTrial(number, demand, rng.randrange(3), key)
             for number, (key, demand) in enumerate(demands)
         }
         self.running, self.results, self.finished = {}, {}, []
 
     def sync(self, now, *, reply_lost=False):
-        statement = (self.client, list(self.tickets.values()), set(self.running), self.results)
+        statement = (self.client, list(self.trials.values()), set(self.running), self.results)
         answer = self.storage.change(lambda queue, _: queue.sync(now, *statement))
         if reply_lost:
             return
@@ -58,29 +58,29 @@ class Run:
         assert self.running.items() <= answer.workers.items()
         self.running = answer.workers
         for number, result in answer.results.items():
-            assert result == {"of": self.tickets.pop(number).key}
+            assert result == {"of": self.trials.pop(number).key}
             self.finished.append(number)
 
     def finish(self, number):
         del self.running[number]
-        if key := self.tickets.pop(number).key:
+        if key := self.trials.pop(number).key:
             self.results[key] = {"of": key}
         self.finished.append(number)
 
     def retry(self, number):
         del self.running[number]
-        self.tickets[number] = replace(self.tickets[number], turn=self.tickets[number].turn + 1)
+        self.trials[number] = replace(self.trials[number], turn=self.trials[number].turn + 1)
 
     def restart(self):
         self.client, self.running = replace(self.client, epoch=self.client.epoch + 1), {}
 
 
 def assert_within_capacity(workers, runs):
-    running = [(w, run.tickets[n]) for run in runs for n, w in run.running.items()]
-    keys = [ticket.key for _, ticket in running if ticket.key]
+    running = [(w, run.trials[n]) for run in runs for n, w in run.running.items()]
+    keys = [queued.key for _, queued in running if queued.key]
     assert len(keys) == len(set(keys))
     for worker in workers:
-        demands = [ticket.demand for name, ticket in running if name == worker.id]
+        demands = [queued.demand for name, queued in running if name == worker.id]
         assert all(fits(worker, d, demands[:i] + demands[i + 1 :]) for i, d in enumerate(demands))
 
 
@@ -114,7 +114,7 @@ def test_capacity_is_never_exceeded_or_leaked_and_each_trial_ends_once(connectio
             else:
                 run.sync(now, reply_lost=draw > 0.9)
             assert_within_capacity(workers, live)
-            if not any(run.tickets for run in live):
+            if not any(run.trials for run in live):
                 break
 
         assert [sorted(run.finished) for run in live] == [list(range(8))] * len(live)
@@ -123,7 +123,7 @@ def test_capacity_is_never_exceeded_or_leaked_and_each_trial_ends_once(connectio
         probe = Run("probe", run.storage, workers, [], rng)
         for number, worker in enumerate(workers):
             whole = {n: int(v) for n, v in worker.properties.items() if n in ("cpu", "mem")}
-            probe.tickets[number] = QueuedTrial(number, Requirements(whole), home=worker.id)
+            probe.trials[number] = QueuedTrial(number, Requirements(whole), home=worker.id)
         probe.sync(now)
         assert list(probe.running.values()) == [worker.id for worker in workers]
 
@@ -134,9 +134,9 @@ def test_runs_that_race_never_share_capacity(connections):
     def work(index, storage):
         demands = [("", Requirements({"cpu": 1 + n % 3})) for n in range(15)]
         run = Run(f"run{index}", storage, [worker], demands, random.Random(index))
-        while run.tickets:
+        while run.trials:
             run.sync(0)
-            held = sum(run.tickets[number].demand.minimum["cpu"] for number in run.running)
+            held = sum(run.trials[number].demand.minimum["cpu"] for number in run.running)
             with lock:
                 in_use[0] += held
                 peaks.append(in_use[0])
@@ -158,18 +158,18 @@ ONE = (Worker("w"),)
 
 def test_the_queue_goes_by_priority_and_then_by_rank_which_a_retry_keeps():
     queue, client, order = SchedulingQueue(), QueueUser("run", 1, ONE), []
-    tickets = {
+    trials = {
         1: QueuedTrial(1),
         2: QueuedTrial(2, priority=-1),
         3: QueuedTrial(3),
         4: QueuedTrial(4, priority=5),
     }
-    while tickets:
-        order += queue.sync(0, client, list(tickets.values())).workers
+    while trials:
+        order += queue.sync(0, client, list(trials.values())).workers
         if order == [4, 1]:
-            tickets[1] = QueuedTrial(1, turn=1)
+            trials[1] = QueuedTrial(1, turn=1)
         else:
-            del tickets[order[-1]]
+            del trials[order[-1]]
 
     assert order == [4, 1, 1, 3, 2]
 

@@ -1,4 +1,7 @@
-"""Which worker runs which trial. Nothing here knows of clusters, or runs anything."""
+"""The queue that matches trials to workers. Nothing here knows of clusters, or runs anything.
+
+Read `state` first, and then `matching`. `storage` keeps the queue in memory or in Redis.
+"""
 
 from kubetrial.scheduling.queue.matching import Requirements, Worker, WorkerPool
 from kubetrial.scheduling.queue.properties import PropertyRules, Unplaceable

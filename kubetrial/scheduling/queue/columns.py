@@ -8,6 +8,8 @@ from collections import Counter
 
 
 class Column:
+    """Stores a number for each worker, and finds the workers with enough, the least or most."""
+
     def __init__(self) -> None:
         self._values: Counter[int] = Counter()
         self._digits: list[int] = []

@@ -14,6 +14,8 @@ _Amount = Annotated[int, Field(strict=True, ge=0, lt=2**64)]
 
 
 class Hint(BaseModel, frozen=True, defer_build=True):
+    """Gives the CPU and memory that the trials of an experiment, or of a role, have needed."""
+
     target_id: str | None = None
     action_mnemonic: str | None = None
     cpu_count: _Amount | None = None
@@ -27,6 +29,8 @@ class Hint(BaseModel, frozen=True, defer_build=True):
 
 
 class Hints:
+    """Reads a hints file, again from time to time, and finds the hint that applies to a trial."""
+
     def __init__(
         self,
         spec: Historical,

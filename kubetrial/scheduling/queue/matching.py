@@ -14,6 +14,8 @@ from kubetrial.spec.scheduling import amount_of
 
 @dataclass(frozen=True)
 class Worker:
+    """Describes a place that can run trials: its properties, and how many it takes at once."""
+
     id: str
     """The same for every run that may use it."""
     properties: dict[str, str] = field(default_factory=dict)
@@ -25,7 +27,7 @@ class Worker:
 
 @dataclass(frozen=True)
 class Requirements:
-    """A trial's properties, sorted by how they are matched."""
+    """Lists what a trial needs of a worker, sorted by how each property is matched."""
 
     minimum: dict[str, int] = field(default_factory=dict)
     exact: dict[str, str] = field(default_factory=dict)
@@ -34,8 +36,9 @@ class Requirements:
 
 
 class WorkerPool:
-    """Each run offers its own view of the workers, and a trial uses up every view of its worker.
+    """Hands out workers during one matching pass, and tracks what each has left.
 
+    Each run offers its own view of the workers, and a trial uses up every view of its worker.
     `last_used` orders the workers by their use, lowest first, and is kept up to date.
     """
 

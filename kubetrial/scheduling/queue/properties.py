@@ -17,6 +17,8 @@ class Unplaceable(TrialFailure):
 
 
 class PropertyRules:
+    """Applies a scheduler file's hints and edits to a trial's properties, giving requirements."""
+
     def __init__(self, scheduling: Scheduling, warn: Callable[[str], None]) -> None:
         self._types = scheduling.simple.supported_platform_properties
         self._edits = [

@@ -2,7 +2,10 @@
 
 A run never sends changes. It states everything that it offers and wants, again and again, and is
 told how things stand. A lost reply or a repeated request therefore cannot leak capacity, which is
-not counted anywhere: what a worker has left follows from the tickets that hold it.
+not counted anywhere: what a worker has left follows from the trials that hold it.
+
+This is stored in Redis as JSON, so its fields keep their names: `ticket` is a queued trial, and
+`accounts` are the runs.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,11 +17,13 @@ from kubetrial.scheduling.queue.matching import Requirements, Worker, WorkerPool
 
 @dataclass(frozen=True)
 class QueuedTrial:
+    """Describes a trial to the queue: what it needs of a worker, and how urgent it is."""
+
     number: int
     demand: Requirements = field(default_factory=Requirements)
     priority: int = 0
     key: str = ""
-    """Of the tickets that share one, a single one runs, and the others get its result."""
+    """Of the trials that share one, a single one runs, and the others get its result."""
     home: str = ""
     """A worker to prefer."""
     turn: int = 0
@@ -27,7 +32,10 @@ class QueuedTrial:
 
 @dataclass(frozen=True)
 class QueueUser:
-    """A run. One with a higher epoch replaces another of its id, which has died."""
+    """Describes a run to the queue: its workers, and its timeouts.
+
+    One with a higher epoch replaces another of its id, which has died.
+    """
 
     id: str
     epoch: int
@@ -41,18 +49,20 @@ class QueueUser:
 
 @dataclass
 class QueueReply:
-    """By ticket number."""
+    """Tells a run, by trial number, which trials have got a worker or a shared result."""
 
     workers: dict[int, str] = field(default_factory=dict)
     results: dict[int, Object] = field(default_factory=dict)
     lost: set[int] = field(default_factory=set)
-    """Tickets that the run believes to hold a worker, and that do not."""
+    """Trials that the run believes to hold a worker, and that do not."""
     waiting: dict[int, str] = field(default_factory=dict)
     """What each is waiting for, if the run asked."""
 
 
 @dataclass
 class _TrialState:
+    """Records a queued trial's place in line, and the worker or the result that it has got."""
+
     ticket: QueuedTrial
     rank: int
     worker: str = ""
@@ -62,6 +72,8 @@ class _TrialState:
 
 @dataclass
 class _RunState:
+    """Records a run's trials, and when the queue last heard from it."""
+
     client: QueueUser
     seen: float
     entries: dict[int, _TrialState] = field(default_factory=dict)
@@ -69,6 +81,8 @@ class _RunState:
 
 @dataclass
 class SchedulingQueue:
+    """Holds the trials of every run that shares a scheduler, and assigns workers to them."""
+
     accounts: dict[str, _RunState] = field(default_factory=dict)
     last_used: dict[str, int] = field(default_factory=dict)
     submitted: int = 0
@@ -78,13 +92,13 @@ class SchedulingQueue:
         self,
         now: float,
         client: QueueUser,
-        tickets: Sequence[QueuedTrial],
+        trials: Sequence[QueuedTrial],
         holding: Collection[int] = (),
         results: Mapping[str, Object] | None = None,
         *,
         explain: bool = False,
     ) -> QueueReply:
-        """Take a run's whole statement. `results` are those of its finished trials, by key."""
+        """Replace a run's workers and trials. `results` are its finished trials', by key."""
         run = self.accounts.get(client.id)
         if run and run.client.epoch > client.epoch:
             return QueueReply(lost=set(holding))
@@ -95,7 +109,7 @@ class SchedulingQueue:
         run.client, run.seen = client, now
         self._expire(now)
         lost = {n for n in holding if n not in run.entries or not run.entries[n].worker}
-        self._restate(run, [ticket for ticket in tickets if ticket.number not in lost])
+        self._restate(run, [trial for trial in trials if trial.number not in lost])
         if results:
             self._share(results, now)
         answer = QueueReply(lost=lost)
@@ -110,16 +124,16 @@ class SchedulingQueue:
         return answer
 
     def touch(self, now: float, client: QueueUser) -> None:
-        """A sign of life from a run that is busy with something else."""
-        if run := self._account_of(client):
+        """Record the heartbeat of a run that is busy with something else."""
+        if run := self._state_of(client):
             run.seen = now
 
     def leave(self, client: QueueUser) -> None:
-        if self._account_of(client):
+        if self._state_of(client):
             del self.accounts[client.id]
             self.changed = True
 
-    def _account_of(self, client: QueueUser) -> _RunState | None:
+    def _state_of(self, client: QueueUser) -> _RunState | None:
         run = self.accounts.get(client.id)
         return run if run and run.client.epoch == client.epoch else None
 
@@ -134,16 +148,16 @@ class SchedulingQueue:
             if entry.result is not None and now > entry.retained_until:
                 entry.result, self.changed = None, True
 
-    def _restate(self, run: _RunState, tickets: Sequence[QueuedTrial]) -> None:
+    def _restate(self, run: _RunState, trials: Sequence[QueuedTrial]) -> None:
         earlier, run.entries = run.entries, {}
-        for ticket in tickets:
-            entry = earlier.get(ticket.number)
+        for trial in trials:
+            entry = earlier.get(trial.number)
             if entry is None:
                 self.submitted += 1
-                entry, self.changed = _TrialState(ticket, self.submitted), True
-            elif entry.ticket.turn != ticket.turn:
-                entry, self.changed = _TrialState(ticket, entry.rank), True
-            run.entries[ticket.number] = entry
+                entry, self.changed = _TrialState(trial, self.submitted), True
+            elif entry.ticket.turn != trial.turn:
+                entry, self.changed = _TrialState(trial, entry.rank), True
+            run.entries[trial.number] = entry
         for number, entry in earlier.items():
             if run.entries.get(number) is not entry:
                 self.changed = True
@@ -164,14 +178,14 @@ class SchedulingQueue:
             if entry.worker:
                 pool.occupy(entry.worker, entry.ticket.demand)
         for client, entry in self._queue():
-            ticket = entry.ticket
-            placed = pool.place(client.id, ticket.demand, pack=client.pack, home=ticket.home)
+            trial = entry.ticket
+            placed = pool.place(client.id, trial.demand, pack=client.pack, home=trial.home)
             entry.worker = placed or ""
         self.changed = False
         return pool
 
     def _queue(self) -> list[tuple[QueueUser, _TrialState]]:
-        """The tickets that need a worker, in their order. A joined one needs none."""
+        """The trials that need a worker, in order. One that awaits an identical one needs none."""
         entries = [pair for pair in self._entries() if pair[1].result is None]
         led = {entry.ticket.key for _, entry in entries if entry.worker}
         queue = []

@@ -1,7 +1,7 @@
-"""Where the board is kept: in this process, or in a Redis that several runs share.
+"""Where the queue is kept: in this process, or in a Redis that several runs share.
 
-A backend only changes the board atomically, and tells the time. All rules are the board's own, so
-they cannot differ between backends.
+A storage only changes the queue atomically, and tells the time. All rules are the queue's own, so
+they cannot differ between storages.
 """
 
 import threading
@@ -19,20 +19,22 @@ from kubetrial.spec.scheduling import Redis, Scheduling
 T = TypeVar("T")
 
 _TIMEOUT = 5
-_KEPT_LONGER = 3600  # than the most patient run's timeout, should every run die
+_KEPT_LONGER = 3600  # than the longest timeout of any run, should every run die
 
 
 class QueueUnavailable(KubetrialError):
-    """The board cannot be reached. The change may or may not have been made."""
+    """The queue cannot be reached. The change may or may not have been made."""
 
 
 class QueueStorage(Protocol):
+    """Holds the scheduling queue, and lets one caller at a time change it."""
+
     def change(self, work: Callable[[SchedulingQueue, float], T]) -> T:
-        """Apply `work` to the board and the time. It may be called more than once."""
+        """Apply `work` to the queue and the time. It may be called more than once."""
 
 
 def connect(scheduling: Scheduling) -> QueueStorage:
-    """Raises `QueueUnavailable` if the board cannot be reached now."""
+    """Raises `QueueUnavailable` if the queue cannot be reached now."""
     store = scheduling.redis
     storage: QueueStorage = RedisStorage(store, scheduling.name) if store else MemoryStorage()
     storage.change(lambda queue, now: None)
@@ -40,16 +42,18 @@ def connect(scheduling: Scheduling) -> QueueStorage:
 
 
 class MemoryStorage:
+    """Keeps the queue in this process, for a run that shares it with no other."""
+
     def __init__(self) -> None:
-        self._board, self._lock = SchedulingQueue(), threading.Lock()
+        self._queue, self._lock = SchedulingQueue(), threading.Lock()
 
     def change(self, work: Callable[[SchedulingQueue, float], T]) -> T:
         with self._lock:
-            return work(self._board, time.monotonic())
+            return work(self._queue, time.monotonic())
 
 
 class RedisStorage:
-    """Runs share a board if their schedulers have one name. It is one key, changed under WATCH."""
+    """Keeps the queue in one Redis key, shared by the runs whose schedulers have one name."""
 
     def __init__(self, store: Redis, name: str) -> None:
         try:
