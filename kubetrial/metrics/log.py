@@ -40,7 +40,7 @@ def read(metric_query: MetricQuery) -> MetricValue:
 def _read_one(metric_query: MetricQuery, output: str) -> MetricValue:
     metric = metric_query.metric
     try:
-        return metric_query.read(partial(_find, _plain(output), metric.unit))
+        return metric_query.read(partial(_find, _plain(output), metric.time_unit))
     except NoValue as problem:
         if not isinstance(output, PartialOutput):
             raise

@@ -14,7 +14,7 @@ _FIELDS = {
     "datadog": {*_REMOTE, "aggregator"},
     "jsonpath": {*_REMOTE, *_SERVICE},
     "kubernetes": {"target"},
-    "log": {"aggregator", "container", "unit"},
+    "log": {"aggregator", "container"},
     "newrelic": {*_REMOTE, "aggregator"},
     "prometheus": {*_REMOTE, *_SERVICE},
 }

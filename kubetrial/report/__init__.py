@@ -8,6 +8,7 @@ from kubetrial.report.summary import (
     describe,
     number,
     summarize,
+    told_apart,
     trial_table,
 )
 from kubetrial.report.tables import as_csv, as_json, as_markdown

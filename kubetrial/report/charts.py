@@ -11,6 +11,7 @@ from kubetrial.objects import Object
 from kubetrial.report.effects import Effect
 from kubetrial.report.findings import Findings
 from kubetrial.report.summary import number
+from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.spec import Metric, Value
 from kubetrial.store import TrialRecord, TrialRole
 
@@ -59,7 +60,7 @@ def progress(findings: Findings, metric: Metric) -> Object:
     }
     xaxis = _axis("trial", []) | ({"dtick": 1} if len(findings.trials) < 8 else {})
     data = _points(findings, lambda trial: trial.number, value, line)
-    return _chart(data, xaxis, _metric_axis(metric, trials), _bounds(metric, "y"))
+    return _chart(data, xaxis, _metric_axis(findings, metric), _bounds(metric, "y"))
 
 
 def effect(findings: Findings, metric: Metric, swept: Effect) -> Object:
@@ -76,10 +77,11 @@ def effect(findings: Findings, metric: Metric, swept: Effect) -> Object:
         "marker": {"symbol": "line-ew", "size": 28, "line": {"color": _BLUE, "width": 3}},
         "hoverinfo": "skip",
     }
-    xaxis = _axis(name, [] if categorical else swept.at)
+    xaxis = _axis(labelled(name, findings.units.parameters[name]), [] if categorical else swept.at)
     if categorical:
         xaxis |= {"tickvals": line["x"], "ticktext": [_text(str(each)[:20]) for each in swept.at]}
     dots = _trace(
+        findings.units,
         "trials",
         findings.measured,
         lambda trial: place(trial.assignments[name]),
@@ -87,7 +89,8 @@ def effect(findings: Findings, metric: Metric, swept: Effect) -> Object:
         {"color": _GREY, "size": 5, "opacity": 0.6},
     )
     dots["hovertext"] = [f"trial {trial.number}" for trial in findings.measured]
-    yaxis = _axis(metric.name, [trial.measured[metric.name] for trial in findings.measured])
+    title = labelled(metric.name, findings.units.metrics[metric.name])
+    yaxis = _axis(title, [trial.measured[metric.name] for trial in findings.measured])
     return _chart([dots, line], xaxis, yaxis, _bounds(metric, "y"), legend=False)
 
 
@@ -95,10 +98,10 @@ def _trade_off(
     findings: Findings, x: Metric, y: Metric, front: list[TrialRecord], *, joined: bool = True
 ) -> Object:
     across, up = _value_of(x), _value_of(y)
-    line = _trace("Pareto front", sorted(front, key=across), across, up)
+    line = _trace(findings.units, "Pareto front", sorted(front, key=across), across, up)
     line |= {"mode": "lines+markers" if joined else "markers", "line": {"color": _BLUE, "width": 1}}
     data = _points(findings, across, up, line)
-    xaxis, yaxis = (_metric_axis(metric, findings.measured) for metric in (x, y))
+    xaxis, yaxis = (_metric_axis(findings, metric) for metric in (x, y))
     return _chart(data, xaxis, yaxis, [*_bounds(x, "x"), *_bounds(y, "y")])
 
 
@@ -115,12 +118,19 @@ def _points(findings: Findings, x: Reading, y: Reading, line: Object) -> list[Ob
             groups["within bounds" if _is_within(findings, trial) else "out of bounds"].append(
                 trial
             )
-    *others, baseline, recommended = (_trace(name, each, x, y) for name, each in groups.items())
+    *others, baseline, recommended = (
+        _trace(findings.units, name, each, x, y) for name, each in groups.items()
+    )
     return [*others, line, baseline, recommended]
 
 
 def _trace(
-    name: str, trials: Sequence[TrialRecord], x: Reading, y: Reading, marker: Object | None = None
+    units: Units,
+    name: str,
+    trials: Sequence[TrialRecord],
+    x: Reading,
+    y: Reading,
+    marker: Object | None = None,
 ) -> Object:
     return {
         "name": name,
@@ -128,14 +138,20 @@ def _trace(
         "x": list(map(x, trials)),
         "y": list(map(y, trials)),
         "marker": marker or _MARKERS[name],
-        "hovertext": list(map(_label, trials)),
+        "hovertext": [_label(trial, units) for trial in trials],
         "hoverinfo": "text",
     }
 
 
-def _label(trial: TrialRecord) -> str:
-    pairs = (*trial.measured.items(), *trial.assignments.items())
-    lines = (_text(f"{name} = {number(value)}") for name, value in pairs)
+def _label(trial: TrialRecord, units: Units) -> str:
+    lines = (
+        _text(f"{name} = {with_unit(number(value), known.get(name, ''))}")
+        for values, known in (
+            (trial.measured, units.metrics),
+            (trial.assignments, units.parameters),
+        )
+        for name, value in values.items()
+    )
     return "<br>".join((f"<b>trial {trial.number}</b>", *lines))
 
 
@@ -154,9 +170,12 @@ def _chart(
     return {"data": [trace for trace in data if trace["x"]], "layout": layout}
 
 
-def _metric_axis(metric: Metric, trials: Sequence[TrialRecord]) -> Object:
-    title = f"{metric.name} ({'lower' if metric.minimize else 'higher'} is better)"
-    return _axis(title, [trial.measured[metric.name] for trial in trials])
+def _metric_axis(findings: Findings, metric: Metric) -> Object:
+    better = f"{'lower' if metric.minimize else 'higher'} is better"
+    title = labelled(
+        metric.name, ", ".join(filter(None, (findings.units.metrics[metric.name], better)))
+    )
+    return _axis(title, [trial.measured[metric.name] for trial in findings.measured])
 
 
 def _axis(title: str, values: Sequence[Value]) -> Object:

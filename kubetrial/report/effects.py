@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
+from kubetrial.report.summary import number
+from kubetrial.report.units import Units, with_unit
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Value
 from kubetrial.store import TrialRecord, TrialRole
 from kubetrial.templates import exact_value, is_exact
@@ -30,6 +32,8 @@ _CURVES, _STOPS = 24, 12
 
 @dataclass(frozen=True)
 class Effect:
+    """Says how one parameter moves a metric: its share of the variation, and its curve."""
+
     parameter: Parameter
     share: float
     at: list[Value]
@@ -38,6 +42,8 @@ class Effect:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Lists the parameters' effects on one metric, with how far they can be trusted."""
+
     metric: Metric
     fit: float | None
     """How much of the variance the forest explains, or None for a formula."""
@@ -61,6 +67,30 @@ def explain(experiment: Experiment, trials: Sequence[TrialRecord]) -> list[Expla
         trusted = fit is None or fit >= _TRUSTED
         found.append(Explanation(metric, fit, _sweep(varied, settings, predict) if trusted else []))
     return found
+
+
+def left_out(
+    experiment: Experiment, trials: Sequence[TrialRecord], explanations: Sequence[Explanation]
+) -> list[str]:
+    """A sentence for each parameter and metric that the explanations lack, saying why."""
+    units, sentences = Units.of(experiment), []
+    for parameter in experiment.spec.parameters:
+        name, tried = parameter.name, _tried(parameter, [trial.assignments for trial in trials])
+        lacking = [
+            each.metric.name
+            for each in explanations
+            if each.effects and all(effect.parameter != parameter for effect in each.effects)
+        ]
+        if len(tried) == 1:
+            value = with_unit(number(tried[0]), units.parameters[name])
+            where = "trial" if parameter.constant else "trial that gave values"
+            sentences.append(f"{name} is left out: every {where} had {name}={value}.")
+        elif lacking:
+            why = "the formula has no value over part of its range"
+            sentences.append(f"{name} is left out for {', '.join(lacking)}: {why}.")
+    explained = {each.metric.name for each in explanations}
+    unmoved = (metric.name for metric in experiment.spec.metrics if metric.name not in explained)
+    return sentences + [f"{name} is left out: no setting changed it." for name in unmoved]
 
 
 def confounded(experiment: Experiment, trials: Sequence[TrialRecord]) -> list[tuple[str, str]]:

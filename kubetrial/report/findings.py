@@ -9,15 +9,16 @@ from functools import cached_property
 from kubetrial.objects import Object
 from kubetrial.report.result import observation_of
 from kubetrial.report.timing import seconds_by_step
+from kubetrial.report.units import Units, is_monthly_cost
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord, TrialRole
 
-_MONTHLY = ("cost", "monthly_cost", "monthly-cost")
-
 
 @dataclass(frozen=True)
 class Findings:
+    """Works out from a round's trials what a report shows: the saving, the front and failures."""
+
     record: ExperimentRecord
     """With the phase as it really is, which differs from the stored one if the run has died."""
     trials: Sequence[TrialRecord]
@@ -28,6 +29,10 @@ class Findings:
         """The definition, with relative bounds restated from the baseline's trial in the search."""
         searched = [observation_of(t) for t in self.trials if t.role != TrialRole.CONFIRM]
         return with_absolute_bounds(self.record.definition, searched)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units.of(self.record.definition)
 
     @property
     def provisional(self) -> bool:
@@ -70,8 +75,7 @@ class Findings:
     @property
     def cost(self) -> Metric | None:
         """The metric that is taken for a price a month."""
-        metrics = self.experiment.spec.metrics
-        return next((m for m in metrics if m.minimize and m.name.lower() in _MONTHLY), None)
+        return next(filter(is_monthly_cost, self.experiment.spec.metrics), None)
 
     @property
     def saving(self) -> Estimate | None:
@@ -86,6 +90,22 @@ class Findings:
             return Estimate(mean=mean, low=None, high=None, runs=runs)
         low, high = mean - math.hypot(was[0], now[1]), mean + math.hypot(was[1], now[0])
         return Estimate(mean=mean, low=low, high=high, runs=runs)
+
+    @property
+    def promote_command(self) -> str | None:
+        """The command that prints the recommended change, if there is a change."""
+        best = self.recommendation
+        changes = best and best.assignments != self.experiment.baseline
+        return self._command("promote") if changes else None
+
+    @property
+    def report_command(self) -> str:
+        return self._command("report")
+
+    def _command(self, verb: str) -> str:
+        record = self.record
+        where = f"-n {record.namespace}" if record.namespace else "--local"
+        return f"kubetrial {verb} {record.name} {where} --round {record.round}"
 
     @property
     def close_calls(self) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kubetrial.report.findings import Findings
 from kubetrial.report.summary import comparison, confirmation_table, number
 from kubetrial.report.tables import as_markdown
+from kubetrial.report.units import with_unit
 from kubetrial.spec import Metric
 from kubetrial.store import TrialPhase
 
@@ -34,7 +35,8 @@ def headline_of(findings: Findings) -> Headline:
         return Headline(_why_none(findings), "", [], "")
     experiment = findings.record.definition
     rows = comparison(experiment, best)
-    bounds = {metric.name: _bounds(metric) for metric in experiment.spec.metrics}
+    units = findings.units.metrics
+    bounds = {m.name: _bounds(m, units[m.name]) for m in experiment.spec.metrics}
     if any(bounds.values()):
         column = ["bound", *("" for _ in best.assignments), *map(bounds.__getitem__, best.values)]
         rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
@@ -87,7 +89,8 @@ def _saving(findings: Findings) -> str:
     sign, ends = (1 if saving.mean > 0 else -1), (saving.low, saving.high)
     low, high = map(_money, sorted(sign * (saving.mean if end is None else end) for end in ends))
     interval = f" ({low} to {high})" if low != high else ""
-    amount = f"{_money(abs(saving.mean))}{interval}"
+    currency = (findings.cost and findings.cost.unit) or ""
+    amount = with_unit(f"{_money(abs(saving.mean))}{interval}", currency)
     return f"Saves {amount} a month" if sign > 0 else f"Costs {amount} more a month"
 
 
@@ -95,12 +98,12 @@ def _money(amount: float) -> str:
     return f"{amount:,.2f}" if abs(amount) >= 0.1 else f"{amount:.2g}"
 
 
-def _bounds(metric: Metric) -> str:
+def _bounds(metric: Metric, unit: str) -> str:
     limits = (("at least", metric.min), ("at most", metric.max))
-    words = [f"{word} {number(limit)}" for word, limit in limits if limit is not None]
+    words = [with_unit(f"{word} {number(n)}", unit) for word, n in limits if n is not None]
     relative = (("at least", "-", metric.max_decrease), ("at most", "+", metric.max_increase))
     for word, sign, percent in relative:
         if percent is not None:
-            extra = f" or {number(metric.tolerance)}" if metric.tolerance else ""
+            extra = with_unit(f" or {number(metric.tolerance)}", unit) if metric.tolerance else ""
             words.append(f"{word} baseline {sign} {percent:g}%{extra}")
     return ", ".join(words)

@@ -12,15 +12,17 @@ from kubetrial.report.findings import Findings
 from kubetrial.report.headline import headline_of
 from kubetrial.report.summary import number, span
 from kubetrial.report.timing import seconds_by_step
+from kubetrial.report.units import labelled
 from kubetrial.store import now
 
 
 def as_html(findings: Findings) -> str:
     experiment, measured = findings.experiment, findings.measured
+    explanations = effects.explain(experiment, measured)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": number, "span": span}
+    environment.filters |= {"labelled": labelled, "number": number, "span": span}
     return environment.from_string(_asset("page.html.jinja")).render(
         findings=findings,
         record=findings.record,
@@ -30,7 +32,10 @@ def as_html(findings: Findings) -> str:
         front={trial.number for trial in findings.front()},
         trade_offs=charts.trade_offs(findings) if measured else [],
         progress=[charts.progress(findings, each) for each in experiment.objectives if measured],
-        explanations=effects.explain(experiment, measured),
+        explanations=explanations,
+        left_out=effects.left_out(experiment, measured, explanations) if explanations else [],
+        units=findings.units,
+        unitless=_unitless(findings),
         confounded=effects.confounded(experiment, measured),
         fewest=effects.FEWEST,
         effect_chart=partial(charts.effect, findings),
@@ -38,6 +43,13 @@ def as_html(findings: Findings) -> str:
         style=Markup(_asset("page.css")),
         scripts=[Markup(s) for s in (get_plotlyjs() if measured else "", _asset("page.js")) if s],
     )
+
+
+def _unitless(findings: Findings) -> list[str]:
+    """The numeric parameters and the metrics whose unit is unknown."""
+    spec, units = findings.experiment.spec, findings.units
+    parameters = [p.name for p in spec.parameters if not (p.values or units.parameters[p.name])]
+    return parameters + [name for name, unit in units.metrics.items() if not unit]
 
 
 def _asset(name: str) -> str:

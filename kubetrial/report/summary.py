@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from kubetrial.report.tables import columns_of, row_of
+from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.search import ConfirmationRun, Estimate, Recommendation
 from kubetrial.spec import Experiment, Value
 from kubetrial.store import TrialRecord, TrialRole
@@ -12,6 +13,13 @@ def number(value: Value | None) -> str:
     if not isinstance(value, float):
         return "" if value is None else str(value)
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def told_apart(value: float, bound: float) -> tuple[str, str]:
+    """Both as text, with as many more digits as it takes to show that they differ."""
+    longer = ((f"{value:.{digits}g}", f"{bound:.{digits}g}") for digits in range(5, 18))
+    usual = number(value), number(bound)
+    return next((a, b) for a, b in (usual, *longer) if a != b or value == bound)
 
 
 def span(seconds: float) -> str:
@@ -41,24 +49,23 @@ def trial_table(experiment: Experiment, trials: Iterable[TrialRecord]) -> list[l
 def comparison(experiment: Experiment, best: Recommendation) -> list[list[str]]:
     """The recommended settings and their metrics beside the baseline's, header first."""
     today, before = experiment.baseline or {}, best.baseline or {}
-    rows = [["", "baseline", "best", "change"]]
-    rows += [
-        [name, number(today.get(name)), number(value), ""]
-        for name, value in best.assignments.items()
-    ]
-    rows += [
-        [name, _interval(before.get(name)), _interval(after), _change(best, name)]
-        for name, after in best.values.items()
-    ]
+    units, rows = Units.of(experiment), [["", "baseline", "best", "change"]]
+    for name, value in best.assignments.items():
+        both = (number(today.get(name)), number(value))
+        rows.append([name, *(with_unit(text, units.parameters[name]) for text in both), ""])
+    for name, after in best.values.items():
+        both = (_interval(before.get(name)), _interval(after))
+        shown = (with_unit(text, units.metrics[name]) for text in both)
+        rows.append([name, *shown, _change(best, name)])
     return rows if today else [[row[0], row[2]] for row in rows]
 
 
 def confirmation_table(experiment: Experiment, best: Recommendation) -> list[list[str]]:
     """Every confirmation run in order, header first, or nothing if there were none."""
-    names = [metric.name for metric in experiment.spec.metrics]
-    rows = [["run", "settings", *names, "note"]]
+    units = Units.of(experiment).metrics
+    rows = [["run", "settings", *(labelled(*pair) for pair in units.items()), "note"]]
     for count, run in enumerate(best.runs, 1):
-        values = (number((run.values or {}).get(name)) for name in names)
+        values = (number((run.values or {}).get(name)) for name in units)
         rows.append([str(count), _whose(run, best), *values, _note(run)])
     return rows if best.runs else []
 

@@ -92,8 +92,13 @@ class Metric(Model):
     """How to combine the points of a `datadog` series, or the pods' values for `log`."""
     container: str = ""
     """`log`: the container whose output is read, by default every one."""
-    unit: Literal["s", "ms", "us"] | None = None
-    """`log`: read a time with any unit, such as `850us` or `1.2s`, and report it in this one."""
+    unit: str | None = None
+    """The unit to show. `log`: with `s`, `ms` or `us`, a time such as `850us` is converted."""
+
+    @property
+    def time_unit(self) -> str | None:
+        """The unit to which a time in a log is converted. Any other `unit` is only shown."""
+        return self.unit if self.type == "log" and self.unit in ("s", "ms", "us") else None
 
     @property
     def has_relative_bound(self) -> bool:

@@ -25,6 +25,8 @@ class Parameter(Model):
     """Try only `min`, `min + step`, `min + 2 * step` and so on. The baseline may lie between."""
     scale: Literal["auto", "linear", "log"] = "auto"
     """How to spread the search. `auto` takes `log` for a wide range of positive values."""
+    unit: str = ""
+    """The unit to show, by default the one that the patches give it, as in `{{ … }}Mi`."""
 
     @model_serializer(mode="wrap")
     def _with_range(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

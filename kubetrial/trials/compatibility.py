@@ -37,7 +37,10 @@ def measuring(experiment: Experiment) -> dict[str, Any]:
     spec = experiment.spec
     return {
         "parameters": {p.name: p.kind for p in spec.parameters},
-        "metrics": {m.name: without(m.to_object(), _METRIC_GOALS) for m in spec.metrics},
+        "metrics": {
+            m.name: without(m.to_object(), (*_METRIC_GOALS, "" if m.time_unit else "unit"))
+            for m in spec.metrics
+        },
         "patches": [patch.to_object() for patch in spec.patches],
         "trialTemplate": without(experiment.trial.to_object(), _TRIAL_LIMITS),
         "documents": {

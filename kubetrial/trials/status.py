@@ -5,7 +5,7 @@ from typing import Literal
 from kubetrial.errors import Fault, InfrastructureFault, TrialFailure
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
-from kubetrial.report import number, observation_of
+from kubetrial.report import number, observation_of, told_apart
 from kubetrial.search import with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.store import (
@@ -84,19 +84,21 @@ def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> 
         limits = with_absolute_bounds(experiment, searched).spec.metrics
     for metric, limit in zip(metrics, limits, strict=True):
         if not (limit.within_bounds(value := trial.measured[metric.name]) or metric.voids):
-            problem = f"{metric.name} is {number(value)}, {_beyond(value, metric, limit)}"
-            return TrialFailure(Reason.METRIC_BOUND, problem)
+            return TrialFailure(Reason.METRIC_BOUND, _beyond(value, metric, limit))
     return None
 
 
 def _beyond(value: float, metric: Metric, absolute: Metric) -> str:
     if absolute.max is not None and value > absolute.max:
+        shown, bound = told_apart(value, absolute.max)
         if absolute.max == metric.max:
-            return f"above its max of {number(metric.max)}"
-        return f"above the {number(absolute.max)} that its maxIncrease allows"
+            return f"{metric.name} is {shown}, above its max of {bound}"
+        return f"{metric.name} is {shown}, above the {bound} that its maxIncrease allows"
+    assert absolute.min is not None, "the value breaks one of the two"
+    shown, bound = told_apart(value, absolute.min)
     if absolute.min == metric.min:
-        return f"below its min of {number(metric.min)}"
-    return f"below the {number(absolute.min)} that its maxDecrease allows"
+        return f"{metric.name} is {shown}, below its min of {bound}"
+    return f"{metric.name} is {shown}, below the {bound} that its maxDecrease allows"
 
 
 def void_measurement(experiment: Experiment, trial: TrialRecord) -> InfrastructureFault | None:

@@ -1,32 +1,20 @@
 """The report in a real browser, with the network off."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from kubetrial.cli import main
 from tests.support import results as r
+from tests.support.browser import chromium
 
 pytestmark = pytest.mark.service
 
-_QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = '</script><img src=x onerror="alert(1)"><a href="x">{{7*7}}%{x}</a>'
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -142,3 +130,38 @@ def test_a_whole_run_leads_with_its_saving_and_its_table_sorts(report, count):
         page.get_by_role("button", name="cpu").click()
         expected = sorted((trial.assignments["cpu"] for trial in trials), reverse=descending)
         assert list(map(int, column(page, 3))) == expected
+
+
+def test_values_have_units_and_fit_a_phone_and_what_is_left_out_is_named(report, tmp_path):
+    parameters = [each.to_object() for each in r.sizing().spec.parameters]
+    parameters[1]["unit"] = "MiB"
+    metrics = [r.COST | {"unit": "USD"}, r.LATENCY | {"optimize": False, "max": 100, "unit": "ms"}]
+    experiment = r.sizing(parameters=parameters, metrics=metrics)
+    searched = r.searched(experiment, 30)
+    only_a = [t.but(assignments=t.assignments | {"mode": "a"}) for t in searched]
+    r.store(experiment, only_a, conclude=True)
+
+    page = report()
+    page.screenshot(path=tmp_path / "wide.png", full_page=True)
+    answer, titles = (
+        page.inner_text("#answer"),
+        page.locator(".xtitle, .ytitle").all_text_contents(),
+    )
+
+    for value in ("800 millicores", "512 MiB", "18 USD a month", "at most 100 ms"):
+        assert value in answer
+    assert page.inner_text(".saving").endswith(" USD a month")
+    headings = ["cpu (millicores)", "memory (MiB)", "mode", "cost (USD a month)", "latency (ms)"]
+    assert page.locator("#trials th").all_inner_texts()[2:-1] == headings
+    assert {title for title in titles if "(" not in title} == {"trial"}
+    assert "mode is left out: every trial that gave values had mode=a" in page.inner_text(
+        "#importance"
+    )
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+    page.screenshot(path=tmp_path / "phone.png")
+    edges = page.locator("#answer :is(td, code)").evaluate_all(
+        "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    )
+    assert max(edges) <= 390

@@ -17,11 +17,16 @@ QUIET = [
 
 
 @contextmanager
-def page_at(origin):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@contextmanager
+def page_at(origin):
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
         page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
