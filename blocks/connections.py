@@ -13,6 +13,8 @@ from kubetrial.redaction import remember
 
 
 class Connection(Block):
+    """A block that gives a run settings which would otherwise come from its environment."""
+
     @abstractmethod
     def settings(self, folder: Path) -> dict[str, str]:
         """The variables. Files that they name go in `folder`, which lasts as long as the run."""

@@ -26,6 +26,7 @@ from kubetrial.blocks.connections import (
 from kubetrial.environment import overridden
 from kubetrial.errors import InputError
 from kubetrial.objects import Object, dig
+from kubetrial.prefect_internals import call_sync
 
 _CONNECTIONS = (Cluster, Store, Datadog, NewRelic, Aws)
 _PAGE = 200  # the most that Prefect's API returns at once
@@ -82,7 +83,7 @@ def register_types() -> None:
     """Have our block types appear in the UI's catalogue."""
     kinds: tuple[Any, ...] = (*_CONNECTIONS, Scheduler)
     for kind in kinds:
-        kind.register_type_and_schema(_sync=True)
+        call_sync(kind.register_type_and_schema)
 
 
 def saved_connections() -> list[str]:
@@ -101,7 +102,7 @@ def _settings_of(block: str, folder: Path) -> dict[str, str]:
     slug, _, name = block.partition("/")
     if slug not in _READERS or not name:
         raise InputError(
-            f"{block!r} is not a block that a run can use; "
+            f"“{block}” is not a block that a run can use; "
             f"write TYPE/NAME, where TYPE is one of {', '.join(_READERS)}"
         )
     document = _document(slug, name)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from prefect._vendor.croniter.croniter import croniter  # the parser that will run the schedule
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import DeploymentSchedule
@@ -16,6 +15,7 @@ from kubetrial.deployments.definitions import EXPORTS, deployed, deployment
 from kubetrial.deployments.forms import Choices
 from kubetrial.errors import InputError
 from kubetrial.objects import Object
+from kubetrial.prefect_internals import call_sync, next_cron_time
 from kubetrial.spec.base import parse_duration
 
 Timing = CronSchedule | IntervalSchedule
@@ -27,6 +27,8 @@ _LEAD = timedelta(seconds=15)  # in which Prefect's scheduler notices a new sche
 
 @dataclass(frozen=True)
 class Schedule:
+    """One schedule of one of our flows, as `kubetrial schedules` lists it."""
+
     name: str
     flow: str
     when: str
@@ -52,7 +54,7 @@ def every(duration: str) -> IntervalSchedule:
 def cron(expression: str, timezone: str | None) -> CronSchedule:
     try:
         schedule = CronSchedule(cron=expression, timezone=timezone or "UTC")
-        croniter(expression).get_next()  # type: ignore[no-untyped-call]
+        next_cron_time(expression)
         return schedule
     except ValidationError as error:
         if error.errors()[0]["loc"] == ("timezone",):
@@ -66,7 +68,7 @@ def ensure_deployed(client: SyncPrefectClient, flow: str) -> UUID:
     """A deployment's default schedule comes with it once, so that removing it is for good."""
     if found := deployed(client, flow):
         return found.id
-    created: UUID = deployment(flow, Choices([], [], [])).apply(_sync=True)  # type: ignore[call-arg, assignment]
+    created: UUID = call_sync(deployment(flow, Choices([], [], [])).apply)
     if flow in _DEFAULTS:
         put(client, flow, flow, every(_DEFAULTS[flow]), {})
     return created
@@ -109,8 +111,8 @@ def remove(client: SyncPrefectClient, name: str) -> str:
 
 
 def _all(client: SyncPrefectClient) -> list[tuple[str, UUID, DeploymentSchedule]]:
-    found = filter(None, (deployed(client, flow) for flow in EXPORTS))
-    return [(each.name, each.id, schedule) for each in found for schedule in each.schedules]
+    found = {flow: each for flow in EXPORTS if (each := deployed(client, flow))}
+    return [(flow, each.id, entry) for flow, each in found.items() for entry in each.schedules]
 
 
 def _name(schedule: DeploymentSchedule) -> str:

@@ -4,11 +4,13 @@ import asyncio
 import os
 import signal
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
+from uuid import UUID
 
 import httpx
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.deployments.runner import DeploymentApplyError
 from prefect.exceptions import TerminationSignal
 from prefect.runner import Runner
@@ -16,11 +18,19 @@ from prefect.settings import get_current_settings
 
 from kubetrial.blocks.loading import register_types
 from kubetrial.deployments import schedules
-from kubetrial.deployments.definitions import EXPORTS, connected, deployment
+from kubetrial.deployments.definitions import (
+    EXPORTS,
+    connected,
+    deployed,
+    deployment,
+    is_over_limit,
+    other_user,
+)
 from kubetrial.deployments.forms import Choices
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.flows.scheduled import skip_backlog
-from kubetrial.flows.submitted import ALLOW_LOCAL
+from kubetrial.flows.served import ALLOW_LOCAL, deployment_name
+from kubetrial.prefect_internals import call_sync
 from kubetrial.server import embedded_server
 from kubetrial.store import Database
 from kubetrial.waiting import Stop
@@ -35,10 +45,13 @@ def serve(
     host: str | None,
     port: int | None,
     allow_local: bool,
+    only: Sequence[str],
     intervals: Mapping[str, str],
     announce: Callable[[str], None],
+    warn: Callable[[str], None],
 ) -> None:
-    """Serve until interrupted. `intervals` replace those flows' default schedules."""
+    """Serve all flows, or `only` those, until interrupted. `intervals` replace their schedules."""
+    wanted = _chosen(only, intervals)
     timings = {flow: schedules.every(interval) for flow, interval in intervals.items()}
     database = Database()
     if server := embedded_server():
@@ -52,16 +65,16 @@ def serve(
         register_types()
         choices = Choices.current(database)
         runner = Runner("kubetrial", _LOOK_EVERY, limit=_RUNS_AT_ONCE, pause_on_shutdown=False)
-        ids = [schedules.ensure_deployed(client, flow) for flow in EXPORTS]
-        for flow in EXPORTS:
-            runner.add_deployment(deployment(flow, choices), _sync=True)  # type: ignore[call-arg]
-        for flow, timing in timings.items():
-            schedules.put(client, flow, flow, timing, {})
-        skip_backlog(ids)
+        ids = _deploy(client, wanted, warn)
+        for flow in ids:
+            call_sync(runner.add_deployment, deployment(flow, choices))
+            if flow in timings:
+                schedules.put(client, flow, flow, timings[flow], {})
+        skip_backlog(list(ids.values()))
         address = server.url if server else get_current_settings().ui_url
-        announce(f"Serving {', '.join(EXPORTS)} at {address}")
+        announce(f"Serving {', '.join(f'{f}/{deployment_name(f)}' for f in ids)} at {address}")
         over = Stop()
-        upkeep = (_keep_up, database, choices, over)
+        upkeep = (_keep_up, list(ids), database, choices, over)
         threading.Thread(target=copy_context().run, args=upkeep, daemon=True).start()
         _take_ctrl_c_as_sigterm()
         try:
@@ -69,6 +82,38 @@ def serve(
                 asyncio.run(runner.start())
         finally:
             over.set()
+
+
+def _chosen(only: Sequence[str], intervals: Mapping[str, str]) -> list[str]:
+    if unknown := [flow for flow in only if flow not in EXPORTS]:
+        raise InputError(f"there is no flow {unknown[0]}; --flow takes {', '.join(EXPORTS)}")
+    wanted = list(dict.fromkeys(only or EXPORTS))
+    if unserved := [flow for flow in intervals if flow not in wanted]:
+        raise InputError(f"{unserved[0]} has an interval but is not served; add --flow for it")
+    return wanted
+
+
+def _deploy(
+    client: SyncPrefectClient, flows: Sequence[str], warn: Callable[[str], None]
+) -> dict[str, UUID]:
+    """Deploy as many of the flows as the workspace has room for, and return their ids."""
+    ids: dict[str, UUID] = {}
+    others: set[str] = set()
+    for flow in flows:
+        if (found := deployed(client, flow)) and (user := other_user(found)):
+            others.add(user)
+        try:
+            ids[flow] = schedules.ensure_deployed(client, flow)
+        except DeploymentApplyError as error:
+            if not is_over_limit(error) or (not ids and flow == flows[-1]):
+                raise
+            warn(f"{flow} is not served; --flow chooses which are. Prefect says: {error}")
+    if others:
+        warn(
+            f"these deployments were last served by {' and '.join(sorted(others))}, and their runs "
+            "go to whoever serves them; to have your own, stop and pass --name"
+        )
+    return ids
 
 
 def _take_ctrl_c_as_sigterm() -> None:
@@ -80,7 +125,7 @@ def _take_ctrl_c_as_sigterm() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 
 
-def _keep_up(database: Database, offered: Choices, over: Stop) -> None:
+def _keep_up(flows: Sequence[str], database: Database, offered: Choices, over: Stop) -> None:
     """Restart the embedded server if it dies, and have the forms offer whatever is saved."""
     server = embedded_server()
     with suppress(Stopped):
@@ -90,6 +135,6 @@ def _keep_up(database: Database, offered: Choices, over: Stop) -> None:
                 if server:
                     server.start()
                 choices = Choices.current(database)
-                for flow in EXPORTS if choices != offered else ():
-                    deployment(flow, choices).apply(_sync=True)  # type: ignore[call-arg]
+                for flow in flows if choices != offered else ():
+                    call_sync(deployment(flow, choices).apply)
                 offered = choices

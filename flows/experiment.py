@@ -22,7 +22,12 @@ from kubetrial.experiments.request import Request
 from kubetrial.experiments.run import ExperimentRun
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
-from kubetrial.flows.submitted import submitted_experiment, submitted_scheduler
+from kubetrial.flows.submitted import (
+    is_pasted,
+    submitted_experiment,
+    submitted_namespace,
+    submitted_scheduler,
+)
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.trial import run_trial
 from kubetrial.flows.work_pool import WorkPool
@@ -109,9 +114,10 @@ def experiment_flow(
     """Find the best settings for a workload by experiment.
 
     Args:
-        experiment: The experiment's YAML, or the name of a saved one. Prefect stores what is
-            pasted here, so Secrets in it are refused.
-        budget: How many trials to run. By default the experiment's own budget.
+        experiment: The experiment's YAML, or the name of a saved one. What is pasted is saved
+            under its name. Prefect stores it too, so Secrets in it are refused.
+        budget: How many trials to run. By default the experiment's own budget, or the number
+            that a round being resumed was started with.
         seed: Makes the search repeatable.
         confirm: How often to run the winner and the baseline again, on top of the budget.
         local: Run the trials as processes, with no cluster.
@@ -133,13 +139,17 @@ def experiment_flow(
             confirm=confirm,
             local=local,
             new=new,
-            namespace=namespace,
+            namespace=submitted_namespace(namespace),
             context=context,
             allow_cluster_roles=allow_cluster_roles,
             assignments=assignments,
             scheduler=submitted_scheduler(scheduler),
         )
-        return RunPlan(next_round(request) if scheduled_run() else request)
+        plan = RunPlan(next_round(request) if scheduled_run() else request)
+        if is_pasted(experiment):
+            pasted = request.experiment
+            Experiments(plan.database).save_definition(pasted.name, pasted.to_object())
+        return plan
 
     return as_state(lambda: run_to_end(validate(check), Stop(), blocks), blocks)
 

@@ -16,6 +16,7 @@ from prefect import get_run_logger
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.flows.public import Call, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
+from kubetrial.flows.submitted import submitted_namespace
 from kubetrial.flows.supervision import supervised
 from kubetrial.hosting.reconciler import Reconciler
 from kubetrial.hosting.run import HostingRun
@@ -25,6 +26,7 @@ from kubetrial.reader import read_hosting
 from kubetrial.store import Database
 from kubetrial.tasks import hosting as tasks
 from kubetrial.tasks.artifacts import show_markdown
+from kubetrial.tasks.form_fields import reading_field
 from kubetrial.threads import in_parallel
 from kubetrial.waiting import Stop
 
@@ -68,15 +70,16 @@ def reconcile_flow(
     options = {
         "retry": retry,
         "delete_unused": delete_unused,
-        "namespace": namespace,
         "context": context,
     }
 
     def prepare() -> list[HostingRun]:
+        options["namespace"] = submitted_namespace(namespace)
         if not _is_text(given):  # it comes over the network, so it may not name a file here
             return _stored(given or None, target, **options)
         _refuse_if_scheduled()
-        return _applied(f"{given}\n", target, **options)
+        with reading_field("deployment"):
+            return _applied(f"{given}\n", target, **options)
 
     return as_state(partial(_reconcile_all, prepare, named=bool(given)), blocks)
 

@@ -22,9 +22,11 @@ from prefect.utilities.callables import get_call_parameters
 from kubetrial.blocks.loading import using
 from kubetrial.errors import KubetrialError, Skipped, Stopped
 from kubetrial.flows.scheduled import scheduled_run, skip_if_overtaken, skipped
+from kubetrial.prefect_internals import call_sync
 from kubetrial.redaction import redact
 from kubetrial.server import embedded_server
 from kubetrial.store import Busy
+from kubetrial.tasks.form_fields import for_its_reader
 from kubetrial.waiting import Stop
 
 R = TypeVar("R")
@@ -60,7 +62,7 @@ def as_state(work: Callable[[], R], blocks: Sequence[str] | None = None) -> R | 
         if isinstance(error, Skipped | Busy) and scheduled_run():
             return skipped(str(error))
         ending = Cancelled if isinstance(error, Stopped) else Failed
-        return ending(message=redact(str(error)), data=error)
+        return ending(message=redact(for_its_reader(str(error))), data=error)
 
 
 class Call(NamedTuple):
@@ -71,6 +73,8 @@ class Call(NamedTuple):
 
 
 class PublicFlow(Flow[..., Any], Generic[R]):
+    """A flow that users call like any function, from sync or async code, with no server set up."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> R:  # type: ignore[override]
         """Run the flow. Called from within an `async def`, this returns an awaitable."""
         caller = inspect.currentframe()
@@ -148,7 +152,7 @@ class PublicFlow(Flow[..., Any], Generic[R]):
                 ) from error
         if return_state:
             return state
-        outcome = outcomes[-1] if outcomes else state.result(_sync=True)
+        outcome = outcomes[-1] if outcomes else call_sync(state.result)
         if isinstance(outcome, FailedWithResult):
             return outcome.result
         if isinstance(outcome, KubetrialError):

@@ -1,26 +1,50 @@
 """Reads a served experiment's parameters. They come over the network, so they name no file."""
 
 import os
+import re
 
 from kubetrial.blocks import read_scheduler
 from kubetrial.errors import InputError
+from kubetrial.flows.served import ALLOW_LOCAL
 from kubetrial.reader import load_experiment
 from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.spec import Experiment
 from kubetrial.store import Database, Experiments
+from kubetrial.tasks.form_fields import quoted_title, reading_field
 
-ALLOW_LOCAL = "KUBETRIAL_ALLOW_LOCAL"
+
+def is_pasted(text: str) -> bool:
+    """Whether this is a document's text, and not a saved name."""
+    return any(mark in text.strip() for mark in "\n{")
+
+
+def submitted_namespace(text: str | None) -> str | None:
+    """Checked here, as Prefect would answer a pattern in the form with a regular expression."""
+    name = (text or "").strip()
+    if name and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise InputError(
+            f"{quoted_title('namespace')}: “{name:.80}” cannot name a namespace; "
+            "use up to 63 lower-case letters, digits and inner hyphens"
+        )
+    return name or None
 
 
 def submitted_experiment(text: str, local: bool) -> Experiment:
     """The saved experiment of this name, or the one that this text describes."""
     if local and not os.environ.get(ALLOW_LOCAL):
-        raise InputError("local runs are off here; start the server with `kubetrial serve --local`")
+        raise InputError(
+            "local runs are off here; drop --local, or have the server started with "
+            "`kubetrial serve --local`"
+        )
     if saved := Experiments(Database()).definition(text.strip()):
         return Experiment.model_validate(saved)
-    if not any(mark in text for mark in "\n{"):
-        raise InputError(f"no experiment is saved as {text!r}; paste its YAML instead")
-    experiment = load_experiment(f"{text}\n")
+    if not is_pasted(text):
+        raise InputError(
+            f"{quoted_title('experiment')}: no experiment is saved as “{text.strip():.100}”; "
+            "pick a saved one, or paste its YAML"
+        )
+    with reading_field("experiment"):
+        experiment = load_experiment(f"{text}\n")
     if any(obj["kind"] == "Secret" for obj in experiment.resources):
         raise InputError(
             "the pasted YAML has a Secret, which Prefect has now stored with this run; "
@@ -35,6 +59,7 @@ def submitted_scheduler(text: str | None) -> SchedulerFile | None:
         return None
     if saved := Experiments(Database()).scheduling(text):
         return SchedulerFile((saved,), ())
-    if any(mark in text for mark in "\n{:"):
-        return read_schedulers(f"{text}\n", pasted=True)
-    return read_schedulers(f"{read_scheduler(text)}\n")
+    with reading_field("scheduler"):
+        if any(mark in text for mark in "\n{:"):
+            return read_schedulers(f"{text}\n", pasted=True)
+        return read_schedulers(f"{read_scheduler(text)}\n")

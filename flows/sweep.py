@@ -7,6 +7,7 @@ from prefect import get_run_logger
 from kubetrial.errors import Skipped
 from kubetrial.flows.public import PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
+from kubetrial.flows.submitted import submitted_namespace
 from kubetrial.kube.client.kubeconfig import NoKubeconfig
 from kubetrial.operations import cluster
 
@@ -25,7 +26,10 @@ def sweep_flow(
     def work() -> list[str]:
         log = get_run_logger()
         try:
-            undone = [str(action) for action in cluster.sweep(namespace, context, log.warning)]
+            undone = [
+                str(action)
+                for action in cluster.sweep(submitted_namespace(namespace), context, log.warning)
+            ]
         except NoKubeconfig as error:  # a host that only runs local trials has the schedule too
             raise Skipped(str(error)) if scheduled_run() else error from None
         log.info("%s", "\n".join(undone) or "Nothing was left behind.")

@@ -12,22 +12,26 @@ from prefect.states import Cancelling
 
 from kubetrial.errors import KubetrialError
 from kubetrial.flows.public import PublicFlow, as_state
+from kubetrial.flows.served import deployment_name
+from kubetrial.flows.submitted import submitted_namespace
 from kubetrial.objects import Object
 from kubetrial.sync import cycle
 from kubetrial.sync.context import FlowRunOutcome
 
-_TIME_TO_CLAIM = timedelta(minutes=2)
+_LOCK_TIMEOUT = timedelta(minutes=2)  # for a flow run that has started to take its lock
 
 
 @dataclass(frozen=True)
 class _Deployments:
+    """Starts, follows and cancels the flow runs that custom resources ask for."""
+
     client: SyncPrefectClient
     shared: Object
     """Parameters that every run gets."""
 
     def start(self, flow: str, parameters: Object, key: str) -> str:
         try:
-            deployment = self.client.read_deployment_by_name(f"{flow}/{flow}")
+            deployment = self.client.read_deployment_by_name(f"{flow}/{deployment_name(flow)}")
         except ObjectNotFound:
             raise KubetrialError(f"{flow} is not deployed; run `kubetrial serve`") from None
         run = self.client.create_flow_run_from_deployment(
@@ -45,7 +49,7 @@ class _Deployments:
         if state.is_final():
             return FlowRunOutcome("failed" if state.is_failed() else "ended", state.message or "")
         # A run whose process was killed stays as it is in Prefect, for ever.
-        recent = datetime.now(UTC) - state.timestamp < _TIME_TO_CLAIM
+        recent = datetime.now(UTC) - state.timestamp < _LOCK_TIMEOUT
         return FlowRunOutcome("starting" if recent or state.is_scheduled() else "lost")
 
     def cancel(self, run: str) -> None:
@@ -72,7 +76,9 @@ def sync_flow(
         shared = {key: value for key, value in (("context", context), ("blocks", blocks)) if value}
         with get_client(sync_client=True) as client:
             flows = _Deployments(client, shared)
-            problems = cycle.sync(namespace, context, flows, lambda what: log.info("%s", what))
+            problems = cycle.sync(
+                submitted_namespace(namespace), context, flows, lambda what: log.info("%s", what)
+            )
         if problems:
             raise KubetrialError("\n".join(problems))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from prefect import flow
 from prefect.client.schemas import State
-from prefect.states import Completed, Failed
+from prefect.states import Cancelled, Completed, Failed
 
 from kubetrial.blocks import read_secret
 from kubetrial.errors import KubetrialError
@@ -30,6 +30,8 @@ def trial_steps(attempt: Attempt) -> State[Any]:
             values = collect(attempt, place, window)
     with suppress(KubetrialError):
         teardown.after(values or window or rollout or place, attempt)
+    if attempt.run.stop.is_set() and not (attempt.trial.decided or attempt.run.error):
+        return Cancelled(message=summarize(attempt.trial.but(phase=TrialPhase.INTERRUPTED)))
     ending = Completed if attempt.trial.phase == TrialPhase.COMPLETED else Failed
     return ending(message=summarize(attempt.trial))
 

@@ -1,6 +1,8 @@
 """A Prefect deployment on a work pool, as the upstream that trials are forwarded to."""
 
+import logging
 import random
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Self, TypeVar
@@ -24,8 +26,11 @@ from kubetrial.waiting import Stop
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 _READ_TIMEOUT = 60
 _LONGEST_PAUSE = 3600
+_RATE_LIMIT_TIMEOUT = 600  # Prefect Cloud counts requests by the minute, so this is ten chances
 _CODES: dict[int, ErrorCode] = {
     400: "InvalidArgument",
     401: "Unauthenticated",
@@ -46,7 +51,10 @@ _CODES: dict[int, ErrorCode] = {
 
 
 class WorkPool:
-    """Entering it checks that the deployment exists. `blocks` are passed on to each trial."""
+    """Submits trials to a deployment on a Prefect work pool, and reports how their runs stand.
+
+    Entering it checks that the deployment exists. `blocks` are passed on to each trial.
+    """
 
     def __init__(
         self, experiment: str, spec: Forwarding, blocks: Sequence[str] | None, stop: Stop
@@ -123,13 +131,20 @@ class WorkPool:
                 self._client.set_flow_run_state(UUID(handle), state, force=True)
 
     def _retrying(self, request: Callable[[], T], stop: Stop) -> T:
-        """By the scheduler's rules alone, and not also by those of Prefect's client."""
-        retry, retries = self._spec.retry, 0
+        """Retry by the scheduler's rules, and not by Prefect's client, which cannot be stopped.
+
+        A rate limit says nothing against the request, so waiting for it uses up no retry.
+        """
+        retry, retries, deadline = self._spec.retry, 0, time.monotonic() + _RATE_LIMIT_TIMEOUT
         while True:
             try:
                 with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
                     return request()
             except (httpx.HTTPError, PrefectException) as error:
+                if (pause := _asked_to_wait(error)) and time.monotonic() + pause < deadline:
+                    log.debug("Prefect's rate limit is reached; waiting %.1f s", pause)
+                    stop.sleep(pause)
+                    continue
                 code, retries = _code_of(error), retries + 1
                 if retries > retry.max_retries or code not in retry.retry_on_errors:
                     said = str(error).partition("\n")[0] or type(error).__name__
@@ -138,6 +153,14 @@ class WorkPool:
                     ) from error
             spread = 1 + retry.jitter * (random.random() - 0.5)
             stop.sleep(min(retry.delay * 2 ** min(retries, 32), _LONGEST_PAUSE) * spread)
+
+
+def _asked_to_wait(error: Exception) -> float | None:
+    """For a 429, the seconds to wait, spread so that trials do not all come back at once."""
+    if not (isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 429):
+        return None
+    asked = error.response.headers.get("Retry-After", "")
+    return max(float(asked) if asked.isdecimal() else 5, 1) * random.uniform(1, 1.25)
 
 
 def _code_of(error: Exception) -> ErrorCode:

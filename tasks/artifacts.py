@@ -17,8 +17,12 @@ from prefect.runtime import flow_run
 
 from kubetrial.errors import KubetrialError
 from kubetrial.experiments.run import ExperimentRun
-from kubetrial.report import as_markdown, describe, trial_table
-from kubetrial.store import TrialRecord
+from kubetrial.operations.results import latest_findings
+from kubetrial.report import Findings, as_markdown, describe, trial_table
+from kubetrial.report.headline import Headline
+from kubetrial.report.units import with_unit
+from kubetrial.spec import Assignments
+from kubetrial.store import ExperimentPhase, TrialRecord, TrialRole
 from kubetrial.trials import events
 
 _EVERY = 3.0
@@ -26,7 +30,7 @@ _PER_ROW = 0.05  # the whole table is sent each time, so a long one is sent less
 
 
 class Artifact:
-    """One artifact of the current flow run, created when it is first shown."""
+    """Keeps one artifact of the current flow run up to date, creating it when first shown."""
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
@@ -56,6 +60,17 @@ def show_failure(trial: TrialRecord) -> None:
     show_markdown("Why it failed", [[[f"{trial.reason}: {trial.message}"]]], trial.logs)
 
 
+def show_recommendation(answer: Headline, notes: Sequence[str], commands: Sequence[str]) -> None:
+    """The top of the report, and the commands that go on from it."""
+    code = "\n".join(f"    {command}" for command in commands)
+    parts = [answer.as_markdown(), *(as_markdown([[note]]) for note in notes), "Next:", code]
+    Artifact("markdown").show("\n\n".join(parts), "Recommendation")
+
+
+def run_findings(run: ExperimentRun) -> Findings:
+    return latest_findings(run.plan.database, run.plan.identity)
+
+
 @contextmanager
 def showing_progress(run: ExperimentRun) -> Iterator[None]:
     """Keep a progress bar and a table of trials current, from a thread that no trial waits for."""
@@ -66,17 +81,19 @@ def showing_progress(run: ExperimentRun) -> Iterator[None]:
     def listen(event: events.Event) -> None:
         if isinstance(event, events.Progressed):
             latest[:] = [event]
-        if isinstance(event, events.Progressed | events.TrialChanged):
+        if isinstance(event, events.Progressed | events.TrialChanged | events.PhaseChanged):
             changed.set()
 
     def show() -> None:
         if not (changed.is_set() and latest):
             return
         changed.clear()
-        progress = latest[0]
-        bar.show(round(100 * progress.done / max(progress.total, 1)), _caption(progress))
         with suppress(KubetrialError):
-            header, *rows = trial_table(run.record.definition, run.context.trials.all())
+            progress, findings = latest[0], run_findings(run)
+            ended = findings.record.phase == ExperimentPhase.COMPLETED
+            percent = 100 if ended else round(100 * progress.done / max(progress.total, 1))
+            bar.show(percent, progress_card(findings, progress.best))
+            header, *rows = trial_table(run.record.definition, findings.trials)
             table.show([dict(zip(header, row, strict=True)) for row in rows], "Trials")
 
     def keep_showing() -> None:
@@ -94,6 +111,26 @@ def showing_progress(run: ExperimentRun) -> Iterator[None]:
         thread.join(timeout=10)
 
 
-def _caption(progress: events.Progressed) -> str:
-    best = f"; best so far: {describe(progress.best.assignments)}" if progress.best else ""
-    return as_markdown([[f"{progress.done} of {progress.total} trials{best}"]])
+def progress_card(findings: Findings, best_so_far: TrialRecord | None) -> str:
+    """The progress bar's caption, in short lines because Prefect's card cuts long ones off.
+
+    The best single trial may have been lucky, so it gives way to the recommendation.
+    """
+    searched = sum(trial.decided for trial in findings.spent)
+    repeats = sum(trial.counts and trial.role == TrialRole.CONFIRM for trial in findings.trials)
+    lines = [f"{searched} of {findings.experiment.budget} search trials"]
+    if repeats:
+        lines.append(f"{repeats} confirmation run{'s' * (repeats > 1)}")
+    settings: Assignments = {}
+    if not findings.provisional and (best := findings.recommendation):
+        settings = best.assignments
+        unchanged = settings == findings.experiment.baseline
+        lines.append("Keep the baseline:" if unchanged else "Recommended:")
+    elif not findings.provisional:
+        lines.append("No recommendation")
+    elif best_so_far:
+        settings = best_so_far.assignments
+        lines.append(f"Best so far, trial {best_so_far.number}:")
+    units = findings.units.parameters
+    lines += [with_unit(describe({name: value}), units[name]) for name, value in settings.items()]
+    return "\n\n".join(as_markdown([[line]]) for line in lines)

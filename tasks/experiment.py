@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from prefect import get_run_logger
+
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.rounds import earlier_recommendation
 from kubetrial.experiments.run import ExperimentRun
-from kubetrial.report import Result, comparison, describe
+from kubetrial.report import Result, describe
+from kubetrial.report.headline import headline_of
 from kubetrial.search import Recommendation
-from kubetrial.tasks.artifacts import show_markdown
+from kubetrial.tasks.artifacts import run_findings, show_recommendation
 from kubetrial.tasks.reporting import emit
 from kubetrial.tasks.step import Step
 
@@ -28,13 +31,16 @@ def restore(run: ExperimentRun) -> None:
 def report(run: ExperimentRun) -> Result:
     """Publish the recommendation, and compare it with the last round's."""
     result = run.result()
-    parts = [[[result.message]]] if result.message else []
-    if best := result.recommendation:
-        parts += [[[best.summary]], comparison(run.record.definition, best)]
-        if before := earlier_recommendation(run.plan.database, run.record):
-            parts.append([[_compare(run, before, best)]])
-    if parts:
-        show_markdown("Recommendation", parts)
+    findings = run_findings(run)
+    answer, best = headline_of(findings), findings.recommendation
+    notes = [result.message]
+    if best and (before := earlier_recommendation(run.plan.database, run.record)):
+        notes.append(_compare(run, before, best))
+    commands = [findings.promote_command, findings.report_command]
+    show_recommendation(answer, list(filter(None, notes)), list(filter(None, commands)))
+    settings = f"Settings: {describe(best.assignments)}" if best else ""
+    lines = (answer.headline, settings, answer.saving, f"Next: {commands[0] or commands[1]}")
+    get_run_logger().info("%s", "\n".join(filter(None, lines)))
     return result
 
 

@@ -7,6 +7,7 @@ from kubetrial.objects import Object
 from kubetrial.report import as_json, summarize
 from kubetrial.store import Identity, TrialPhase
 from kubetrial.tasks.artifacts import show_failure
+from kubetrial.tasks.form_fields import for_its_reader
 from kubetrial.trials import events
 
 _TRIAL_FACTS = ("number", "role", "assignments", "values", "reason", "message")
@@ -28,6 +29,7 @@ def emit(experiment: Identity, kind: str, what: str, payload: Object) -> None:
 def prefect_listener(identity: Identity) -> events.Listener:
     """Emits `kubetrial.experiment.<phase>` and `kubetrial.trial.<phase>` at each transition."""
     phases: dict[int, str] = {}
+    experiment_log = get_run_logger()  # in a trial's thread, that call gives the subflow's log
 
     def listener(event: events.Event) -> None:
         log = get_run_logger()
@@ -35,7 +37,7 @@ def prefect_listener(identity: Identity) -> events.Listener:
             case events.Planned(plan):
                 log.info("Using %s%s", plan.where, "".join(f"\n{a}" for a in plan.actions))
                 for warning in plan.warnings:
-                    log.warning("%s", warning)
+                    log.warning("%s", for_its_reader(warning))
             case events.Warned(message):
                 log.warning("%s", message)
             case events.PhaseChanged(phase, message):
@@ -46,7 +48,7 @@ def prefect_listener(identity: Identity) -> events.Listener:
                 facts = as_json(trial)
                 emit(identity, "trial", trial.phase, {key: facts[key] for key in _TRIAL_FACTS})
                 if trial.decided or trial.reason:
-                    log.info("%s", summarize(trial))
+                    experiment_log.info("%s", summarize(trial))
                 if trial.phase == TrialPhase.FAILED:
                     show_failure(trial)
 

@@ -1,6 +1,5 @@
 """Turning one of the core's steps into a Prefect task."""
 
-import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -8,32 +7,18 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
-from prefect.states import Failed
+from prefect.states import Cancelled, Failed
 
-from kubetrial.errors import Fault, KubetrialError
+from kubetrial.errors import Fault, KubetrialError, Stopped
+from kubetrial.prefect_internals import call_sync, tidy_logs
 from kubetrial.redaction import redact
+from kubetrial.tasks.form_fields import for_its_reader
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _without_our_tracebacks(record: logging.LogRecord) -> bool:
-    """Prefect logs a traceback with every failure, and our messages already say it all."""
-    if record.exc_info and isinstance(record.exc_info[1], KubetrialError | None):
-        record.exc_info = None
-        return not record.getMessage().startswith("Engine execution exited")
-    return True
-
-
-def _unless_routine(record: logging.LogRecord) -> bool:
-    """A trial's log would otherwise be mostly this line, once for each task."""
-    ours = getattr(record, "flow_name", None) == "trial"
-    return not (ours and record.getMessage() == "Finished in state Completed()")
-
-
-for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_name).addFilter(_without_our_tracebacks)
-logging.getLogger("prefect.task_runs").addFilter(_unless_routine)
+tidy_logs({"experiment", "trial", "model-reconcile", "sweep", "sync"}, KubetrialError)
 
 
 class Step(Generic[P, R]):
@@ -52,7 +37,8 @@ class Step(Generic[P, R]):
             except KubetrialError as error:
                 if isinstance(error, Fault) and error.logs:
                     get_run_logger().info("Last output:\n%s", error.logs)
-                return Failed(message=redact(str(error)), data=error)
+                ending = Cancelled if isinstance(error, Stopped) else Failed
+                return ending(message=redact(for_its_reader(str(error))), data=error)
 
         self._work = work
         self._task: Any = Task(
@@ -72,5 +58,5 @@ class Step(Generic[P, R]):
         if FlowRunContext.get() is None:
             return self._work(*args, **kwargs)
         state = self._task(*args, **kwargs, return_state=True, wait_for=[upstream])
-        result: R = state.result(_sync=True)
+        result: R = call_sync(state.result)
         return result

@@ -8,16 +8,18 @@ import yaml
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.deployments.runner import RunnerDeployment
+from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
 from prefect.exceptions import ObjectNotFound, PrefectException
 from prefect.runner.storage import LocalStorage
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
+from kubetrial.deployments.definitions import is_over_limit
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.flows.public import prefect_api
 from kubetrial.flows.trial import run_forwarded_trial
+from kubetrial.prefect_internals import call_sync
 from kubetrial.waiting import Stop
 
 Kind = Literal["process", "kubernetes"]
@@ -41,11 +43,12 @@ def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
             )
             # The flow is installed, but with no pull step a worker copies its whole folder first.
             deployment.storage = LocalStorage("/")
-            deployment.apply(_sync=True)  # type: ignore[call-arg]
+            call_sync(deployment.apply)
     except ValidationError as error:
         raise InputError(f"{pool!r} cannot name a work pool: {error.errors()[0]['msg']}") from None
-    except (httpx.HTTPError, PrefectException) as error:
-        raise KubetrialError(f"Prefect refused: {error!s:.500}; check PREFECT_API_URL") from error
+    except (httpx.HTTPError, PrefectException, DeploymentApplyError) as error:
+        fix = "delete one that you do not need" if is_over_limit(error) else "check PREFECT_API_URL"
+        raise KubetrialError(f"Prefect refused: {error!s:.500}; {fix}") from error
     return f"{run_forwarded_trial.name}/{pool}"
 
 

@@ -1,5 +1,7 @@
 """Commands for Prefect's UI, its schedules, and kubectl."""
 
+import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,9 +25,21 @@ if TYPE_CHECKING:
     from kubetrial.reader import Reading
     from kubetrial.reader.hosting import HostingFile
 
+ServeName = Annotated[
+    str | None,
+    Parameter(
+        name="--name",
+        help="Names the deployments FLOW/NAME, apart from a colleague's on the same server.",
+    ),
+]
+
 
 def serve(
     *,
+    served_as: ServeName = None,
+    only: Annotated[
+        list[str] | None, Parameter(name="--flow", help="Serve this flow, and not all. Repeatable.")
+    ] = None,
     port: Annotated[
         int | None,
         Parameter(help="For the embedded server.", validator=validators.Number(gt=0, lt=65536)),
@@ -47,9 +61,18 @@ def serve(
     """Serve the flows, so that they can be started from Prefect's UI and on schedules."""
     from kubetrial.deployments.served import serve
 
+    _use_name(served_as)
     given = {"model-reconcile": reconcile_every, "sweep": sweep_every, "sync": sync_every}
     intervals = {flow: interval for flow, interval in given.items() if interval is not None}
-    serve(host=host, port=port, allow_local=local, intervals=intervals, announce=say)
+    serve(
+        host=host,
+        port=port,
+        allow_local=local,
+        only=only or (),
+        intervals=intervals,
+        announce=say,
+        warn=warn,
+    )
 
 
 def save(file: File, /, *, json: Json = False, strict: Strict = False) -> None:
@@ -73,6 +96,7 @@ def schedule(
     blocks: Annotated[
         list[str] | None, Parameter(name="--block", help="A saved connection, as TYPE/NAME.")
     ] = None,
+    served_as: ServeName = None,
     where: Location = ANY_LOCATION,
     options: RunOptions = DEFAULT_RUN,
     json: Json = False,
@@ -90,6 +114,7 @@ def schedule(
     from kubetrial.deployments import schedules
     from kubetrial.deployments.definitions import connected
 
+    _use_name(served_as)
     when = schedules.every(interval or "") if cron is None else schedules.cron(cron, timezone)
     with connected() as client, using(blocks):
         if isinstance(reading, Reading):
@@ -102,15 +127,17 @@ def schedule(
             if value is not None
         }
         name = schedules.put(client, flow, name, when, given)
-    text = f"{name} scheduled. It runs while `kubetrial serve{' --local' * where.local}` does."
+    flags = " --local" * where.local + (f" --name {served_as}" if served_as else "")
+    text = f"{name} scheduled. It runs while `kubetrial serve{flags}` does."
     print_result({"name": name, "result": "scheduled"}, text, json=json)
 
 
-def schedules(*, json: Json = False) -> None:
+def schedules(*, served_as: ServeName = None, json: Json = False) -> None:
     """List the schedules."""
     from kubetrial.deployments.definitions import connected
     from kubetrial.deployments.schedules import listed
 
+    _use_name(served_as)
     with connected() as client:
         found = listed(client)
     rows = [
@@ -130,12 +157,14 @@ def unschedule(
     name: Annotated[str, Parameter(help="As `kubetrial schedules` lists it.")],
     /,
     *,
+    served_as: ServeName = None,
     json: Json = False,
 ) -> None:
     """Remove a schedule. A run that is under way goes on."""
     from kubetrial.deployments.definitions import connected
     from kubetrial.deployments.schedules import remove
 
+    _use_name(served_as)
     with connected() as client:
         print_done(remove(client, name), "unscheduled", json=json)
 
@@ -150,6 +179,19 @@ def crds(
     from kubetrial.sync.crds import definitions
 
     print_json({"apiVersion": "v1", "kind": "List", "items": definitions(stormforge=stormforge)})
+
+
+def _use_name(given: str | None) -> None:
+    """Put the name in the environment, where this process and the runs that it starts find it."""
+    from kubetrial.flows.served import SERVE_NAME
+
+    name = os.environ.get(SERVE_NAME) or None if given is None else given
+    if name is None:
+        return
+    if not re.fullmatch(r"\w[\w-]{0,62}", name):
+        source = SERVE_NAME if given is None else "--name"
+        raise InputError(f"{source} takes up to 63 letters, digits, _ and -, not “{name:.80}”")
+    os.environ[SERVE_NAME] = name
 
 
 def _retuning(

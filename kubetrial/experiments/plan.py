@@ -16,7 +16,6 @@ class RunPlan:
     """A request that has passed every check, with its backends and workers. It changes nothing."""
 
     def __init__(self, request: Request) -> None:
-        self.request, self.experiment = request, request.definition
         self.requested = request.trials()
         scheduling, notes = request.scheduling()
         self.identity, backend, settings = request.locate()
@@ -31,6 +30,9 @@ class RunPlan:
             )
         live = holder_of(self.database, self.identity.subject) is not None
         self._resumed = rounds.to_resume(self.database, self.identity, request, live=live)
+        self.request = request = rounds.with_earlier_budget(request, self._resumed)
+        self.experiment = request.definition
+        self.settings = self.settings.but(file_budget=request.budget and request.experiment.budget)
         self.warm_start = rounds.warm_start(self.database, self.identity, request, self._resumed)
         check_sources(self.experiment)
         changes = self.workers.plan(self.experiment)

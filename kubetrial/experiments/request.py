@@ -48,8 +48,10 @@ class Request:
     @classmethod
     def to_resume(cls, record: ExperimentRecord) -> "Request":
         local, settings = record.cluster == LOCAL, record.settings
+        declared = settings.file_budget
         return cls(
-            record.definition,
+            _with_budget(record.definition, declared),
+            budget=declared and record.definition.budget,
             seed=settings.seed,
             confirm=settings.confirm,
             local=local,
@@ -62,10 +64,7 @@ class Request:
     @property
     def definition(self) -> Experiment:
         """The experiment with the requested budget."""
-        spec = self.experiment.spec.model_copy(
-            update={"budget": self.budget or self.experiment.spec.budget}
-        )
-        return self.experiment.model_copy(update={"spec": spec})
+        return _with_budget(self.experiment, self.budget)
 
     def trials(self) -> list[Assignments]:
         """The requested trials, checked against the parameters and the constraints."""
@@ -112,6 +111,11 @@ class Request:
 
             backend = HostingBackend(backend, identity)
         return identity, backend, settings.but(context=context)
+
+
+def _with_budget(experiment: Experiment, budget: int | None) -> Experiment:
+    spec = experiment.spec.model_copy(update={"budget": budget or experiment.spec.budget})
+    return experiment.model_copy(update={"spec": spec})
 
 
 def cluster_of(context: str | None, local: bool) -> str | None:

@@ -11,7 +11,15 @@ from kubetrial.experiments.request import Request, find
 from kubetrial.report import observation_of
 from kubetrial.search import Observation, Recommendation
 from kubetrial.spec import Experiment
-from kubetrial.store import Database, ExperimentRecord, Experiments, Identity, RunSettings, Trials
+from kubetrial.store import (
+    Database,
+    ExperimentPhase,
+    ExperimentRecord,
+    Experiments,
+    Identity,
+    RunSettings,
+    Trials,
+)
 from kubetrial.trials.compatibility import refuse_if_invalidating
 
 log = logging.getLogger(__name__)
@@ -32,6 +40,21 @@ def to_resume(
         log.debug("round %d has no results and another definition, so it is left", previous.round)
         return None
     return previous
+
+
+def with_earlier_budget(request: Request, resumed: ExperimentRecord | None) -> Request:
+    """A request with no budget keeps the one that the round was given, until the file's changes.
+
+    A smaller one that has been reached was a first look, so the round then goes on to the file's.
+    """
+    declared = request.experiment.budget
+    if request.budget or resumed is None or resumed.settings.file_budget != declared:
+        return request
+    given = resumed.definition.budget
+    if given < declared and resumed.phase == ExperimentPhase.COMPLETED:
+        return request
+    log.debug("round %d keeps its budget of %d, not the file's %d", resumed.round, given, declared)
+    return replace(request, budget=given)
 
 
 def redefine(

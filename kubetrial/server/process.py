@@ -5,30 +5,15 @@ import socket
 import sys
 import threading
 import time
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import uvicorn
-from prefect.server.api.server import create_app
-from prefect.server.database.configurations import AioSqliteConfiguration
-from prefect.server.database.dependencies import set_database_config
 from prefect.settings import get_current_settings
 
+from kubetrial.prefect_internals import lock_sqlite_at_once, server_app
+
 _LINGER = 10  # seconds without a client, in which the next command may come and find us warm
-
-
-class ImmediateSqlite(AioSqliteConfiguration):
-    """Takes the write lock at the start of every transaction.
-
-    SQLite fails a transaction at once if it read first and then finds the lock taken. Prefect turns
-    that into a 503, after which its client sleeps for seconds, in most subflows.
-    """
-
-    def begin_transaction(  # type: ignore[override]
-        self, session: Any, with_for_update: bool = False
-    ) -> AbstractAsyncContextManager[Any]:
-        return super().begin_transaction(session, with_for_update=True)
 
 
 def _exit_when_unused(server: uvicorn.Server, clients: IO[str]) -> None:
@@ -49,9 +34,9 @@ def _exit_when_unused(server: uvicorn.Server, clients: IO[str]) -> None:
 def main(listener: int) -> None:
     url = get_current_settings().server.database.connection_url
     assert url is not None
-    set_database_config(ImmediateSqlite(connection_url=url.get_secret_value()))
+    lock_sqlite_at_once(url.get_secret_value())
     config = uvicorn.Config(
-        create_app(final=True),
+        server_app(),
         log_level="warning",
         timeout_keep_alive=60,
         timeout_graceful_shutdown=3,

@@ -63,6 +63,8 @@ class RunSettings(Record):
     context: str | None = None
     allow_cluster_roles: bool = False
     scheduler: Scheduling | None = None
+    file_budget: int | None = None
+    """The file's own budget, if the run was given another."""
 
 
 class ExperimentRecord(Record):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from itertools import combinations, pairwise
 
 import pytest
 from prefect import flow
@@ -54,6 +55,10 @@ def test_an_experiment_is_a_flow_of_named_subflows_of_five_tasks(api, name, tmp_
     eventually(lambda: api.tasks(first) == dict.fromkeys(TASKS, "COMPLETED"))
     ended = {"setup": "COMPLETED", "patch": "COMPLETED", "run": "FAILED", "teardown": "COMPLETED"}
     eventually(lambda: api.tasks(failed) == ended)
+    eventually(lambda: set(pairwise(TASKS)) <= api.edges(first) <= set(combinations(TASKS, 2)))
+    eventually(
+        lambda: api.edges(failed) == {("setup", "patch"), ("patch", "run"), ("patch", "teardown")}
+    )
     eventually(lambda: "size=3" in api.logs(failed))
     assert "JobFailed" in api.artifacts(parent)
     assert "size=3" in api.artifacts(failed)
@@ -63,6 +68,25 @@ def test_an_experiment_is_a_flow_of_named_subflows_of_five_tasks(api, name, tmp_
         "kubetrial.experiment.completed",
     }
     eventually(lambda: expected <= api.events(name))
+
+
+@pytest.mark.long
+def test_a_rate_limit_costs_no_trial_an_attempt(prefect, name, tmp_path):
+    (tmp_path / "e.yaml").write_text(m.local_experiment(name=name))
+    refusals = iter(range(8))  # more than Prefect's client retries
+
+    def limit(head):
+        refused = head.startswith("POST /api/task_runs/") and next(refusals, None) is not None
+        return (429, {"detail": "rate limit exceeded"}, "Retry-After: 1") if refused else None
+
+    with faulty(int(prefect.url.rpartition(":")[2])) as proxy:
+        proxy.rule = limit
+        kubetrial(
+            "run", tmp_path / "e.yaml", "--local", "--confirm=0", PREFECT_API_URL=f"{proxy.url}/api"
+        )
+
+    assert proxy.injected == [429] * 8
+    assert [(trial["phase"], trial["attempt"]) for trial in trials(name)] == [("Completed", 1)] * 2
 
 
 def test_it_runs_from_async_code_and_under_a_flow_that_caches(prefect, name):

@@ -8,7 +8,7 @@ from prefect import Flow
 from kubetrial.blocks import Scheduler
 from kubetrial.flows import run_experiment
 from kubetrial.flows.public import prefect_api
-from kubetrial.flows.submitted import ALLOW_LOCAL
+from kubetrial.flows.served import ALLOW_LOCAL
 from kubetrial.waiting import Stop
 from tests.scheduling.support import scheduler, worker
 from tests.support import manifests as m

@@ -56,6 +56,12 @@ class Api:
         found = self.post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
         return {task["name"]: task["state_type"] for task in found}
 
+    def edges(self, run):
+        """The arrows of the run's graph in the UI, as pairs of names."""
+        graph = self._client.get(f"/flow_runs/{run['id']}/graph-v2").raise_for_status().json()
+        nodes = dict(graph["nodes"])
+        return {(nodes[p["id"]]["label"], n["label"]) for n in nodes.values() for p in n["parents"]}
+
     def logs(self, run):
         found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
         return "\n".join(line["message"] for line in found)

@@ -23,7 +23,7 @@ class FaultyProxy(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.down = False
         self.rule = lambda head: None
-        """Given a request's head, returns a status code and a body, or None to relay it."""
+        """Given a request's head, returns a status code, a body and any headers, or None."""
         self.injected = []
         self.connections = set()
 
@@ -52,15 +52,14 @@ class _Relay(socketserver.BaseRequestHandler):
                 head = re.sub(rb"(?i)\r\n(connection|authorization):[^\r]*", b"", head)
                 self._relay(head + b"\r\nConnection: close\r\n\r\n" + body)
 
-    def _answer(self, head, body, code, reply):
+    def _answer(self, head, body, code, reply, *headers):
         length = re.search(rb"(?i)content-length: (\d+)", head)
         while length and len(body) < int(length[1]) and (chunk := self.request.recv(65536)):
             body += chunk
         self.server.injected.append(code)
         text = json.dumps(reply).encode() + b"\n"
-        start = (
-            f"HTTP/1.1 {code} Injected\r\nConnection: close\r\nContent-Length: {len(text)}\r\n\r\n"
-        )
+        fields = ("Connection: close", f"Content-Length: {len(text)}", *headers)
+        start = "\r\n".join((f"HTTP/1.1 {code} Injected", *fields, "", ""))
         self.request.sendall(start.encode() + text)
 
     def _relay(self, first):
