@@ -58,7 +58,7 @@ def test_a_confirmed_result_is_listed_reported_and_promoted_without_warnings(cal
         "metrics": 16,
         "teardown": 24,
     }
-    assert "| cpu | 800 | 300 |" in (tmp_path / "pull.md").read_text()
+    assert "| cpu | 800 millicores | 300 millicores |" in (tmp_path / "pull.md").read_text()
     assert promoted.err == ""
     (container,) = yaml.safe_load(promoted.out)["spec"]["template"]["spec"]["containers"]
     assert container == {"name": "web", "resources": {"requests": {"cpu": "300m"}}}
