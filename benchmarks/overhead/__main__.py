@@ -1,6 +1,7 @@
-"""Time per trial beside a bare script's, and how soon an OOM kill is reported.
+"""Time per trial beside a bare script's, for a pod that stops in 1 s and one that takes 30 s.
 
-Run it as `tools/with-cluster.sh python -m benchmarks.overhead`.
+Run it as `tools/with-cluster.sh python -m benchmarks.overhead`. With `--oom` it measures instead
+how soon an OOM kill is reported.
 """
 
 import argparse
@@ -10,14 +11,18 @@ import subprocess
 import tempfile
 from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
+from statistics import median
 
 from benchmarks import harness
 from benchmarks.harness import moment
+from kubetrial.objects import Object
 from tests.support import manifests as m
 from tests.support.kube import Kube
 
-_JOB = m.job(f"{m.FETCH}; sleep 2")
+# The script's Job may start before the Service reaches the new pod. It tries again at once, and
+# not after a connection's timeout, which would flatter kubetrial.
+_FETCH = "for try in $(seq 50); do timeout 0.3 wget -qO- http://web/ && break; sleep 0.1; done"
+_JOB = m.job(f"{_FETCH}; sleep 2")
 _LOAD = m.job(f"{m.FETCH}; [ $SIZE = 1 ] || {{ wget -qO- http://web/cgi-bin/load; sleep 60; }}")
 _DEATHS = (
     r"""jsonpath={.spec.containers[0].env[0].value} {.status.containerStatuses[0].*"""
@@ -27,43 +32,50 @@ _DEATHS = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare kubetrial with a bare kubectl script.")
-    parser.add_argument("--rounds", type=int, default=2, help="turns that each side takes")
-    parser.add_argument("--trials", type=int, default=6, help="trials in each turn")
+    parser.add_argument("--trials", type=int, default=4, help="trials of each side, for each stop")
+    parser.add_argument("--stops", type=int, nargs="+", default=[1, 30], metavar="SECONDS")
+    parser.add_argument("--oom", action="store_true", help="time the report of an OOM kill")
     options = parser.parse_args()
     print(harness.machine())
-    with harness.namespace() as kube:
-        kube.apply(m.workload(), m.service())
-        compare(kube, range(1, options.trials + 1), options.rounds)
-        for when, seconds in oom_delays(kube).items():
-            print(f"An OOM kill {when} is reported after at most {seconds:.1f} s")
+    for stop in options.stops[:1] if options.oom else options.stops:
+        with harness.namespace() as kube:
+            kube.apply(slow_to_stop(stop), m.service())
+            if options.oom:
+                for when, seconds in oom_delays(kube).items():
+                    print(f"An OOM kill {when} is reported after at most {seconds:.1f} s")
+            else:
+                print(f"A pod that takes {stop} s to stop")
+                compare(kube, range(1, options.trials + 1))
     print(harness.machine())
 
 
-def compare(kube: Kube, sizes: range, rounds: int) -> None:
-    """The sides take turns, so that a drift in the machine's speed falls on both."""
+def slow_to_stop(seconds: int) -> Object:
+    """The application goes on serving for that long after it is told to stop."""
+    workload = m.workload(container={"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}})
+    workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = seconds + 5
+    return workload
+
+
+def compare(kube: Kube, sizes: range) -> None:
+    """Each side's time runs from one trial's start to the next one's."""
     search = {"algorithm": "auto"}
     source = m.experiment(kube.namespace, sizes, trial={"jobTemplate": _JOB}, search=search)
-    gaps: dict[str, list[float]] = {"bare script": [], "kubetrial": []}
-    wrong, startups = dict.fromkeys(gaps, 0), []
-    for _ in range(rounds):
-        bare, ours = _bare(kube, sizes), harness.run(source)
-        startups.append(moment(ours.trials[0]["startedAt"]) - ours.began)
-        measured = [
-            (moment(t["startedAt"]), int(t["assignments"]["size"]), t["values"].get("served"))
-            for t in ours.trials
-        ]
-        for side, trials in zip(gaps, (bare, measured), strict=True):
-            gaps[side] += (later[0] - earlier[0] for earlier, later in pairwise(trials))
-            wrong[side] += sum(size != served for _, size, served in trials)
-    for side, seconds in gaps.items():
+    bare, ours = _bare(kube, sizes), harness.run(source)
+    measured = [
+        (moment(t["startedAt"]), int(t["assignments"]["size"]), t["values"].get("served"))
+        for t in ours.trials
+    ]
+    medians = []
+    for side, trials in (("bare script", bare), ("kubetrial", measured)):
+        gaps = [later[0] - earlier[0] for earlier, later in pairwise(trials)]
+        wrong = sum(size != served for _, size, served in trials)
+        medians.append(median(gaps))
         print(
-            f"{side}: {fmean(seconds):.2f} s from one trial's start to the next "
-            f"({min(seconds):.1f} to {max(seconds):.1f}), {wrong[side]} wrong values"
+            f"  {side}: {medians[-1]:.2f} s a trial ({min(gaps):.1f} to {max(gaps):.1f}), "
+            f"{wrong} wrong values"
         )
-    # The script's Job may start before the Service reaches the new pod, and then has to retry.
-    mean, theirs = fmean(gaps["kubetrial"]), gaps["bare script"]
-    print(f"Ratio: {mean / fmean(theirs):.2f}, or {mean / min(theirs):.2f} to the script's fastest")
-    print(f"Start-up, until the first trial: {', '.join(f'{s:.1f} s' for s in startups)}")
+    startup = moment(ours.trials[0]["startedAt"]) - ours.began
+    print(f"  Ratio of the medians: {medians[1] / medians[0]:.2f}. Start-up took {startup:.1f} s.")
 
 
 def oom_delays(kube: Kube) -> dict[str, float]:

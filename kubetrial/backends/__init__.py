@@ -1,5 +1,6 @@
 """The interface to wherever trials run, which a cluster and the local machine both implement."""
 
+from kubetrial.backends.bounds import EarlyStop, with_bounds
 from kubetrial.backends.conventions import (
     can_share_namespace,
     content_digest,

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, runtime_checkable
 from kubetrial.errors import InputError
 from kubetrial.metrics import TrialEnvironment
 from kubetrial.objects import Object, Ref
-from kubetrial.spec import Experiment
+from kubetrial.spec import Experiment, Metric
 from kubetrial.store import Journal, RunLock
 from kubetrial.templates import RenderedTrial, Window
 from kubetrial.usage import TrialUsage
@@ -60,6 +60,8 @@ class AttemptInputs:
     stop: Stop
     report: Callable[[str], None]
     """Takes a description of what the attempt is waiting for."""
+    bounded: tuple[Metric, ...] = ()
+    """The metrics whose `min` or `max` this trial fails by, with relative bounds worked out."""
 
 
 @dataclass(frozen=True)

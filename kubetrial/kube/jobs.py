@@ -1,7 +1,8 @@
 """Following a Job to its end, and saying whose fault it is if that is a bad one."""
 
+import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from kubetrial.errors import InfrastructureFault, TrialFailure
@@ -27,6 +28,7 @@ class JobWatcher:
     logs: JobLogs | None = None
     """If given, it follows each of the Job's containers from its start."""
     _seen: bool = False
+    _running_since: dict[str, float] = field(default_factory=dict)
 
     def remaining(self) -> Waiting | None:
         ref, uid = Ref.of(self.job), self.job["metadata"]["uid"]
@@ -53,6 +55,16 @@ class JobWatcher:
             return Waiting(self._unfinished(running))
         first = obstacles[0]
         return Waiting(first.what, first.fault, first.timeout or self.start_timeout)
+
+    def seconds_running(self) -> float:
+        """For how long we have seen one of its pods run. A pod that was retried starts again."""
+        now = time.monotonic()
+        starts = [
+            self._running_since.setdefault(pod["metadata"]["uid"], now)
+            for pod in self.cache.pods_of(self.job)
+            if dig(pod, "status", "phase") == "Running"
+        ]
+        return now - min(starts, default=now)
 
     def finished(self) -> list[Object]:
         """The pods that have done their work."""

@@ -6,7 +6,7 @@ status alone.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -48,6 +48,8 @@ class RolloutWatcher:
     original: Object | None = None
     """The workload before it was patched. If given, only the patched settings must be exact."""
     _asked: Object | None = None
+    has_left: Callable[[Object, Object], bool] = lambda workload, pod: False
+    """Whether an old pod gets no more traffic, and so need not be waited for."""
     _excused: dict[tuple[str, str], int] = field(default_factory=dict)
     _since: dict[str, float] = field(default_factory=dict)
     _deleted: set[str] = field(default_factory=set)
@@ -76,7 +78,7 @@ class RolloutWatcher:
             return max(obstacles, key=lambda waiting: waiting.timeout is not None)
         if self.must_be_ready and (waiting := self._unready(obj, fresh)):
             return waiting
-        if old:
+        if old := [pod for pod in old if not (self.must_be_ready and self.has_left(obj, pod))]:
             # With new pods ready, one that lingers says nothing about the new settings.
             name = old[0]["metadata"]["name"]
             return Waiting(
@@ -121,7 +123,7 @@ class RolloutWatcher:
         self._raise_if_altered(obj, self._pods(obj)[0])
         for pod in self.cache.pods_of(obj):
             name, cause = pod["metadata"]["name"], pods.disruption(pod) or ""
-            if attempt_of(pod) != self.token and self.generation:
+            if (attempt_of(pod) != self.token and self.generation) or pods.left_before(pod, start):
                 continue
             if "exceed" in cause and "limit" in cause:
                 raise TrialFailure(Reason.EVICTED, f"pod {name} was evicted: {cause}")

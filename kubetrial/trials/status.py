@@ -70,20 +70,29 @@ def refused(trial: TrialRecord, fault: Fault) -> TrialRecord:
     return failed(trial, fault, "configuration").but(started_at=now(), finished_at=now())
 
 
-def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> TrialFailure | None:
-    """The failure of a trial whose values break a bound. Bounds do not apply to the baseline.
+def bounded_metrics(
+    experiment: Experiment, trial: TrialRecord, stored: Trials
+) -> tuple[Metric, ...]:
+    """The metrics with the `min` and `max` that the trial must keep to. The baseline has none.
 
     Relative bounds are judged against the baseline's stored trial. Not so for a confirmation run,
     which the proof compares with the runs of the baseline next to it.
     """
     if trial.assignments == experiment.baseline:
-        return None
-    metrics = limits = experiment.spec.metrics
+        return ()
+    metrics = experiment.spec.metrics
     if trial.role != TrialRole.CONFIRM and any(metric.has_relative_bound for metric in metrics):
         searched = [observation_of(t) for t in stored.all() if t.role != TrialRole.CONFIRM]
-        limits = with_absolute_bounds(experiment, searched).spec.metrics
-    for metric, limit in zip(metrics, limits, strict=True):
-        if not (limit.within_bounds(value := trial.measured[metric.name]) or metric.voids):
+        metrics = with_absolute_bounds(experiment, searched).spec.metrics
+    return tuple(m for m in metrics if not m.voids and (m.min, m.max) != (None, None))
+
+
+def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> TrialFailure | None:
+    """The failure of a trial whose values break a bound."""
+    metrics = {metric.name: metric for metric in experiment.spec.metrics}
+    for limit in bounded_metrics(experiment, trial, stored):
+        metric = metrics[limit.name]
+        if not limit.within_bounds(value := trial.measured[metric.name]):
             return TrialFailure(Reason.METRIC_BOUND, _beyond(value, metric, limit))
     return None
 

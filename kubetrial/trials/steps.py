@@ -5,9 +5,9 @@ that ends the attempt, and `teardown` follows whatever became of them. The work 
 the backend's `TrialExecutor`.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
-from kubetrial.backends import AttemptInputs, TrialExecutor
+from kubetrial.backends import AttemptInputs, TrialExecutor, with_bounds
 from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped, TrialFailure
 from kubetrial.metrics import collect as collect_metrics
 from kubetrial.reasons import Reason
@@ -32,13 +32,15 @@ class Place:
         except TemplateError as error:
             raise TrialFailure(Reason.PATCH_FAILED, str(error)) from error
         timeout = experiment.trial.timeout
+        bounded = status.bounded_metrics(experiment, trial, run.trials)
         self.inputs = AttemptInputs(
             experiment,
-            rendered,
+            replace(rendered, job=with_bounds(rendered.job, bounded)),
             trial.number,
             token=f"{run.record.uid[:12]}-{trial.number}-{trial.attempt}",
             stop=TrialClock(attempt.token, timeout) if timeout else attempt.token,
             report=lambda what: run.events.emit(TrialWaiting(trial.number, redact(what))),
+            bounded=bounded,
         )
         self.executor: TrialExecutor = attempt.session.backend.executor(self.inputs)
 

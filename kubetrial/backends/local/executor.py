@@ -9,6 +9,7 @@ from typing import NoReturn
 from kubetrial.backends import (
     AttemptInputs,
     awaited_containers,
+    EarlyStop,
     job_timeout,
     measured_window,
     setup_container,
@@ -154,9 +155,13 @@ class LocalExecutor:
     def _await(
         self, processes: list[Process], count: int, seconds: float, failed: str, late: str = ""
     ) -> None:
+        early_stop, began = EarlyStop(self.attempt), time.monotonic()
+
         def done() -> bool:
             ended = sum(process.code is not None for process in processes)
             raise_if_failed(processes, failed)
+            if ended < count and processes[0] in self._job:
+                early_stop.check(time.monotonic() - began)
             return ended >= count
 
         if not wait(self.attempt.stop, done, seconds):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from kubetrial.objects import Object, dig, labels_of, matches, parse_quantity, parse_time
@@ -59,6 +59,13 @@ def is_ready(pod: Object) -> bool:
 
 def is_leaving(obj: Object) -> bool:
     return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def left_before(pod: Object, moment: datetime) -> bool:
+    """Whether it was told to stop by then. Its `deletionTimestamp` is when it must have stopped."""
+    metadata = pod["metadata"]
+    grace = timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
+    return is_leaving(pod) and parse_time(metadata["deletionTimestamp"]) - grace < moment
 
 
 def is_over(pod: Object) -> bool:

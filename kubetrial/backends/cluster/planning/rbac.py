@@ -147,6 +147,7 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
     permissions.add(autoscalers_in(ref.namespace), "list", required=False)
     if serves(permissions.api, vertical := vertical_autoscalers_in(ref.namespace)):
         permissions.add(vertical, "list", required=False)
+    permissions.add(Ref("v1", "Service", ref.namespace), "list", required=False)
     if ref.kind == "Deployment":
         permissions.add(history_of(ref), "patch")
 

@@ -16,6 +16,7 @@ from kubetrial.backends.cluster.changes.targets import (
 )
 from kubetrial.backends.cluster.trial.copy import TrialCopy
 from kubetrial.backends.cluster.trial.gates import APP_READY, ConditionCheck, built_in
+from kubetrial.backends.cluster.trial.traffic import Traffic
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.transport import ApiError
@@ -80,6 +81,8 @@ class Application:
     def await_ready(self) -> None:
         """Wait for every rollout and gate, failing at once if a pod shows that it cannot work."""
         spec = self.attempt.experiment.trial
+        for rollout in self._awaited:
+            rollout.has_left = Traffic(self.attempt, self.cache).has_left
         limits = [
             (gate, gate.initial_delay_seconds + gate.period_seconds * gate.failure_threshold)
             for gate in spec.readiness_gates

@@ -99,7 +99,8 @@ class ClusterEnvironment:
         ]
 
     def _share(self, pod: Object) -> float:
-        if not (started := dig(pod, "status", "startTime")):
+        started = dig(pod, "status", "startTime")
+        if not started or pods.left_before(pod, self.window.start):
             return 0
         start = max(parse_time(started), self.window.start)
         end = min(_ended(pod) or self.window.end, self.window.end)

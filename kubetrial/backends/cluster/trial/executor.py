@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from kubetrial.backends import awaited_containers, job_timeout, measured_window
+from kubetrial.backends import EarlyStop, awaited_containers, job_timeout, measured_window
 from kubetrial.backends.cluster.changes.undo import Undoer
 from kubetrial.backends.cluster.setup import prometheus
 from kubetrial.backends.cluster.setup.runner import SetupRunner, installed_workloads
@@ -56,6 +56,7 @@ class ClusterExecutor:
         self._setup, self._application, self._undo = setup, application, undo
         self._attempt, self._cache, self._creator = setup.attempt, setup.cache, setup.creator
         self._recorder, self._read_block = recorder, read_block
+        self._early_stop = EarlyStop(self._attempt)
         self._window: Window | None = None
         self._usage: TrialUsage | None = None
         self._run: JobWatcher | None = None
@@ -91,6 +92,7 @@ class ClusterExecutor:
     @_blamed()
     def run(self) -> Window:
         self._recorder.prepare_for_load()
+        self._early_stop.check(0, self._recorder.startup_seconds)
         self._window = self._load()
         return self._window
 
@@ -120,8 +122,15 @@ class ClusterExecutor:
         if idle is not None:
             return self._idle(idle)
         run = self._run or self._follow(self._create_job())
+
+        def remaining() -> Waiting | None:
+            if waiting := run.remaining():
+                seconds = run.seconds_running() - _STATUS_LAG
+                self._early_stop.check(seconds, self._recorder.startup_seconds)
+            return waiting
+
         try:
-            self._under_load(run.remaining, job_timeout(self._attempt))
+            self._under_load(remaining, job_timeout(self._attempt))
         except TrialFailure as failure:
             if failure.reason == Reason.JOB_FAILED:
                 self._look_for_a_deeper_cause()

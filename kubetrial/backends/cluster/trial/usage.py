@@ -80,6 +80,12 @@ class UsageRecorder:
         CounterSampler.await_first_samples(list(self._samplers.values()))
         self._began = time.time()
 
+    @property
+    def startup_seconds(self) -> float | None:
+        with self._looking:
+            each = [s for seen in self._workloads.values() for s in seen.startups.values()]
+        return max(each, default=None)
+
     def finish(self, window: Window | None) -> TrialUsage:
         """Stop, and sum up the window. A trial that failed has none, and is summed up to now."""
         self._look()
@@ -91,12 +97,11 @@ class UsageRecorder:
         start, end = self._began, time.time()
         if window:
             start, end = (t.timestamp() - self._clock_offset for t in (window.start, window.end))
-        startups = [s for seen in self._workloads.values() for s in seen.startups.values()]
         counted = {ref: seen.counts for ref, seen in self._workloads.items() if seen.counts}
         return TrialUsage(
             tuple(self._containers(start, end)),
             tuple(pod_count(ref, counts, start, end) for ref, counts in counted.items() if window),
-            max(startups, default=None),
+            self.startup_seconds,
         )
 
     def _follow(self) -> None:
@@ -120,7 +125,8 @@ class UsageRecorder:
         current = [
             pod
             for pod in (self._cache.pods_of(obj) if obj else ())
-            if attempt_of(pod) == seen.rollout.token and not pods.is_over(pod)
+            if attempt_of(pod) == seen.rollout.token
+            and not (pods.is_over(pod) or pods.is_leaving(pod))
         ]
         count = sum(bool(pod["spec"].get("nodeName")) for pod in current)
         if not seen.counts or seen.counts[-1][1] != count:
@@ -131,7 +137,7 @@ class UsageRecorder:
             seen.oom_killed |= {c.container for c in pods.crashes(pod) if c.out_of_memory}
             if (seconds := startup_seconds(pod)) is not None:
                 seen.startups.setdefault(name, seconds)
-            if index < _PODS_SAMPLED and not pods.is_leaving(pod):
+            if index < _PODS_SAMPLED:
                 for container in lasting_containers(pod["spec"]):
                     self._sample_when_due(pod, container)
 
