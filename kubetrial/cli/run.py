@@ -143,7 +143,7 @@ def execute(checked: "RunPlan", json: bool = False) -> None:
     from kubetrial.cli.progress import ProgressPrinter
     from kubetrial.flows import run_experiment
     from kubetrial.operations.results import latest_findings
-    from kubetrial.report import comparison, confirmation_table
+    from kubetrial.report import comparison, confirmation_table, usage_table
     from kubetrial.store import ExperimentPhase
 
     progress, stop = ProgressPrinter(), Stop()
@@ -157,8 +157,10 @@ def execute(checked: "RunPlan", json: bool = False) -> None:
         say("Stopped, with nothing left behind. Run it again to resume.")
         raise KeyboardInterrupt from None
     best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
+    findings = latest_findings(checked.database, checked.identity)
     print_result(
-        latest_findings(checked.database, checked.identity),
+        findings,
+        usage_table(checked.experiment, findings.trials, best),
         confirmation_table(checked.experiment, best) if best else "",
         *((comparison(checked.experiment, best), best.summary) if best else ()),
         f"{result.phase}. {result.message}" if result.message and not failed else "",

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.request import Request, find
-from kubetrial.report import observation_of
+from kubetrial.report import ResourceParameters, observation_of
 from kubetrial.search import Observation, Recommendation
 from kubetrial.spec import Experiment
 from kubetrial.store import (
@@ -83,7 +83,8 @@ def warm_start(
     else:
         sources = [experiments.latest(identity._replace(name=name)) or find(database, name)]
     trials = (trial for source in sources for trial in Trials(database, source.id).all())
-    return [observation_of(trial) for trial in trials if trial.counts]
+    parameters = ResourceParameters(request.experiment)
+    return [observation_of(trial, parameters) for trial in trials if trial.counts]
 
 
 def earlier_recommendation(database: Database, record: ExperimentRecord) -> Recommendation | None:

@@ -4,10 +4,11 @@ import logging
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from kubetrial import search
 from kubetrial.experiments.totals import TrialTotals
-from kubetrial.report import observation_of
+from kubetrial.report import ResourceParameters, observation_of, unless_memory_climbs
 from kubetrial.search import Ending, Observation, Recommendation, SearchExhausted
 from kubetrial.spec import Assignments
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialRecord, TrialRole
@@ -32,6 +33,7 @@ class Study:
     ) -> None:
         self._only_requested = only_requested
         self._experiment, self._settings = record.definition, record.settings
+        self._observe = partial(observation_of, parameters=ResourceParameters(self._experiment))
         self._trials = {trial.number: trial for trial in trials}
         self._totals = TrialTotals(self._experiment)
         for trial in trials:
@@ -48,7 +50,7 @@ class Study:
         self._optimizer = search.Optimizer(self._experiment, self._settings.seed)
         # Results from outside ranges that have since been narrowed only guide the search.
         outside = [t for t in trials if t.counts and not self._experiment.admits(t.assignments)]
-        if guides := [*earlier, *map(observation_of, outside)]:
+        if guides := [*earlier, *map(self._observe, outside)]:
             self._optimizer.warm_start(guides)
         self._replay(self._searched())
         # Failures in a row are counted from this run's start, or it could never be resumed.
@@ -112,11 +114,12 @@ class Study:
             self._optimizer.forget(trial.assignments)
             return
         self._tell(trial)
-        self._fresh.append(observation_of(trial))
+        self._fresh.append(self._observe(trial))
         self.ending = self.ending or search.stop_reason(self._experiment, [*self._fresh])
 
     def recommendation(self) -> Recommendation | None:
-        return self._confirmer().recommendation(self._observed(self._confirming()))
+        best = self._confirmer().recommendation(self._observed(self._confirming()))
+        return best and unless_memory_climbs(self._experiment, best, [*self._trials.values()])
 
     def conclusion(self) -> tuple[ExperimentPhase, str, Recommendation | None]:
         """The final phase of the experiment, a message that explains it, and the recommendation."""
@@ -192,7 +195,7 @@ class Study:
         return [t for t in trials if t.counts and self._experiment.admits(t.assignments)]
 
     def _observed(self, trials: Sequence[TrialRecord]) -> list[Observation]:
-        return [observation_of(trial) for trial in self._eligible(trials)]
+        return [self._observe(trial) for trial in self._eligible(trials)]
 
     def _replay(self, trials: Sequence[TrialRecord]) -> None:
         for trial in (t for t in trials if self._experiment.admits(t.assignments)):
@@ -202,7 +205,7 @@ class Study:
                 self._optimizer.running(trial.assignments)
 
     def _tell(self, trial: TrialRecord) -> None:
-        seen = observation_of(trial)
+        seen = self._observe(trial)
         self._optimizer.tell(seen.assignments, seen.values, seen.errors, seen.usage)
 
     def _add(self, role: TrialRole, assignments: Assignments) -> TrialRecord:

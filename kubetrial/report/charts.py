@@ -12,6 +12,7 @@ from kubetrial.report.effects import Effect
 from kubetrial.report.findings import Findings
 from kubetrial.report.summary import number
 from kubetrial.report.units import Units, labelled, with_unit
+from kubetrial.report.usage import by_container
 from kubetrial.spec import Metric, Value
 from kubetrial.store import TrialRecord, TrialRole
 
@@ -25,6 +26,10 @@ _MARKERS: dict[str, Object] = {
     "baseline": {"color": _INK, "size": 12, "symbol": "diamond"},
     "recommended": {"color": _GREEN, "size": 16, "symbol": "star"},
 }
+_RESOURCES = (
+    ("CPU", "millicores", "cpu_request_millicores", "cpu_millicores"),
+    ("memory", "MiB", "memory_request_mib", "peak_memory_mib"),
+)
 _WIDE = 30
 """Values that span this factor get a logarithmic axis."""
 
@@ -94,6 +99,33 @@ def effect(findings: Findings, metric: Metric, swept: Effect) -> Object:
     return _chart([dots, line], xaxis, yaxis, _bounds(metric, "y"), legend=False)
 
 
+def use_against_request(findings: Findings) -> list[Object]:
+    """For each container, its CPU and its memory in every trial, failed ones included."""
+    charts = []
+    for name, runs in by_container(findings.trials).items():
+        for what, unit, request, use in _RESOURCES:
+            points = {t.number: (getattr(u, request), getattr(u, use)) for t, u in runs}
+            points = {n: point for n, point in points.items() if None not in point}
+            if points:
+                charts.append(_use_against_request(findings, points, f"{name} {what}", unit))
+    return charts
+
+
+def _use_against_request(
+    findings: Findings, points: dict[int, tuple[float, float]], title: str, unit: str
+) -> Object:
+    amounts = [amount for point in points.values() for amount in point]
+    ends = [min(amounts), max(amounts)]
+    line = {"name": "all used", "x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip"}
+    line |= {"line": {"color": _BLUE, "width": 1, "dash": "dot"}}
+    trials = [trial for trial in findings.trials if trial.number in points]
+    data = _points(
+        findings, lambda t: points[t.number][0], lambda t: points[t.number][1], line, trials
+    )
+    xaxis, yaxis = _axis(f"{title} requested ({unit})", amounts), _axis(f"used ({unit})", amounts)
+    return _chart(data, xaxis, yaxis, [])
+
+
 def _trade_off(
     findings: Findings, x: Metric, y: Metric, front: list[TrialRecord], *, joined: bool = True
 ) -> Object:
@@ -105,11 +137,13 @@ def _trade_off(
     return _chart(data, xaxis, yaxis, [*_bounds(x, "x"), *_bounds(y, "y")])
 
 
-def _points(findings: Findings, x: Reading, y: Reading, line: Object) -> list[Object]:
+def _points(
+    findings: Findings, x: Reading, y: Reading, line: Object, trials: Sequence[TrialRecord] = ()
+) -> list[Object]:
     """The trials, the line, and on top every run of the baseline and of the recommendation."""
     best = findings.recommendation and findings.recommendation.assignments
     groups: dict[str, list[TrialRecord]] = {n: [] for n in _MARKERS if n != "Pareto front"}
-    for trial in findings.measured:
+    for trial in trials or findings.measured:
         if trial.assignments == findings.experiment.baseline:
             groups["baseline"].append(trial)
         elif trial.assignments == best:
@@ -203,7 +237,8 @@ def _bounds(metric: Metric, axis: str) -> list[Object]:
 
 
 def _is_within(findings: Findings, trial: TrialRecord) -> bool:
-    return all(m.within_bounds(trial.measured[m.name]) for m in findings.experiment.spec.metrics)
+    metrics = findings.experiment.spec.metrics
+    return bool(trial.values) and all(m.within_bounds(trial.measured[m.name]) for m in metrics)
 
 
 def _value_of(metric: Metric) -> Callable[[TrialRecord], float]:

@@ -3,6 +3,7 @@
 from kubetrial.report.kustomize import as_yaml
 from kubetrial.report.summary import describe, number, span
 from kubetrial.report.timing import seconds_by_step
+from kubetrial.report.usage import usage_lines
 from kubetrial.store import TrialRecord
 
 
@@ -23,6 +24,7 @@ def details(trial: TrialRecord) -> dict[str, str]:
         "Message": trial.message,
         "Settings": describe(trial.assignments),
         "Values": ", ".join(values),
+        "Usage": "\n".join(f"{name}: {text}" for name, text in usage_lines([trial]).items()),
         "Namespace": trial.namespace,
         "Attempts": str(trial.attempt) if trial.attempt > 1 else "",
         "Started": trial.started_at.isoformat(timespec="seconds") if trial.started_at else "",

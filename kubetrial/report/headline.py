@@ -4,11 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kubetrial.report.findings import Findings
-from kubetrial.report.summary import comparison, confirmation_table, number
+from kubetrial.report.summary import comparison, confirmation_table, number, span
 from kubetrial.report.tables import as_markdown
 from kubetrial.report.units import with_unit
+from kubetrial.report.usage import usage_table
 from kubetrial.spec import Metric
 from kubetrial.store import TrialPhase
+
+LOAD_ANNOTATION = "kubetrial.dev/load"
+"""On an experiment: its load in words, such as `50 requests a second to /orders`."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,13 @@ class Headline:
     """What the figures rest on."""
     runs: list[list[str]] = field(default_factory=list)
     """Every confirmation run, header first."""
+    usage: list[list[str]] = field(default_factory=list)
+    """What the baseline and the recommendation used of what they requested, header first."""
 
     def as_markdown(self) -> str:
         """For the description of a pull request."""
-        blocks = ([[self.headline]], [[self.saving]], self.rows, [[self.basis]], self.runs)
+        blocks = [[[self.headline]], [[self.saving]], self.rows, [[self.basis]]]
+        blocks += [self.usage, self.runs]
         return "\n\n".join(as_markdown(block) for block in blocks if block and any(block[0])) + "\n"
 
 
@@ -48,8 +55,10 @@ def headline_of(findings: Findings) -> Headline:
         basis += f" The interval of {name} reaches past its bound."
     if findings.provisional:
         basis += " The run has not finished, so this may change."
+    basis += _load(findings)
+    usage = usage_table(experiment, findings.trials, best)
     return Headline(
-        best.summary, _saving(findings), rows, basis, confirmation_table(experiment, best)
+        best.summary, _saving(findings), rows, basis, confirmation_table(experiment, best), usage
     )
 
 
@@ -81,6 +90,16 @@ def _why_none(findings: Findings) -> str:
         return f"No recommendation: no configuration has held within bounds{baseline}."
     commonest = next(iter(findings.failures), "")
     return f"No recommendation: every trial failed, most often with {commonest}."
+
+
+def _load(findings: Findings) -> str:
+    """How long a run was measured for and, if the file says so, under what."""
+    trial = findings.chosen
+    if not (trial and trial.start_time and trial.completion_time):
+        return ""
+    seconds = (trial.completion_time - trial.start_time).total_seconds()
+    load = findings.experiment.metadata.annotations.get(LOAD_ANNOTATION)
+    return f" A run was measured for {span(seconds)}{f', under {load}' if load else ''}."
 
 
 def _saving(findings: Findings) -> str:

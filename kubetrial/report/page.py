@@ -32,6 +32,7 @@ def as_html(findings: Findings) -> str:
         front={trial.number for trial in findings.front()},
         trade_offs=charts.trade_offs(findings) if measured else [],
         progress=[charts.progress(findings, each) for each in experiment.objectives if measured],
+        use_against_request=charts.use_against_request(findings),
         explanations=explanations,
         left_out=effects.left_out(experiment, measured, explanations) if explanations else [],
         units=findings.units,

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from kubetrial.backends import (
     AttemptInputs,
-    awaited_containers,
     EarlyStop,
+    awaited_containers,
     job_timeout,
     measured_window,
     setup_container,

@@ -1,0 +1,153 @@
+"""From measured usage to the search, the verdict and the report."""
+
+import json
+
+import pytest
+
+from kubetrial import load_experiment
+from kubetrial.experiments.study import Study
+from kubetrial.report import Findings, ResourceParameters
+from kubetrial.report.headline import headline_of
+from kubetrial.report.page import as_html
+from kubetrial.search import ResourceUsage
+from kubetrial.store import Database, Experiments
+from kubetrial.usage import ContainerUsage, PodCount
+from tests.support import manifests as m
+from tests.support import results
+
+WEB = {"workload": "web", "kind": "Deployment"}
+APP = ContainerUsage(
+    **WEB, container="web", cpu_millicores=40, peak_memory_mib=64, cpu_request_millicores=500
+)
+PROXY = ContainerUsage(**WEB, container="proxy", cpu_millicores=10, peak_memory_mib=8)
+A, B = "{{ values.a }}", "{{ values.b }}"
+
+
+def usage(*patches, containers=(APP, PROXY), trial=None, metrics=(results.COST,), **fields):
+    parameters = [{"name": n, "min": 1, "max": 1000, "baseline": 500} for n in ("a", "b", "cpu")]
+    metrics = [metric | {"query": metric["query"].replace(".memory", ".b")} for metric in metrics]
+    experiment = load_experiment(
+        m.experiment(
+            "shop", parameters=parameters, patches=patches, metrics=metrics, trial=trial, search={}
+        )
+    )
+    record = results.trial(1, experiment.baseline, usage=containers, **fields)
+    return ResourceParameters(experiment).usage(record)
+
+
+def sets(**resources):
+    return m.container_patch(resources=resources)
+
+
+def used(found):
+    return {name: (each.resource, round(each.used, 4)) for name, each in found.items()}
+
+
+def test_a_parameter_is_known_by_what_it_sets_and_not_by_its_name():
+    found = usage(sets(requests={"cpu": f"{A}m", "memory": f"{B}Mi"}))
+
+    assert used(found) == {"a": ("cpu", 40), "b": ("memory", 64)}
+
+
+@pytest.mark.parametrize(
+    ("resources", "expected"),
+    [
+        ({"requests": {"cpu": A}}, ("cpu", 0.04)),
+        ({"limits": {"memory": f"{A}Gi"}}, ("memory", 0.0625)),
+        ({"requests": {"memory": "{{ values.a + 24 }}Mi"}}, ("memory", 40)),
+        ({"requests": {"cpu": f"{A}m"}, "limits": {"cpu": "{{ values.a * 4 }}m"}}, ("cpu", 40)),
+        ({"requests": {"cpu": "{{ values.a + values.b }}m"}}, None),
+        ({"requests": {"cpu": f"{A}m", "memory": f"{A}Mi"}}, None),
+    ],
+    ids=["cores", "GiB", "offset", "limit follows", "shared", "both"],
+)
+def test_usage_is_in_the_parameters_own_unit(resources, expected):
+    assert used(usage(sets(**resources))).get("a") == expected
+
+
+def test_json_patches_pod_level_resources_and_helm_values_are_followed():
+    target = {"targetRef": {"kind": "Deployment", "name": "web"}}
+    path = "/spec/template/spec/containers/1/resources/limits/memory"
+    by_index = target | {
+        "type": "json",
+        "patch": json.dumps([{"op": "add", "path": path, "value": f"{A}Mi"}]),
+    }
+    pod = {"spec": {"template": {"spec": {"resources": {"requests": {"memory": f"{B}Mi"}}}}}}
+    value = {"name": "app.resources.requests.cpu", "value": "{{ values.cpu }}m"}
+    chart = {"name": "app", "helmChart": "oci://example.test/app", "helmValues": [value]}
+
+    found = usage(
+        by_index, target | {"patch": json.dumps(pod, indent=1)}, trial={"setupTasks": [chart]}
+    )
+
+    assert used(found) == {"a": ("memory", 8), "b": ("memory", 72), "cpu": ("cpu", 40)}
+
+
+def test_throttling_a_kill_and_a_slow_start_each_say_what_was_short():
+    patch = sets(limits={"cpu": f"{A}m", "memory": f"{B}Mi"})
+    startup = {"name": "start", "query": "{{ startup_seconds }}", "max": 5, "optimize": False}
+
+    def short(changes, **options):
+        found = usage(patch, containers=[APP.model_copy(update=changes)], **options)
+        return [each.resource for each in found.values() if each.short]
+
+    assert short({"throttled_share": 0.05}) == []
+    assert short({"throttled_share": 0.5}) == ["cpu"]
+    assert short({"oom_killed": True}) == ["memory"]
+    slow = {"reason": "MetricBound", "message": "start is 9 already, above its bound of 5"}
+    assert short({}, metrics=(results.COST, startup), **slow) == ["cpu"]
+
+
+def test_an_unmeasured_container_tells_only_of_its_kill():
+    killed = ContainerUsage(**WEB, container="web", oom_killed=True)
+
+    found = usage(sets(limits={"cpu": f"{A}m", "memory": f"{B}Mi"}), containers=[killed])
+
+    assert found == {"b": ResourceUsage("memory", 500, short=True)}
+
+
+def studied(growth):
+    """A whole run on a service that uses 150 millicores and 100 MiB."""
+    amounts = {"cpu": "{{ values.cpu }}m", "memory": "{{ values.memory }}Mi"}
+    experiment = results.sizing(modes=("a",), budget=8, patches=[sets(requests=amounts)])
+    results.store(experiment, [])
+    (record,) = Experiments(Database()).matching(name=experiment.name)
+    study, trials = Study(record, [], ()), []
+    while asked := study.suggest(elapsed=0) or study.confirm():
+        container = ContainerUsage(
+            **WEB,
+            container="web",
+            cpu_millicores=min(150, asked.assignments["cpu"]),
+            peak_memory_mib=100,
+            memory_growth_mib_per_minute=growth,
+            cpu_request_millicores=asked.assignments["cpu"],
+            memory_request_mib=asked.assignments["memory"],
+        )
+        count = PodCount(**WEB, mean=2.5, min=2, max=4, pod_seconds=25)
+        trial = results.measured(experiment, asked.number, asked.assignments, asked.role)
+        trials.append(trial.but(usage=(container,), pod_counts=(count,), startup_seconds=3))
+        study.tell(trials[-1])
+    return trials, Findings(record, trials, study.recommendation())
+
+
+def test_the_search_jumps_to_what_was_used_and_the_report_shows_it():
+    trials, findings = studied(growth=0)
+
+    assert 115 <= trials[1].assignments["memory"] < 200
+    assert findings.recommendation.verdict == "proven gain"
+    answer = headline_of(findings)
+    assert ["cpu", "800m"] in [row[:2] for row in answer.rows]
+    assert {row[0]: row[1] for row in answer.usage[1:]} == {
+        "web/web CPU": "150m of 800m",
+        "web/web peak memory": "100Mi of 512Mi",
+        "web pods": "2.5 on average, from 2 to 4",
+        "start-up": "3.0 s",
+    }
+    assert "web/web memory requested (MiB)" in as_html(findings)
+
+
+def test_a_winner_whose_memory_still_climbs_is_unproven():
+    best = studied(growth=12)[1].recommendation
+
+    assert (best.verdict, best.confidence) == ("no proven gain", None)
+    assert "web/web was still climbing by 12.0 MiB a minute" in best.summary
