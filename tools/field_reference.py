@@ -54,6 +54,8 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if field.default in (None, "", (), {}) or isinstance(field.default, Model):
         return ""
+    if isinstance(field.default, tuple):
+        return ", ".join(f"`{item}`" for item in field.default)
     return f"`{str(field.default).lower()}`"
 
 

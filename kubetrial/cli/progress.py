@@ -12,14 +12,17 @@ from rich.text import Text
 
 from kubetrial.cli.output import console, plain, say, warn
 from kubetrial.report import describe, summarize
+from kubetrial.report.summary import span
 from kubetrial.store import ExperimentPhase, TrialPhase, TrialRecord
 from kubetrial.trials import events
 
-_HEADLINE_EVERY = 300
-"""Seconds between lines on how the run stands, where there is no footer to show that."""
+_HEADLINE_EVERY = 10
+"""The fewest seconds between lines on how the run stands, where there is no footer to show that."""
 
 
 class ProgressPrinter:
+    """Prints a run's events as they happen, with how many trials are done and the time left."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: dict[int, TrialRecord] = {}
@@ -77,14 +80,15 @@ class ProgressPrinter:
     def _headline(self) -> str:
         if (standing := self._standing) is None:
             return "starting"
-        parts = [f"{standing.done} of {standing.total} done", f"{len(self._running)} running"]
+        parts = [f"{standing.done} of {standing.total} done"]
+        parts += [f"{len(self._running)} running"] if self._running else []
         if standing.best:
             parts.append(
                 f"best so far trial {standing.best.number} ({describe(standing.best.measured)})"
             )
         if standing.seconds_left:
-            left = max(round(standing.seconds_left - (time.monotonic() - self._as_of)), 0)
-            parts.append(f"about {f'{left} s' if left < 120 else f'{left // 60} min'} left")
+            left = standing.seconds_left - (time.monotonic() - self._as_of)
+            parts.append(f"about {span(left)} left" if left >= 1 else "taking longer than expected")
         return ", ".join(parts)
 
     def _footer(self) -> Text:

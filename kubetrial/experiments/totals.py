@@ -1,10 +1,10 @@
 """Running totals of an experiment's trials, so that each costs the same however many came first."""
 
 from collections import deque
-from statistics import fmean
 
 from kubetrial import search
 from kubetrial.report import observation_of
+from kubetrial.report.timing import seconds_a_trial
 from kubetrial.spec import Experiment
 from kubetrial.store import TrialRecord, TrialRole
 
@@ -21,7 +21,7 @@ class TrialTotals:
         self.done = 0
         self.last_searched = 0
         """The number of the last trial that is not a confirmation."""
-        self._spans: deque[float] = deque(maxlen=_RECENT)
+        self._recent: deque[TrialRecord] = deque(maxlen=_RECENT)
         self._baseline: list[TrialRecord] = []
         self._front: list[TrialRecord] = []
 
@@ -35,8 +35,7 @@ class TrialTotals:
         if not trial.counts:
             return self._count(trial, -1)
         self.done += 1
-        if trial.started_at and trial.finished_at:
-            self._spans.append((trial.finished_at - trial.started_at).total_seconds())
+        self._recent.append(trial)
         if (
             trial.values
             and trial.role != TrialRole.CONFIRM
@@ -54,7 +53,7 @@ class TrialTotals:
 
     @property
     def seconds_a_trial(self) -> float | None:
-        return fmean(self._spans) if self._spans else None
+        return seconds_a_trial(self._recent)
 
     def _count(self, trial: TrialRecord, change: int) -> None:
         self.live += change

@@ -116,7 +116,7 @@ def _use_against_request(
 ) -> Object:
     amounts = [amount for point in points.values() for amount in point]
     ends = [min(amounts), max(amounts)]
-    line = {"name": "all used", "x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip"}
+    line: Object = {"name": "all used", "x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip"}
     line |= {"line": {"color": _BLUE, "width": 1, "dash": "dot"}}
     trials = [trial for trial in findings.trials if trial.number in points]
     data = _points(

@@ -1,12 +1,16 @@
-"""Where the trials' time went."""
+"""Where the trials' time went, and how long the next ones will take."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
+from statistics import fmean, median
 
 from kubetrial.store import TrialRecord
 
 STEPS = ("setup", "rollout", "load", "metrics", "teardown")
+
+_LONGEST_GAP = 60  # seconds between trials; after a longer one, the run had been paused
 
 
 def seconds_by_step(trials: Iterable[TrialRecord]) -> dict[str, float]:
@@ -16,6 +20,21 @@ def seconds_by_step(trials: Iterable[TrialRecord]) -> dict[str, float]:
         for step, seconds in _spans(trial):
             totals[step] += seconds
     return {step: round(totals[step], 3) for step in STEPS if step in totals}
+
+
+def seconds_a_trial(recent: Sequence[TrialRecord]) -> float | None:
+    """From one trial's start to the next one's, going by some that ended in this order.
+
+    Those to come, and confirmation runs above all, will mostly run their whole load. So a trial
+    that failed early or was reused counts only if there is no other.
+    """
+    ran = [(t, t.started_at, t.finished_at) for t in recent if t.started_at and t.finished_at]
+    whole = [each for each in ran if each[0].passed("Observed")] or ran
+    if not whole:
+        return None
+    gaps = [(start - end).total_seconds() for (_, _, end), (_, start, _) in pairwise(ran)]
+    between = median([gap for gap in gaps if 0 <= gap < _LONGEST_GAP] or [0])
+    return fmean((end - start).total_seconds() for _, start, end in whole) + between
 
 
 def _spans(trial: TrialRecord) -> Iterator[tuple[str, float]]:

@@ -136,7 +136,7 @@ def test_the_search_jumps_to_what_was_used_and_the_report_shows_it():
     assert 115 <= trials[1].assignments["memory"] < 200
     assert findings.recommendation.verdict == "proven gain"
     answer = headline_of(findings)
-    assert ["cpu", "800m"] in [row[:2] for row in answer.rows]
+    assert ["cpu", "800 millicores"] in [row[:2] for row in answer.rows]
     assert {row[0]: row[1] for row in answer.usage[1:]} == {
         "web/web CPU": "150m of 800m",
         "web/web peak memory": "100Mi of 512Mi",

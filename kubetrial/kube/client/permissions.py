@@ -70,6 +70,11 @@ class Permissions:
                 "`kubetrial rbac FILE` prints the roles to ask for"
             )
 
+    def refused(self, resource: str, verb: str) -> list[str]:
+        """The namespaces in which that optional right would help, and we do not have it."""
+        wanted = (need for need in self.required if (need.resource, need.verb) == (resource, verb))
+        return sorted(need.namespace for need in wanted if not self._allowed(need))
+
     def roles(self, name: str, subject: Object) -> list[Object]:
         """A Role for each namespace and a ClusterRole for the rest, each with its binding."""
         verbs: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))

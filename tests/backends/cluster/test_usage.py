@@ -145,9 +145,11 @@ def test_without_the_rights_usage_is_unknown_and_the_trial_stands(kube, tmp_path
     source = experiment(kube, 1, usage={"sources": ["exec", "ephemeral"]})
     without_exec(kube, tmp_path, monkeypatch, source)
 
-    (trial,) = run(source).trials
+    runner = run(source)
 
+    (trial,) = runner.trials
     (used,) = trial.usage
+    assert "pods/exec" in runner.warnings
     assert (trial.phase, trial.pod_counts[0].mean) == ("Completed", 1)
     assert (used.cpu_millicores, used.peak_memory_mib, used.source) == (None, None, None)
 

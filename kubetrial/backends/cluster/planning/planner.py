@@ -27,12 +27,18 @@ def footprints(
 
 def plan(footprints: list[Footprint], *, allow_cluster_roles: bool) -> Plan:
     """Check our permissions, try every write as a dry run, and list the writes."""
-    permissions_for(footprints).check()
+    permissions = permissions_for(footprints)
+    permissions.check()
     if not allow_cluster_roles:
         created = (obj for each in footprints for obj in each.missing + each.manifests)
         refuse_cluster_roles(list(map(Ref.of, created)))
     dry_runs = list(map(DryRun, footprints))
     warnings = [warning for dry_run in dry_runs for warning in dry_run.warnings]
+    if permissions.refused("pods/exec", "get"):
+        warnings.append(
+            "without the right to pods/exec, usage comes only from Prometheus or metrics-server, "
+            "and the search needs more trials; `kubetrial rbac FILE` prints the roles"
+        )
     experiment = footprints[0].experiment
     if len(footprints) < (at_once := experiment.at_once) and slots_of(experiment) == 1:
         warnings.append(
