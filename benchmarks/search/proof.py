@@ -1,8 +1,9 @@
-"""Scores whole runs, search and proof, on a noisy machine: `python -m benchmarks.search.proof`."""
+"""Scores whole runs, search and proof, on simulated pods: `python -m benchmarks.search.proof`."""
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,8 @@ from benchmarks.search.services import NoisyMachine, Service
 from kubetrial.search import Confirmation, Observation, Optimizer
 from kubetrial.spec import Assignments, Experiment
 
-REPEATS, BUDGET = 3, 16
+REPEATS, BUDGET, BUDGET_WITHOUT_USAGE = 3, 7, 16
+QUIET = 0.015
 FIRST_SEED, FIRST_PRACTICE_SEED = 10_000, 0
 
 
@@ -30,10 +32,13 @@ class TuningOutcome:
     confirmation_runs: int
 
 
-def with_usage(seed: int) -> TuningOutcome:
-    """A pod with usage and a bound relative to the baseline. The search ends by itself."""
-    service, machine = Service(seed), NoisyMachine(seed)
-    choice, proven, *runs = _tune(service.experiment, lambda a: service.run(a, machine), seed)
+def with_usage(seed: int, *, quiet: bool = False) -> TuningOutcome:
+    """A pod with usage and a bound relative to the baseline. That is what `tune` runs."""
+    service = Service(seed)
+    machine = NoisyMachine(seed, QUIET, spikes=0) if quiet else NoisyMachine(seed)
+    choice, proven, *runs = _tune(
+        service.experiment, lambda a: service.run(a, machine), seed, BUDGET
+    )
     return TuningOutcome(
         proven, service.holds(choice), service.cost(choice) / service.optimum, *runs
     )
@@ -49,18 +54,20 @@ def without_usage(seed: int) -> TuningOutcome:
             assignments, values and values | {"latency": values["latency"] * slowdown}
         )
 
-    choice, proven, *runs = _tune(problems.bounded(workload).experiment, run, seed)
+    choice, proven, *runs = _tune(
+        problems.bounded(workload).experiment, run, seed, BUDGET_WITHOUT_USAGE
+    )
     truth = workload.measure(choice)
     holds = truth is not None and truth["latency"] <= workload.bound
     return TuningOutcome(proven, holds, workload.cost(choice) / workload.optimum, *runs)
 
 
 def _tune(
-    experiment: Experiment, run: Callable[[Assignments], Observation], seed: int
+    experiment: Experiment, run: Callable[[Assignments], Observation], seed: int, budget: int
 ) -> tuple[Assignments, bool, int, int]:
     optimizer = Optimizer(experiment, seed)
     searched: list[Observation] = []
-    while len(searched) < BUDGET and not optimizer.stop_reason():
+    while len(searched) < budget and not optimizer.stop_reason():
         searched.append(trial := run(optimizer.ask()))
         optimizer.tell(trial.assignments, trial.values, usage=trial.usage)
     confirmation = Confirmation(experiment, searched, REPEATS, seed)
@@ -94,16 +101,23 @@ def table(found: Mapping[str, Sequence[TuningOutcome]]) -> str:
     return markdown_table("Proof: pairs are the median and the 90th percentile", header, rows)
 
 
+CASES: dict[str, Callable[[int], TuningOutcome]] = {
+    "quiet": partial(with_usage, quiet=True),
+    "noisy": with_usage,
+    "no-usage": without_usage,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score the search and its proof together.")
-    parser.add_argument("--runs", type=int, default=200, help="how many runs of each case")
+    parser.add_argument("case", choices=CASES, help="the machine, and what trials report")
+    parser.add_argument("--runs", type=int, default=200, help="how many runs")
     parser.add_argument("--practice", action="store_true", help="use the seeds meant for tuning")
     options = parser.parse_args()
     threadpool_limits(1)
     first = FIRST_PRACTICE_SEED if options.practice else FIRST_SEED
     seeds = range(first, first + options.runs)
-    cases = {"With usage": with_usage, "Without usage": without_usage}
-    print(table({name: [case(seed) for seed in seeds] for name, case in cases.items()}))
+    print(table({options.case: list(map(CASES[options.case], seeds))}))
 
 
 if __name__ == "__main__":

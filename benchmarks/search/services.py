@@ -37,18 +37,18 @@ _SETTINGS: dict[str, list[dict[str, object]]] = {
 class NoisyMachine:
     """Gives the factor by which each run in turn is slower than it should be.
 
-    It has 5% of independent noise, a drift of 5% that lasts some ten runs, and in one run of
-    twelve a spike of 1.3 to 3 times.
+    By default it has 5% of independent noise, a drift of 5% that lasts some ten runs, and in one
+    run of twelve a spike of 1.3 to 3 times.
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, noise: float = 0.05, spikes: float = 1 / 12) -> None:
         self.rng = np.random.default_rng([seed, 7])
-        self._drift = self.rng.normal(0, 0.05)
+        self._noise, self._spikes, self._drift = noise, spikes, self.rng.normal(0, noise)
 
     def slowdown(self) -> float:
-        self._drift = 0.9 * self._drift + self.rng.normal(0, 0.05 * np.sqrt(1 - 0.9**2))
-        spike = self.rng.uniform(1.3, 3) if self.rng.random() < 1 / 12 else 1
-        return float(spike * np.exp(self._drift + self.rng.normal(0, 0.05)))
+        self._drift = 0.9 * self._drift + self.rng.normal(0, self._noise * np.sqrt(1 - 0.9**2))
+        spike = self.rng.uniform(1.3, 3) if self.rng.random() < self._spikes else 1
+        return float(spike * np.exp(self._drift + self.rng.normal(0, self._noise)))
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,10 @@ class Service:
 
         self._load, self._proxy_load = between(150, 900), between(20, 120)
         self._live, self._proxy_memory = between(50, 250), between(15, 50)
-        self._knees = between(0.3, 0.75), between(0.3, 0.75)
+        self._knees = between(0.25, 0.75), between(0.2, 0.75)
         self._start_up_cpu = between(60, 200) if self.runtime == "jvm" else 0
         self._concurrency = between(2, 8)
+        self._touched = rng.choice([0.3, 1.0])  # the share of a spare heap that is in memory
         replicas = int(rng.integers(3, 7))
         today = {
             "cpu": 50 * round(self._load / replicas * between(5, 14) / 50 + 2),
@@ -92,7 +93,7 @@ class Service:
         metrics = [
             {"name": "cost", "minimize": True, "query": _COST},
             {"name": "latency", "maxIncrease": SLOWDOWN, **bounded},
-            {"name": "error_rate", "max": 0.01, **bounded},
+            {"name": "error_rate", "maxIncrease": 0, "tolerance": 0.1, **bounded},
         ]
         spec = {"parameters": parameters, "metrics": metrics}
         self.experiment = Experiment.model_validate({"metadata": {"name": "shop"}, "spec": spec})
@@ -120,21 +121,15 @@ class Service:
         truth = self._behaviour(_row(assignments))
         return bool(~truth.failed[0] & (truth.latency[0] <= self._bound))
 
-    def by_formula(self, cpu_factor: float) -> dict[str, Value]:
-        """Today's settings, with memory at its peak plus 15% and CPU at a multiple of its mean."""
-        used = self._behaviour(_row(self.baseline)).used
-        factors = {name: cpu_factor if name.endswith("cpu") else 1.15 for name in used}
-        return self.baseline | {n: int(np.ceil(used[n][0] * f)) for n, f in factors.items()}
-
     @cached_property
     def optimum(self) -> float:
         """The least cost within the bound and with memory's headroom, over a fine grid."""
         best = np.inf
         others = [p for p in self.experiment.spec.parameters if p.name not in _RESOURCES]
         levels = [p.values or np.arange(p.min, p.max + 1, p.step or 1) for p in others]
-        shares = np.geomspace(1.1, 8, 24)
-        memories = np.geomspace(30, 2048, 90 if self.runtime == "jvm" else 1)
-        cpu, sidecar, memory = (each.ravel() for each in np.meshgrid(shares, shares[::2], memories))
+        shares = np.geomspace(1.1, 8, 32)
+        memories = np.geomspace(150, 2048, 40 if self.runtime == "jvm" else 1)
+        cpu, sidecar, memory = np.meshgrid(shares, shares[::2], memories, sparse=True)
         for chosen in product(*levels):
             v = {p.name: np.array([value]) for p, value in zip(others, chosen, strict=True)}
             v = {**_row(self.baseline), **v, "memory": memory}
@@ -191,7 +186,12 @@ class Service:
         work = 1 + collecting * live / np.maximum(heap - live, 5)
         pause = pick(v["gc"], serial=3, parallel=2.5, g1=1) * (heap / 512) ** 0.5
         native = 70 + pick(v["gc"], serial=0, parallel=10, g1=40)
-        return work, pause, native + np.minimum(heap, 1.5 * live + 0.3 * heap), heap < 1.15 * live
+        return (
+            work,
+            pause,
+            native + np.minimum(heap, 1.5 * live + self._touched * heap),
+            heap < 1.15 * live,
+        )
 
 
 def _throttling(utilisation: Array, knee: float) -> Array:

@@ -95,12 +95,13 @@ class Axis:
         return np.asarray(coordinates[:, None] == np.arange(self.levels), dtype=float)
 
     def features(self, coordinates: Array) -> Array:
-        """Columns in which the ends of a range, like any two categories, are about 1 apart."""
+        """Columns around 0.5, in which a range's ends, like any two categories, are 1 apart."""
         if not self.categorical:
             return self.to_unit(coordinates)[:, None]
         if self._sizes is None:
-            return self.indicators(coordinates) / math.sqrt(2)
-        return np.asarray(np.log(self.amounts(coordinates))[:, None] / np.ptp(np.log(self._sizes)))
+            return 0.5 + (self.indicators(coordinates) - 0.5) / math.sqrt(2)
+        logs = np.log(self.amounts(coordinates) / self._sizes.min())
+        return np.asarray(logs[:, None] / np.ptp(np.log(self._sizes)))
 
     def _scaled(self, coordinates: Array) -> Array:
         return np.log(coordinates) if self.log else coordinates

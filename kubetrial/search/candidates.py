@@ -18,11 +18,11 @@ from kubetrial.search.ranking import choose
 from kubetrial.search.samplers.rightsizing import RightsizingStep, is_rightsizing
 from kubetrial.spec import Assignments, Experiment
 
-_MARGINS = (PROOF_MARGIN, PROOF_MARGIN + 1, PROOF_MARGIN + 2.5)
+_MARGINS = (PROOF_MARGIN, PROOF_MARGIN + 0.7, PROOF_MARGIN + 1.2)
 """The room to each bound, in deviations of the noise, for the first candidate and the next ones."""
 _STEPS_BACK = (0.07, 0.15, 0.3, 0.5, 0.75)
 """Shares of the way from a rejected candidate to the baseline, at which to look for a safer one."""
-_CAUTION, _MOST_UNTRIED = 3.0, 200
+_MOST_UNTRIED = 20
 _SPARE_MEMORY = 1.05
 """A factor on top of the headroom, as the peak varies from run to run."""
 
@@ -95,8 +95,8 @@ class CandidateChooser:
         points += [step for each in rejected[-1:] for step in _steps_back(history, each)]
         if is_rightsizing(history):
             rng = np.random.default_rng(self._seed)
-            step = RightsizingStep(history, surrogate, rng, margin=margin, caution=_CAUTION)
-            points += list(step.points[:_MOST_UNTRIED])
+            safest = RightsizingStep(history, surrogate, rng, margin, thoroughness=3).safe_points()
+            points += list(safest[:_MOST_UNTRIED])
         return [history.space.assignments(p) for p in points if history.space.allows(p)]
 
     def _unfit(self, history: SearchHistory) -> list[Assignments]:

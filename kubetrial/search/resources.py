@@ -13,7 +13,8 @@ from kubetrial.search.axis import Axis
 from kubetrial.spec import Experiment, Metric
 
 _CPU, _MEMORY, _REPLICAS = "cpus?|cores", "memory", "replicas?|instances|pods"
-_NOT_AN_AMOUNT = "percent|percentage|pct|ratio|fraction|target|threshold|utili[sz]ation"
+_SHARE = "percent|percentage|pct|ratio|fraction"
+_NOT_AN_AMOUNT = f"{_SHARE}|target|threshold|utili[sz]ation"
 _FILLER = "requests?|limits?|resources?|count|num|min|max|m|mi|mb|mib|gi|gb|gib"
 _COST = re.compile(r"cost|price|spend|dollar|resource|(cpu|memory)Requests", re.IGNORECASE)
 _POD_FIELD = re.compile(r"\b(resources|replicas|replicaCount|[mM](in|ax)Replicas)\b")
@@ -28,6 +29,8 @@ class ResourceAxes:
     replicas: tuple[int, ...]
     replicas_of: dict[int, int]
     """For CPU and memory, the axis of the replicas that multiply it, if there is one."""
+    share_of: dict[int, int]
+    """For a setting such as `heap_percent`, the axis of the memory that it is a share of."""
 
     @classmethod
     def among(
@@ -55,7 +58,12 @@ class ResourceAxes:
             for index in cpu + memory
             if (owner := owners.get(_workload(words[index]), owners.get(()))) not in (None, index)
         }
-        return cls(cpu, memory, replicas, replicas_of)
+        share_of = {
+            index: max(memory, key=lambda each: axes[each].high)  # a sidecar's is the smaller
+            for index in words
+            if memory and _has(words[index], _SHARE) and _has(words[index], "heap|ram")
+        }
+        return cls(cpu, memory, replicas, replicas_of, share_of)
 
     @property
     def all(self) -> list[int]:
@@ -80,11 +88,12 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
-def _named(names: dict[int, list[str]], pattern: str) -> tuple[int, ...]:
-    def has(words: list[str], pattern: str) -> bool:
-        return any(re.fullmatch(pattern, word) for word in words)
+def _has(words: list[str], pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words)
 
-    return tuple(i for i, w in names.items() if has(w, pattern) and not has(w, _NOT_AN_AMOUNT))
+
+def _named(names: dict[int, list[str]], pattern: str) -> tuple[int, ...]:
+    return tuple(i for i, w in names.items() if _has(w, pattern) and not _has(w, _NOT_AN_AMOUNT))
 
 
 def _workload(words: list[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """An experiment's parameters and constraints, as arrays that the samplers can work on.
 
-A point is a row of coordinates, one for each parameter that is not a constant. Every point that
-this module makes satisfies the constraints, so no sampler has to think about them.
+A point is a row of coordinates, one for each parameter that is not a constant. The points that
+this module samples satisfy the constraints, so no sampler has to think about them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -46,9 +46,13 @@ class SearchSpace:
         """Positions in the unit cube, on each parameter's own scale."""
         return self._by_axis(Axis.to_unit, points)
 
+    def nearest(self, unit: Array) -> Array:
+        """The points at positions in the unit cube, which may break the constraints."""
+        return self._by_axis(Axis.from_unit, unit)
+
     def from_unit(self, unit: Array, rng: np.random.Generator) -> Array:
         """Allowed points near to positions in the unit cube. A position may yield none."""
-        points = self._by_axis(Axis.from_unit, unit)
+        points = self.nearest(unit)
         if not self._constraints:
             return points
         levels = self._by_axis(Axis.nearest_level, points)

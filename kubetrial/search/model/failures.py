@@ -7,12 +7,16 @@ explains, such as a flaky one, rules out only its own surroundings. If usage say
 was short, the planes lie across that resource.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
+from kubetrial.search.observations import Observation
 from kubetrial.search.space import SearchSpace
+from kubetrial.spec import Metric
 
 _DIRECTIONS, _TRIED, _KEPT = 1500, 200, 24
 _MOST_EXPLAINED = 40
@@ -24,10 +28,20 @@ _ODDS_PER_FAILURE = 4.0
 class FailureModel:
     """Gives the chance that a trial at a point produces values."""
 
-    def __init__(self, history: SearchHistory, rng: np.random.Generator) -> None:
+    def __init__(
+        self, history: SearchHistory, bounded: Sequence[Metric], rng: np.random.Generator
+    ) -> None:
+        """A trial that breaks the bound of one of the `bounded` metrics counts as failed too."""
+
+        def has_failed(trial: Observation) -> bool:
+            values = trial.values
+            return values is None or any(
+                not m.within_bounds(values[m.name]) for m in bounded if m.name in values
+            )
+
         space, trials = history.space, [*history.earlier, *history.observations]
-        failures = [trial for trial in trials if trial.values is None]
-        worked = space.features(history.points(t for t in trials if t.values is not None))
+        failures = list(filter(has_failed, trials))
+        worked = space.features(history.points(t for t in trials if not has_failed(t)))
         self._failed = space.features(history.points(failures))
         self._planes: list[tuple[Array, Array]] = []
         if not (len(worked) and failures):

@@ -25,7 +25,7 @@ from kubetrial.search.resources import is_cost
 from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric
 
-_GENERIC = Prior(signal=1.0, noise=0.1, level=1.0)
+_GENERIC = Prior(signal=0.7, noise=0.07, level=1.0, effects=0.45)
 _LINEAR, _COMPRESSED = 10.0, 0.3
 """Widths of an `ArcsinhScale`."""
 _MOST_FITTED = 120
@@ -44,7 +44,8 @@ def fit_metric(
     if not len(measured):
         return None
     if measured.values.min() > 0 and (metric.max is None or metric.max > 0):
-        may_be_cost = orientation(metric) > 0 and (is_cost(metric) or metric.optimize or not usage)
+        priced = bool(space.resources.all) and (metric.optimize or not usage)
+        may_be_cost = orientation(metric) > 0 and (is_cost(metric) or priced)
         if may_be_cost and (cost_model := _fit_cost(space, metric, measured)):
             return cost_model
         if space.resources.all and not is_cost(metric):
@@ -56,7 +57,8 @@ def fit_metric(
             ):
                 return fit_slowdown(history, metric, usage, rng)
             return fit_performance(space, metric, trials, history.running, rng)
-    return _fit_generic(metric, trials + TrainingData.planned(space, history.running))
+    scales = _scales(metric, measured.values, len(history.experiment.objectives))
+    return _fit_generic(metric, scales, trials + TrainingData.planned(space, history.running))
 
 
 def _of_formula(formula: FormulaMetric, metric: Metric) -> MetricModel:
@@ -92,12 +94,22 @@ def _fit_cost(space: SearchSpace, metric: Metric, measured: TrainingData) -> Met
     return MetricModel.of_trend(scale, trend, posterior)
 
 
-def _fit_generic(metric: Metric, trials: TrainingData) -> MetricModel:
+def _scales(metric: Metric, values: Array, objectives: int) -> list[ArcsinhScale]:
+    """The scales to choose from. Times and rates mostly change by factors, so theirs is the log."""
+    sign, extent = orientation(metric), np.append(values, bounds(metric))
+    compressed = ArcsinhScale.standardising(sign, extent, _COMPRESSED)
+    if extent.min() <= 0:
+        return [ArcsinhScale.standardising(sign, extent, _LINEAR), compressed]
+    logarithmic = ArcsinhScale.logarithmic(sign, extent)
+    # Compressing all but the best values would hide the middle of a front.
+    return [logarithmic] if objectives > 1 else [logarithmic, compressed]
+
+
+def _fit_generic(metric: Metric, scales: list[ArcsinhScale], trials: TrainingData) -> MetricModel:
     """A Gaussian process alone, on whichever scale makes the values most probable."""
     measured = trials[trials.measured]
-    extent, fits = np.append(measured.values, bounds(metric)), []
-    for width in _LINEAR, _COMPRESSED:
-        scale = ArcsinhScale.standardising(orientation(metric), extent, width)
+    fits = []
+    for scale in scales:
         kernel, evidence = _kernel(measured.on(scale), _GENERIC)
         stretch = np.log(scale.slope(measured.thinned(_MOST_FITTED).values)).sum()
         fits.append((evidence + stretch, scale, kernel))

@@ -4,6 +4,9 @@ Its regressor is not used, for three reasons. It fits by likelihood alone, which
 pin down, where this fits under priors. Its gradient takes memory in trials² times parameters. And
 it conditions on one set of targets, where an ensemble of trends leaves several.
 
+A kernel may add main effects: a parabola in each input, scaled by that input's length. Most switches
+help or hurt whatever the others are, so one trial then tells of points far from it.
+
 The last column of the inputs is nonzero for an earlier experiment's results. They then share the
 shape of today's, but may differ in level and detail.
 """
@@ -21,6 +24,7 @@ from kubetrial.search.axis import Array
 
 _MATERN = Matern(nu=2.5)
 _JITTER = 1e-8
+_CURVATURE = 1.5
 _LENGTH = 0.35
 """The typical length scale, to be multiplied by the root of the number of parameters."""
 
@@ -36,16 +40,19 @@ class Prior:
     uncertainty: float = 1.0
     """Of the signal and the length scales."""
     noise_uncertainty: float = 1.5
+    effects: float = 0.0
+    """Of the main effects, or 0 for none."""
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """Computes the covariance between inputs: a Matérn shape, an offset and noise."""
+    """Computes the covariance between inputs: a Matérn shape, main effects, an offset and noise."""
 
     lengths: Array
     signal: float
     noise: float
     level: float
+    effects: float = 0.0
 
     @classmethod
     def typical(cls, prior: Prior, owners: NDArray[np.intp]) -> "Kernel":
@@ -54,7 +61,18 @@ class Kernel:
 
     def __call__(self, a: Array, b: Array) -> Array:
         shape = _MATERN(a / self.lengths, b / self.lengths)
-        return np.asarray(self.signal**2 * shape + self.level**2 * _offsets(a, b))
+        effects = self.main_effects(a) @ self.main_effects(b).T if self.effects else 0
+        return np.asarray(self.signal**2 * shape + effects + self.level**2 * _offsets(a, b))
+
+    def main_effects(self, inputs: Array) -> Array:
+        """A column for each input, and then one for each input's square."""
+        centred = inputs - 0.5
+        terms = np.hstack([centred, _CURVATURE * (centred**2 - 0.125)])
+        return np.asarray(self.effects * terms / np.tile(self.lengths, 2))
+
+    def variance(self, inputs: Array) -> Array:
+        effects = np.sum(self.main_effects(inputs) ** 2, axis=1)
+        return np.asarray(self.signal**2 + self.level**2 + effects)
 
     def noisy(self, inputs: Array, errors: Array) -> Array:
         """The covariance of measurements, which reported errors make noisier still."""
@@ -70,20 +88,21 @@ def fit_kernel(
     """
     count = int(owners.max()) + 1
     typical = Kernel.typical(prior, owners)
-    centre = np.log([*[typical.lengths[0]] * count, prior.signal, prior.noise])
-    uncertainty = np.array([prior.uncertainty] * (count + 1) + [prior.noise_uncertainty])
+    centre = np.log([*[typical.lengths[0]] * count, prior.effects or 1, prior.signal, prior.noise])
+    uncertainty = np.array([prior.uncertainty] * (count + 2) + [prior.noise_uncertainty])
     known = known + prior.level**2 * _offsets(inputs, inputs)
 
     def kernel(logs: Array) -> Kernel:
-        return Kernel(np.exp(logs[owners]), np.exp(logs[-2]), np.exp(logs[-1]), prior.level)
+        effects, signal, noise = np.exp(logs[-3:])
+        return Kernel(np.exp(logs[owners]), signal, noise, prior.level, prior.effects and effects)
 
     def loss(logs: Array) -> tuple[float, Array]:
         misfit, slopes = _misfit(kernel(logs), inputs, targets, known)
         distance = (logs - centre) / uncertainty
-        gradient = np.append(np.bincount(owners, slopes[:-2]), slopes[-2:])
+        gradient = np.append(np.bincount(owners, slopes[:-3]), slopes[-3:])
         return misfit + distance @ distance / 2, gradient + distance / uncertainty
 
-    bounds = np.column_stack([centre - np.append(np.full(count + 1, 3.5), 5), centre + 3.5])
+    bounds = np.column_stack([centre - np.append(np.full(count + 2, 3.5), 5), centre + 3.5])
     options = {"maxiter": 25, "ftol": 1e-4}
     result = minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return kernel(result.x), -float(result.fun)
@@ -114,7 +133,7 @@ class Posterior:
         """A row of means for each row of targets, and the variance that they share."""
         across = self.kernel(self._inputs, inputs)
         explained = solve_triangular(self._factor, across, lower=True, check_finite=False)
-        variance = self.kernel.signal**2 + self.kernel.level**2 - np.sum(explained**2, axis=0)
+        variance = self.kernel.variance(inputs) - np.sum(explained**2, axis=0)
         return self._weights @ across[: self._weights.shape[1]], np.maximum(variance, 1e-12)
 
 
@@ -123,16 +142,20 @@ def _offsets(a: Array, b: Array) -> Array:
 
 
 def _misfit(kernel: Kernel, inputs: Array, targets: Array, known: Array) -> tuple[float, Array]:
-    """The negative log likelihood, and its slope in the logs of the lengths, signal and noise."""
+    """The negative log likelihood, and its slope in the log of each length and deviation."""
     scaled, identity = inputs / kernel.lengths, np.eye(len(targets))
     distance = np.sqrt(5 * cdist(scaled, scaled, "sqeuclidean"))
     decay = kernel.signal**2 * np.exp(-distance)
     shape = (1 + distance + distance**2 / 3) * decay
+    effects = kernel.main_effects(inputs)
+    known = known + effects @ effects.T
     factor = np.linalg.cholesky(shape + known + (kernel.noise**2 + _JITTER) * identity)
     inverse = cho_solve((factor, True), identity, check_finite=False)
     weights = inverse @ targets
     excess = inverse - np.outer(weights, weights)
     pull = excess * (1 + distance) * decay * 5 / 3
     by_length = pull.sum(axis=1) @ scaled**2 - np.sum(scaled * (pull @ scaled), axis=0)
-    slopes = np.append(by_length, [np.sum(excess * shape), kernel.noise**2 * np.trace(excess)])
+    by_effect = np.sum(effects * (excess @ effects), axis=0).reshape(2, -1).sum(axis=0)
+    deviations = [by_effect.sum(), np.sum(excess * shape), kernel.noise**2 * np.trace(excess)]
+    slopes = np.append(by_length - by_effect, deviations)
     return float(targets @ weights / 2 + np.log(factor.diagonal()).sum()), slopes

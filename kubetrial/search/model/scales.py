@@ -4,7 +4,7 @@ A saturated service is fifty times slower than a healthy one. Left as they are, 
 drown the differences of a few percent that the search has to resolve.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -63,9 +63,17 @@ class ArcsinhScale:
         best = float(np.min(sign * values))
         gaps = sign * values - best
         typical = float(np.median(gaps) or gaps.max() or abs(best) or 1)
-        scaled = cls(sign, best, width * typical)(values)
-        spread = float(scaled.std()) or 1 / width
-        return cls(sign, best, width * typical, float(scaled.mean()), spread)
+        return cls(sign, best, width * typical)._standardised(values, 1 / width)
+
+    @classmethod
+    def logarithmic(cls, sign: int, values: Array) -> "ArcsinhScale":
+        """The same for the logarithms of positive values."""
+        return cls(sign, 0.0, float(values.min()) / 100)._standardised(values, 0.1)
+
+    def _standardised(self, values: Array, spread_if_equal: float) -> "ArcsinhScale":
+        scaled = self(values)
+        spread = float(scaled.std()) if np.ptp(scaled) else spread_if_equal
+        return replace(self, centre=float(scaled.mean()), spread=spread)
 
     def __call__(self, values: Array) -> Array:
         gaps = (self.sign * values - self.best) / self.width

@@ -8,31 +8,35 @@ sampled by Markov chains, and not fitted.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit
 
-from kubetrial.search.axis import Array
+from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.metric_model import MetricModel
 from kubetrial.search.model.scales import LogScale, orientation
 from kubetrial.search.model.usage import UsageModel
+from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric
 
-_DRAWS, _CHAINS, _STEPS = 3000, 192, 120
+_DRAWS, _CHAINS, _STEPS = 1000, 96, 40
 _MOST_FITTED = 48
 _USUAL_ROOM = 0.15
 """A bound closer than this to the first value marks a metric that varies less in every way."""
 _ONSET = 0.1
 """The slowdown at which a curve counts as having begun to climb."""
 # Priors, as the median and the standard deviation of the logarithm.
-_CPU_ONSET, _MEMORY_ONSET = (0.48, 0.45), (1.6, 0.35)
+_CPU_ONSET, _MEMORY_ONSET = (0.42, 0.55), (1.6, 0.35)
 _SETTING_ONSET = (6.0, 0.9)
 """By what factor a setting may change before it slows the service."""
-_POWER, _NOISE = (3.5, 0.4), (0.05, 0.5)
-_SMALL_EFFECT = 0.04
+_POWER, _NOISE = (3.5, 0.4), (0.03, 0.7)
+_SMALL_EFFECT, _LEVEL = 0.03, 0.05
+_LEAST_ROOM = 4.2
+"""Deviations of the noise. Any noisier, and the margin left for proof would fill all the room."""
 _SPIKE_CHANCE, _SPIKE_SIZE = 0.07, 0.6
-_MISFIT = 0.2
+_MISFIT = 0.15
 """The share of a predicted slowdown by which a measurement may miss it."""
 
 
@@ -40,17 +44,11 @@ class SlowdownCurves:
     """Turns rows of standard normal numbers, one for each sample, into predictions."""
 
     def __init__(self, history: SearchHistory, usage: Sequence[UsageModel], origin: Array) -> None:
-        space, resources = history.space, history.space.resources
+        space = history.space
         self._space, self._usage, self._origin = space, usage, space.logs(origin[None])
         self._settings = ~np.isin(space.owners, [model.index for model in usage])
         ordered = np.array([axis.ordered for axis in space.axes])[space.owners]
-        # What hurts may be a product, as too few workers in all replicas or too small a heap is.
-        self._partners = np.isin(space.owners, resources.memory + resources.replicas)
-        amounts = np.eye(len(ordered))[self._settings & ordered]
-        self._directions = np.vstack([-amounts, amounts[~(amounts @ self._partners).astype(bool)]])
-        self._is_lowered = (self._directions.sum(axis=1) < 0) & (
-            self._directions @ self._partners == 0
-        )
+        self._directions, self._alternatives = _directions(space, self._settings & ordered)
         onsets = [_CPU_ONSET if model.resource == "cpu" else _MEMORY_ONSET for model in usage]
         self._onsets = np.array(onsets + [_SETTING_ONSET] * len(self._directions))
         self._splits = np.cumsum([2, *[len(self._onsets)] * 3, len(ordered)])
@@ -67,26 +65,42 @@ class SlowdownCurves:
     def evaluate(self, samples: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         """For each sample and point: the log of the slowdown, and of each resource's term in it."""
         logs, utilisations, deviations = inputs
-        _, onsets, powers, others, effects, _ = np.split(samples, self._splits, axis=1)
+        onsets, powers, others, effects = (samples[:, a:b] for a, b in pairwise(self._splits))
         count = len(self._usage)
-        partner = (others[:, count:, None] > 0) * self._is_lowered[:, None]
+        alternative = others[:, count:, None] > 0
         levers = np.concatenate(
             [
                 utilisations + others[:, :count, None] * deviations,
-                self._directions @ logs - partner * self._partner_logs(logs, others[:, count:]),
+                np.where(alternative, self._alternatives @ logs, self._directions @ logs),
             ],
             axis=1,
         )
         starts = np.log(self._onsets[:, 0]) + self._onsets[:, 1] * onsets
         slopes = _POWER[0] * np.exp(_POWER[1] * powers)
         terms = np.log(_ONSET) + slopes[..., None] * (levers - starts[..., None])
-        slowdown = np.log1p(np.exp(np.minimum(terms, 10)).sum(axis=1))
+        slowdown = np.log1p(np.exp(np.minimum(terms, 10), dtype=np.float32).sum(axis=1))
         return slowdown + _SMALL_EFFECT * (effects * self._settings) @ logs, terms[:, :count]
 
-    def _partner_logs(self, logs: Array, choices: Array) -> Array:
-        """The logarithm of the memory or replicas that each sample multiplies a setting by."""
-        partners = logs[self._partners] if self._partners.any() else np.zeros_like(logs[:1])
-        return np.asarray(partners[np.abs(1000 * choices).astype(int) % len(partners)])
+
+def _directions(space: SearchSpace, amounts: Mask) -> tuple[Array, Array]:
+    """The ways in which settings can hurt, as rows of powers, each in two equally likely forms.
+
+    What hurts may be a product: too few workers in all replicas, or too small a heap.
+    """
+    resources, owners = space.resources, space.owners
+    replicas = np.isin(owners, resources.replicas)
+    pairs = []
+    for column in np.flatnonzero(amounts):
+        own, index = np.eye(len(owners))[column], owners[column]
+        if index in resources.share_of:
+            heap = own + (owners == resources.share_of[index])
+            pairs.append((-heap, -heap))
+        elif index in resources.all:
+            pairs.append((-own, -own))
+        else:
+            pairs += [(-own, -own - replicas), (own, own)]
+    rows = np.reshape(pairs, (len(pairs), 2, len(owners)))
+    return rows[:, 0], rows[:, 1]
 
 
 def fit_slowdown(
@@ -111,7 +125,7 @@ def fit_slowdown(
         misses = values - size * slowdown
         # Centred on the median of the misses, so that it is near the truth despite spikes.
         centre = np.sort(misses, axis=1)[:, (len(values) - 1) // 2]
-        level = centre + size * _NOISE[0] * samples[:, 0]
+        level = centre + size * _LEVEL * samples[:, 0]
         noise = size * _NOISE[0] * np.exp(_NOISE[1] * samples[:, 1])
         spread = np.hypot(noise[:, None], size * _MISFIT * slowdown)
         throttled = 0.03 + 0.8 * expit(2 * (terms[:, is_cpu] - np.log(_ONSET)))
@@ -132,9 +146,10 @@ def fit_slowdown(
 
     def predict(points: Array, _: Array) -> tuple[Array, Array]:
         slowdown = curves.evaluate(samples, curves.inputs(points))[0]
-        return levels[:, None] + size * slowdown, np.full(len(points), (0.02 * size) ** 2)
+        return levels[:, None] + size * slowdown, np.full(len(points), (0.01 * size) ** 2)
 
-    return MetricModel(scale, predict, float(np.median(noises)))
+    noise = float(min(np.median(noises), abs(room) / _LEAST_ROOM))
+    return MetricModel(scale, predict, noise)
 
 
 def _log_density(misses: Array, spread: Array) -> Array:

@@ -12,8 +12,9 @@ from kubetrial.search.model.fitting import fit_metric
 from kubetrial.search.model.training_data import TrainingData
 from kubetrial.search.model.usage import fit_usage
 from kubetrial.search.observations import is_needed
+from kubetrial.spec import Metric
 
-PROOF_MARGIN, PROVABLE = 1.0, 0.7
+PROOF_MARGIN, PROVABLE = 1.2, 0.7
 """A configuration is worth confirming if it has this chance of being so many deviations of the
 noise inside every bound. Any closer, and a few runs could not prove that it holds."""
 _PAIRED_NOISE = 1.4
@@ -41,12 +42,14 @@ class Surrogate:
         self._space, self._headroom = history.space, history.headroom
         self._relative = {m.name for m in history.definition.spec.metrics if m.has_relative_bound}
         self.usage = fit_usage(history)
+        needed = list(filter(is_needed, history.experiment.spec.metrics))
+        counts = [metric for metric in needed if self.usage and _counts_faults(history, metric)]
         self._models = [
             (metric, model)
-            for metric in filter(is_needed, history.experiment.spec.metrics)
-            if (model := fit_metric(history, metric, self.usage, rng))
+            for metric in needed
+            if metric not in counts and (model := fit_metric(history, metric, self.usage, rng))
         ]
-        self._failures = FailureModel(history, rng)
+        self._failures = FailureModel(history, counts, rng)
 
     @cached_property
     def exact(self) -> frozenset[str]:
@@ -74,3 +77,9 @@ class Surrogate:
         return Prediction(
             np.reshape(losses, shape).T, np.reshape(deviations, shape).T, log_within, log_survival
         )
+
+
+def _counts_faults(history: SearchHistory, metric: Metric) -> bool:
+    """Whether it is 0 in a healthy trial, as errors are, so that a breach is a kind of failure."""
+    values = [trial.value(metric) for trial in history.observations]
+    return not metric.optimize and metric.min is None and 0 in values

@@ -14,9 +14,11 @@ from kubetrial.search.history import SearchHistory
 from kubetrial.search.observations import Observation
 
 # Priors for the power with which a parameter moves use: a mean and a standard deviation.
-_OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.05, 0.2)}
+_OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.02, 0.1)}
 _REPLICAS = {"cpu": (-0.85, 0.15), "memory": (-0.1, 0.12)}
-_SETTING = {"cpu": (0.0, 0.12), "memory": (0.3, 0.3)}
+_SETTING = {"cpu": (0.0, 0.12), "memory": (0.45, 0.25)}
+_HEAP = (0.6, 0.2)
+"""For a heap's size, which is memory times a share."""
 _CATEGORY, _OTHER_RESOURCE = (0.0, 0.12), (0.0, 0.015)
 _MISFIT, _MISFIT_LENGTH, _NOISE = 0.05, 5.0, 0.02
 _SATURATED = 0.9
@@ -42,7 +44,7 @@ class UsageModel:
         targets = np.where(killed, np.log(amounts) + _KILLED, np.log(used))
 
         self._origin = self._space.logs(points[:1])
-        self._prior_powers, self._deviations = self._prior()
+        self._prior_powers, self._prior_covariance = self._prior()
         self._level = targets[0]
         self._logs = self._space.logs(points) - self._origin
         capped = killed | (short & (used > _SATURATED * amounts))
@@ -54,7 +56,7 @@ class UsageModel:
         """The mean and the standard deviation of the logarithm of use."""
         logs = self._space.logs(points) - self._origin
         across = self._covariance(logs)
-        variance = logs**2 @ self._deviations**2 + _MISFIT**2 + 1
+        variance = np.sum(logs @ self._prior_covariance * logs, axis=1) + _MISFIT**2 + 1
         variance -= np.sum(across @ self._precision * across, axis=1)
         mean = self._level + logs @ self._prior_powers + across @ self._weights
         return mean, np.sqrt(variance + _NOISE**2)
@@ -70,7 +72,8 @@ class UsageModel:
         mean, deviation = self.log_utilisation(points)
         return np.asarray(log_ndtr(-(mean + np.log1p(percent / 100)) / deviation))
 
-    def _prior(self) -> Array:
+    def _prior(self) -> tuple[Array, Array]:
+        """The mean and the covariance of the powers."""
         resources = self._space.resources
 
         def of(index: int) -> tuple[float, float]:
@@ -80,16 +83,20 @@ class UsageModel:
                 return _REPLICAS[self.resource]
             if index in resources.replicas:  # they may be this pod's, under an unrelated name
                 return 0.0, -_REPLICAS[self.resource][0] / 2
-            if index in resources.all:
+            if index in resources.all or index in resources.share_of:
                 return _OTHER_RESOURCE
             return _SETTING[self.resource] if self._space.axes[index].ordered else _CATEGORY
 
-        return np.array([of(index) for index in self._space.owners]).T
+        means, deviations = np.array([of(index) for index in self._space.owners]).T
+        shares = [share for share, memory in resources.share_of.items() if memory == self.index]
+        heap = np.isin(self._space.owners, [*shares, self.index]) * float(bool(shares))
+        covariance = np.diag(deviations**2) + _HEAP[1] ** 2 * np.outer(heap, heap)
+        return means + _HEAP[0] * heap, covariance
 
     def _covariance(self, logs: Array) -> Array:
         """With the trials: from the level, from the powers, and from what those miss."""
         misfit = _MISFIT**2 * np.exp(-cdist(logs, self._logs) / _MISFIT_LENGTH)
-        return np.asarray(1 + logs * self._deviations**2 @ self._logs.T + misfit)
+        return np.asarray(1 + logs @ self._prior_covariance @ self._logs.T + misfit)
 
 
 def fit_usage(history: SearchHistory) -> list[UsageModel]:

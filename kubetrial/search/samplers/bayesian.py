@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model import Surrogate
+from kubetrial.search.resources import is_cost
 from kubetrial.search.samplers.improvement import HypervolumeImprovement, undominated
 from kubetrial.search.samplers.initial_design import spread_out
 from kubetrial.search.samplers.rightsizing import RightsizingStep, after_shortage, is_rightsizing
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 _BURN_IN, _USUAL_RIGHTSIZING_TRIALS = 5, 7
 _NEAR, _MEDIUM, _FAR, _ANYWHERE = 0.09, 0.17, 0.3, 1.0
 """Radii of the trust region."""
+_FEW_LEVELS = 32
 _MARGIN = 0.3
 """How far beyond the front's ends hypervolume counts, which rewards extending it."""
 _LIKELY, _SURE = 0.4, 0.95
@@ -151,7 +153,8 @@ class _BayesianStep:
         has_resources = bool(self._space.resources.all)
         wide = has_resources and self._is_due(_FIRST_WIDE)
         region = TrustRegion(self._space, self._points[centres], radius, wide=wide)
-        return region.best(score, 4 if has_resources else 7, rng)
+        fine = not has_resources and any(axis.levels > _FEW_LEVELS for axis in self._space.axes)
+        return region.best(score, 7 if fine else 4, rng)
 
     def _is_due(self, first: int) -> bool:
         turn = len(self._history)
@@ -170,8 +173,11 @@ class _BayesianStep:
     def _radius(self, stalled: int) -> float:
         turn = len(self._history)
         if not self._space.resources.all:  # nothing is known of the shape, so look everywhere
-            settling = self._history.baseline is not None and turn < 2 * len(self._space.axes)
-            return _MEDIUM if turn % 2 or settling else _ANYWHERE
+            if self._history.baseline is not None and turn < 2 * len(self._space.axes):
+                # A cost leads to where trials fail, so it is lowered in small steps.
+                costly = any(map(is_cost, self._history.experiment.objectives))
+                return _MEDIUM if costly else _ANYWHERE
+            return _MEDIUM if turn % 2 else _ANYWHERE
         if stalled >= 2 * _STALLED and turn % 3 == 1:
             return _ANYWHERE
         if not self._likely.any() or (stalled >= _STALLED and turn % 3 == 0):

@@ -1,9 +1,10 @@
 """The default search, once usage has been measured and the one objective is a cost.
 
 The first suggestion is what KRR or the VPA would recommend: today's settings, with CPU and memory
-cut to their use plus a margin. Each later one is the configuration with the largest expected saving
-on the best so far. Those are sought among points whose resources are multiples of their predicted
-use, so a change of replicas or workers brings the matching change of CPU and memory with it.
+cut to their use plus a margin. Each later one has the largest expected saving on the cheapest
+configuration that the models already trust, tried or not, so no trial is spent on what is known.
+Points are sought with their resources as multiples of predicted use, so a change of replicas or
+workers brings the matching change of CPU and memory with it.
 """
 
 import numpy as np
@@ -13,9 +14,8 @@ from kubetrial.search.history import SearchHistory
 from kubetrial.search.model import Surrogate
 from kubetrial.search.model.formulas import trusted_formula
 from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
-from kubetrial.search.observations import is_acceptable, lacks_headroom
+from kubetrial.search.observations import is_acceptable
 from kubetrial.search.resources import is_cost
-from kubetrial.search.samplers.trust_region import TrustRegion
 
 _FIRST_CPU_FACTOR = 2.5
 """CPU over its mean use in the first suggestion, which leaves room for bursts."""
@@ -24,7 +24,11 @@ _FIRST_SPARE_MEMORY = 1.1
 _AFTER_SHORTAGE = 2.0
 _WORTH_A_TRIAL = 0.025
 """The least expected saving that is worth a trial: 5% at even odds."""
-_POPULATION, _CENTRES, _RADIUS = 600, 6, 0.08
+_POPULATION, _PARENTS = 160, 4
+_STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
+"""The size of the mutations in each generation."""
+_STEP_OF = {"cpu": 0.4, "memory": 0.3}
+_STEP_OF_SETTING = 0.3
 
 
 def is_rightsizing(history: SearchHistory) -> bool:
@@ -47,10 +51,10 @@ def after_shortage(history: SearchHistory, rng: np.random.Generator) -> Array:
 
 
 class RightsizingStep:
-    """Ranks the points for one suggestion, and says whether any is worth a trial.
+    """Finds the cheapest point that is safe to confirm, and the points most worth a trial.
 
-    `margin` is the room to leave to each bound, in deviations of its noise. `caution` is the power
-    of a point's chance of success in its score.
+    `margin` is the room to leave to each bound, in deviations of its noise. `thoroughness`
+    multiplies the number of generations in the search for those points.
     """
 
     def __init__(
@@ -58,60 +62,57 @@ class RightsizingStep:
         history: SearchHistory,
         surrogate: Surrogate,
         rng: np.random.Generator,
-        *,
         margin: float = PROOF_MARGIN,
-        caution: float = 1.0,
+        thoroughness: int = 1,
     ) -> None:
         self._history, self._space = history, history.space
-        self._surrogate, self._margin, self._caution = surrogate, margin, caution
-        self._best, self._cost_to_beat = self._best_so_far()
-        seeds = self._multiples_of_use(rng)
-        centres = np.vstack([self._best, seeds[np.argsort(-self._score(seeds))[:_CENTRES]]])
-        region = TrustRegion(self._space, centres, _RADIUS, wide=False)
-        points = np.vstack([centres, region.best(self._score, 5, rng)[:_POPULATION]])
-        scores = self._score(points)
-        is_first = len(history) == 1
-        ranked = points[np.argsort(-scores)]
-        self.points = np.vstack([self._implied_by_usage(rng), ranked]) if is_first else ranked
-        """Best first."""
-        self.expected_saving = float(np.exp(scores.max()))
-        """Of the best point, as a share of the lowest cost so far."""
-        self.worth_a_trial = self._cost_to_beat is None or self.expected_saving >= _WORTH_A_TRIAL
-
-    def _best_so_far(self) -> tuple[Array, float | None]:
-        """The point that confirmation would choose now, and its cost if it is fit to recommend."""
-        history = self._history
+        self._surrogate, self._margin = surrogate, margin
         trials = [trial for trial in history.observations if trial.values]
-        points = history.points(trials)
-        prediction = self._surrogate.predict(points, self._margin)
-        is_baseline = [
-            trial.assignments == history.experiment.baseline
-            and is_acceptable(history.experiment, trial)
-            for trial in trials
-        ]
-        fit = ((prediction.log_within >= np.log(PROVABLE)) | is_baseline) & [
-            not lacks_headroom(trial, history.headroom) for trial in trials
-        ]
-        if not fit.any():
-            return points[np.argmax(prediction.log_within)], None
-        costs = np.where(fit, prediction.losses[:, 0], np.inf)
-        return points[np.argmin(costs)], float(costs.min())
+        self._points = history.points(trials)
+        self._costs, self._log_chances = self._judge(self._points)
+        for row, trial in enumerate(trials):  # today's settings need no proof
+            if trial.assignments == history.experiment.baseline:
+                self._log_chances[row] *= not is_acceptable(history.experiment, trial)
+        for size in np.repeat(_STEPS, thoroughness):
+            parents = np.vstack([self.safe_points()[:_PARENTS], self._by_saving()[:_PARENTS]])
+            self._add(self._mutated(rng.choice(parents, _POPULATION), size, rng))
+        first = self._implied_by_usage(rng) if len(history) == 1 else self._points[:0]
+        self.points = np.vstack([first, self._by_saving()])
+        """The points to try, best first."""
+        self.expected_saving = float(np.exp(self._log_savings().max()))
+        """Of the best of them, as a share of the cost. It is large while no point is safe."""
+        self.worth_a_trial = len(history) == 1 or self.expected_saving >= _WORTH_A_TRIAL
 
-    def _score(self, points: Array) -> Array:
+    def safe_points(self) -> Array:
+        """Those that are likely to be proven, cheapest first, and then the others by chance."""
+        doubt = np.maximum(np.log(PROVABLE) - self._log_chances, 0)
+        return self._points[np.lexsort([self._costs, doubt])]
+
+    def _by_saving(self) -> Array:
+        return self._points[np.argsort(-self._log_savings())]
+
+    def _log_savings(self) -> Array:
         """The logarithm of each point's expected saving. Costs are logarithms too."""
+        safe = self._log_chances >= np.log(PROVABLE)
+        to_beat = self._costs[safe].min() if safe.any() else self._costs.max() + 1
+        scores = np.log(np.maximum(to_beat - self._costs, 1e-9)) + self._log_chances
+        scores += self._history.log_distance_from_running(self._points)
+        return np.where(list(map(self._history.is_new, self._points)), scores, -np.inf)
+
+    def _judge(self, points: Array) -> tuple[Array, Array]:
         prediction = self._surrogate.predict(points, self._margin)
-        costs = prediction.losses[:, 0]
-        if self._cost_to_beat is None:
-            gain = -costs
-        else:
-            gain = np.log(np.maximum(self._cost_to_beat - costs, 1e-9))
-        scores = gain + self._caution * (prediction.log_within + prediction.log_survival)
-        scores += self._history.log_distance_from_running(points)
-        return np.where([self._history.is_new(point) for point in points], scores, -np.inf)
+        return prediction.losses[:, 0], prediction.log_within + prediction.log_survival
+
+    def _add(self, points: Array) -> None:
+        if len(points := np.unique(points, axis=0)):
+            costs, log_chances = self._judge(points)
+            self._points = np.vstack([self._points, points])
+            self._costs = np.append(self._costs, costs)
+            self._log_chances = np.append(self._log_chances, log_chances)
 
     def _implied_by_usage(self, rng: np.random.Generator) -> Array:
         """The only trial so far, with each resource at its use plus a margin."""
-        point, trial = self._best[None].copy(), self._history.observations[0]
+        point, trial = self._points[:1].copy(), self._history.observations[0]
         memory_factor = (1 + self._history.headroom / 100) * _FIRST_SPARE_MEMORY
         for model in self._surrogate.usage:
             axis = self._space.axes[model.index]
@@ -119,26 +120,27 @@ class RightsizingStep:
             wanted = np.array([usage.used * memory_factor])
             if model.resource == "cpu":
                 wanted = np.minimum(usage.used * _FIRST_CPU_FACTOR, amount)
+            elif model.index in self._space.resources.share_of.values():
+                wanted = np.minimum(wanted, amount / 2)  # a heap fills what it is given
             point[:, model.index] = axis.at_least(wanted)
         return self._space.from_unit(self._space.to_unit(point), rng)
 
-    def _multiples_of_use(self, rng: np.random.Generator) -> Array:
-        """Points with other settings and replicas than the best, and resources to match."""
-        space = self._space
-        unit = np.tile(space.to_unit(self._best[None]), (_POPULATION, 1))
-        steps = rng.normal(size=unit.shape) * rng.choice([0.15, 0.4], (_POPULATION, 1))
+    def _mutated(self, parents: Array, size: float, rng: np.random.Generator) -> Array:
+        """Change some settings, and then the multiple of its use that each resource is."""
+        space, unit = self._space, self._space.to_unit(parents)
+        changed = rng.random(unit.shape) < 0.35
+        steps = rng.normal(0, size, unit.shape) * changed
         categorical = [not axis.ordered for axis in space.axes]
-        moved = np.where(categorical, rng.random(unit.shape), unit + steps)
-        points = space.from_unit(np.where(rng.random(unit.shape) < 0.4, moved, unit), rng)
-        for model in sorted(self._surrogate.usage, key=lambda each: each.resource):
-            axis, draws = space.axes[model.index], rng.random(len(points))
-            if model.resource == "cpu":
-                todays = -model.log_utilisation(self._best[None])[0]
-                anew, kept = np.log(1.1) + 1.6 * draws, todays + 0.5 * draws - 0.3
-                factors = np.where(rng.random(len(points)) < 0.5, anew, kept)
-            for _ in range(3):  # use may itself depend on the amount
-                used, deviation = model.predict(points)
-                if model.resource == "memory":
-                    factors = np.log1p(self._history.headroom / 100) + 2.5 * draws * deviation
-                points[:, model.index] = axis.at_least(np.exp(used + factors))
-        return np.vstack([self._best, space.from_unit(space.to_unit(points), rng)])
+        others = np.where(changed & (rng.random(unit.shape) < 0.5), rng.random(unit.shape), unit)
+        moved = np.where(categorical, others, unit + _STEP_OF_SETTING * steps)
+        points = space.nearest(moved)
+        for model in sorted(self._surrogate.usage, key=lambda each: each.resource, reverse=True):
+            axis, index = space.axes[model.index], model.index
+            multiple = -model.log_utilisation(parents)[0]
+            if size == _STEPS[0]:  # the parents may be far too large
+                usual = np.log(_FIRST_CPU_FACTOR if model.resource == "cpu" else 1.4)
+                multiple = np.where(rng.random(len(points)) < 0.7, usual, multiple)
+            steps = rng.normal(0, size, len(points)) * (rng.random(len(points)) < 0.6)
+            multiple += _STEP_OF[model.resource] * steps
+            points[:, index] = axis.nearest(np.exp(model.predict(points)[0] + multiple))
+        return space.from_unit(space.to_unit(points), rng)
