@@ -23,8 +23,6 @@ _MARGINS = (PROOF_MARGIN, PROOF_MARGIN + 0.7, PROOF_MARGIN + 1.2)
 _STEPS_BACK = (0.07, 0.15, 0.3, 0.5, 0.75)
 """Shares of the way from a rejected candidate to the baseline, at which to look for a safer one."""
 _MOST_UNTRIED = 20
-_SPARE_MEMORY = 1.05
-"""A factor on top of the headroom, as the peak varies from run to run."""
 
 
 class CandidateChooser:
@@ -91,13 +89,14 @@ class CandidateChooser:
     ) -> list[Assignments]:
         """Safer forms of tried configurations, and what usage says is safe and cheaper still."""
         trials = [trial for trial in history.observations if trial.values and trial.usage]
-        points = [self._with_headroom(history, trial) for trial in trials]
+        points = list(history.points(trials))
         points += [step for each in rejected[-1:] for step in _steps_back(history, each)]
         if is_rightsizing(history):
             rng = np.random.default_rng(self._seed)
             safest = RightsizingStep(history, surrogate, rng, margin, thoroughness=3).safe_points()
             points += list(safest[:_MOST_UNTRIED])
-        return [history.space.assignments(p) for p in points if history.space.allows(p)]
+        roomy = surrogate.with_room(np.reshape(points, (len(points), len(history.space.axes))))
+        return [history.space.assignments(p) for p in roomy if history.space.allows(p)]
 
     def _unfit(self, history: SearchHistory) -> list[Assignments]:
         return [
@@ -105,15 +104,6 @@ class CandidateChooser:
             for trial in history.observations
             if trial.values is None or lacks_headroom(trial, self._headroom)
         ]
-
-    def _with_headroom(self, history: SearchHistory, trial: Observation) -> Array:
-        point = history.space.point(trial.assignments)
-        short = lacks_headroom(trial, self._headroom)
-        for index, axis in enumerate(history.space.axes):
-            if axis.ordered and (name := axis.parameter.name) in short:
-                needed = trial.usage[name].used * (1 + self._headroom / 100) * _SPARE_MEMORY
-                point[index] = axis.at_least(np.array([needed]))[0]
-        return point
 
 
 def _steps_back(history: SearchHistory, rejected: Assignments) -> Array:

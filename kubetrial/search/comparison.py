@@ -87,10 +87,14 @@ class CandidateComparison:
 
     @property
     def short_of_headroom(self) -> str:
-        names = [name for run in self.runs for name in lacks_headroom(run, self._rules.headroom)]
-        return (
-            f"leaves {names[0]} under {self._rules.headroom:g}% above its peak use" if names else ""
-        )
+        """In words, which resource a run had too little of beside its use, if any."""
+        percent = self._rules.headroom
+        for run in self.runs:
+            for name in lacks_headroom(run, percent):
+                if run.usage[name].resource == "cpu":
+                    return f"leaves {name} below its use"
+                return f"leaves {name} under {percent:g}% above its peak use"
+        return ""
 
     @property
     def is_bounded(self) -> bool:

@@ -60,17 +60,21 @@ def is_acceptable(experiment: Experiment, observation: Observation) -> bool:
 
 
 def lacks_headroom(observation: Observation, percent: float) -> list[str]:
-    """The memory parameters that ran short, or were not that percentage above their peak use."""
+    """The parameters that were below `least_amount`, and the memory that ran out."""
     return [
         name
         for name, usage in observation.usage.items()
-        if usage.resource == "memory"
-        and (
-            usage.short
-            or _amount(observation.assignments[name])
-            < usage.used * (1 + percent / 100) * (1 - 1e-9)
-        )
+        if (usage.short and usage.resource == "memory")
+        or _amount(observation.assignments[name]) < least_amount(usage, percent) * (1 - 1e-9)
     ]
+
+
+def least_amount(usage: ResourceUsage, percent: float) -> float:
+    """CPU's mean use, or memory's peak plus the percentage.
+
+    A pod with no limit runs well on less, but only while its node has some to spare.
+    """
+    return usage.used * (1 + percent / 100 if usage.resource == "memory" else 1)
 
 
 def _amount(value: Value) -> float:

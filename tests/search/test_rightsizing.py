@@ -52,6 +52,23 @@ def test_jumps_to_what_was_used_stops_by_itself_and_leaves_memory_its_headroom(h
     assert 200 + 2 * headroom <= advice.assignments["memory"] <= 1.15 * (200 + 2 * headroom)
 
 
+@pytest.mark.parametrize("today", [2000, 50])
+def test_a_pod_with_no_limits_is_never_given_less_than_it_uses(today):
+    def unlimited(settings):
+        usage = {"cpu": ResourceUsage("cpu", 100), "memory": ResourceUsage("memory", 200)}
+        cost = settings["cpu"] * 0.02 + settings["memory"] * 0.003
+        return Observation(settings, {"cost": cost, "latency": 20.01}, usage=usage)
+
+    subject = experiment([CPU | {"baseline": today}, MEMORY], METRICS)
+    searched, confirmed, advice = tune(subject, unlimited)
+
+    tried = [run.assignments for run in searched + confirmed if run.assignments != subject.baseline]
+    assert min(each["cpu"] for each in tried) >= 100
+    assert min(each["memory"] for each in tried) >= 230
+    assert advice.verdict == "proven gain"
+    assert advice.assignments["cpu"] <= 125
+
+
 @pytest.mark.long
 def test_a_heap_that_fills_whatever_it_is_given_is_not_taken_for_need():
     heap = {"name": "heap_percent", "min": 25, "max": 75, "step": 5, "baseline": 75}

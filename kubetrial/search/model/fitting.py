@@ -57,7 +57,7 @@ def fit_metric(
             ):
                 return fit_slowdown(history, metric, usage, rng)
             return fit_performance(space, metric, trials, history.running, rng)
-    scales = _scales(metric, measured.values, len(history.experiment.objectives))
+    scales = _scales(metric, measured, len(history.experiment.objectives))
     return _fit_generic(metric, scales, trials + TrainingData.planned(space, history.running))
 
 
@@ -94,9 +94,12 @@ def _fit_cost(space: SearchSpace, metric: Metric, measured: TrainingData) -> Met
     return MetricModel.of_trend(scale, trend, posterior)
 
 
-def _scales(metric: Metric, values: Array, objectives: int) -> list[ArcsinhScale]:
+def _scales(metric: Metric, measured: TrainingData, objectives: int) -> list[ArcsinhScale]:
     """The scales to choose from. Times and rates mostly change by factors, so theirs is the log."""
-    sign, extent = orientation(metric), np.append(values, bounds(metric))
+    sign, values = orientation(metric), measured.values
+    # A value that may be wrong by more than all of them differ must not set the scale.
+    telling = measured.errors <= max(np.ptp(values), measured.errors.min())
+    extent = np.append(values[telling], bounds(metric))
     compressed = ArcsinhScale.standardising(sign, extent, _COMPRESSED)
     if extent.min() <= 0:
         return [ArcsinhScale.standardising(sign, extent, _LINEAR), compressed]

@@ -32,14 +32,14 @@ class Prediction:
     log_within: Array
     """The logarithm of the chance that the true values keep within every bound."""
     log_survival: Array
-    """The logarithm of the chance that a trial produces values, and leaves memory its headroom."""
+    """The logarithm of the chance that a trial produces values, and has room for its use."""
 
 
 class Surrogate:
     """Predicts the outcome of a trial at any point, from the trials so far."""
 
     def __init__(self, history: SearchHistory, rng: np.random.Generator) -> None:
-        self._space, self._headroom = history.space, history.headroom
+        self._space = history.space
         self._relative = {m.name for m in history.definition.spec.metrics if m.has_relative_bound}
         self.usage = fit_usage(history)
         needed = list(filter(is_needed, history.experiment.spec.metrics))
@@ -56,6 +56,12 @@ class Surrogate:
         """The names of the metrics that are computed, not estimated."""
         return frozenset(metric.name for metric, model in self._models if model.exact)
 
+    def with_room(self, points: Array) -> Array:
+        """The points, with each resource raised to the least that its use allows."""
+        for usage in self.usage:
+            points = usage.with_room(points)
+        return points
+
     def predict(self, points: Array, margin: float = 0.0) -> Prediction:
         """`margin` tightens every bound by that many deviations of its metric's noise."""
         inputs = TrainingData.planned(self._space, points).inputs
@@ -71,8 +77,7 @@ class Surrogate:
                 deviations.append(np.sqrt(variance + means.var(axis=0)))
         log_survival = np.log(np.maximum(self._failures.survival(inputs[:, :-1]), 1e-300))
         for usage in self.usage:
-            if usage.resource == "memory":
-                log_survival += usage.log_chance_of_room(points, self._headroom)
+            log_survival += usage.log_chance_of_room(points)
         shape = (len(losses), len(points))
         return Prediction(
             np.reshape(losses, shape).T, np.reshape(deviations, shape).T, log_within, log_survival

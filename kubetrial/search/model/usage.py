@@ -11,7 +11,7 @@ from scipy.special import log_ndtr
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
-from kubetrial.search.observations import Observation
+from kubetrial.search.observations import Observation, least_amount
 
 # Priors for the power with which a parameter moves use: a mean and a standard deviation.
 _OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.02, 0.1)}
@@ -43,6 +43,10 @@ class UsageModel:
         killed = short & (self.resource == "memory")
         targets = np.where(killed, np.log(amounts) + _KILLED, np.log(used))
 
+        self._tried = points
+        self._needed = np.array([least_amount(t.usage[name], history.headroom) for t in trials])
+        self._log_room = np.log1p(history.headroom / 100) * (self.resource == "memory")
+
         self._origin = self._space.logs(points[:1])
         self._prior_powers, self._prior_covariance = self._prior()
         self._level = targets[0]
@@ -67,10 +71,27 @@ class UsageModel:
         amounts = self._space.axes[self.index].amounts(points[:, self.index])
         return mean - np.log(np.maximum(amounts, 1e-9)), deviation
 
-    def log_chance_of_room(self, points: Array, percent: float) -> Array:
-        """The logarithm of the chance that the value exceeds use by the percentage."""
+    def log_chance_of_room(self, points: Array) -> Array:
+        """The logarithm of the chance that the value covers use, and memory's headroom."""
         mean, deviation = self.log_utilisation(points)
-        return np.asarray(log_ndtr(-(mean + np.log1p(percent / 100)) / deviation))
+        return np.asarray(log_ndtr(-(mean + self._log_room) / deviation))
+
+    def with_room(self, points: Array) -> Array:
+        """The points, raised where need be to cover use, and memory's headroom.
+
+        Use is the most that was measured under the same replicas and settings, or else the model's.
+        A heap that is a share of the memory grows with it, so there the memory is a setting too.
+        """
+        resources, axis = self._space.resources, self._space.axes[self.index]
+        settings = np.ones(points.shape[1], bool)
+        settings[[*resources.cpu, *resources.memory]] = False
+        settings[self.index] = self.index in resources.share_of.values()
+        alike = np.all(points[:, None, settings] == self._tried[:, settings], axis=2)
+        measured = np.max(alike * self._needed, axis=1)
+        least = np.maximum(measured, np.exp(self.predict(points)[0] + self._log_room))
+        raised, own = points.copy(), points[:, self.index]
+        raised[:, self.index] = np.where(axis.amounts(own) < least, axis.at_least(least), own)
+        return raised
 
     def _prior(self) -> tuple[Array, Array]:
         """The mean and the covariance of the powers."""

@@ -19,8 +19,8 @@ from kubetrial.search.resources import is_cost
 
 _FIRST_CPU_FACTOR = 2.5
 """CPU over its mean use in the first suggestion, which leaves room for bursts."""
-_FIRST_SPARE_MEMORY = 1.1
-"""A factor on top of the headroom in the first suggestion."""
+_FIRST_SPARE = 1.1
+"""A factor on top of the least that use allows, in the first suggestion."""
 _AFTER_SHORTAGE = 2.0
 _WORTH_A_TRIAL = 0.025
 """The least expected saving that is worth a trial: 5% at even odds."""
@@ -113,13 +113,14 @@ class RightsizingStep:
     def _implied_by_usage(self, rng: np.random.Generator) -> Array:
         """The only trial so far, with each resource at its use plus a margin."""
         point, trial = self._points[:1].copy(), self._history.observations[0]
-        memory_factor = (1 + self._history.headroom / 100) * _FIRST_SPARE_MEMORY
+        memory_factor = (1 + self._history.headroom / 100) * _FIRST_SPARE
         for model in self._surrogate.usage:
             axis = self._space.axes[model.index]
             usage, amount = trial.usage[axis.parameter.name], axis.amounts(point[:, model.index])
             wanted = np.array([usage.used * memory_factor])
             if model.resource == "cpu":
                 wanted = np.minimum(usage.used * _FIRST_CPU_FACTOR, amount)
+                wanted = np.maximum(wanted, usage.used * _FIRST_SPARE)
             elif model.index in self._space.resources.share_of.values():
                 wanted = np.minimum(wanted, amount / 2)  # a heap fills what it is given
             point[:, model.index] = axis.at_least(wanted)
@@ -143,4 +144,4 @@ class RightsizingStep:
             steps = rng.normal(0, size, len(points)) * (rng.random(len(points)) < 0.6)
             multiple += _STEP_OF[model.resource] * steps
             points[:, index] = axis.nearest(np.exp(model.predict(points)[0] + multiple))
-        return space.from_unit(space.to_unit(points), rng)
+        return space.allowed(self._surrogate.with_room(space.from_unit(space.to_unit(points), rng)))
