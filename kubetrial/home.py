@@ -6,9 +6,14 @@ from pathlib import Path
 from kubetrial.errors import InputError
 
 
+def home_path() -> Path:
+    """`KUBETRIAL_HOME`, by default `~/.kubetrial`, whether or not it exists."""
+    return Path(os.environ.get("KUBETRIAL_HOME") or "~/.kubetrial").expanduser().absolute()
+
+
 def home() -> Path:
-    """`KUBETRIAL_HOME`, by default `~/.kubetrial`, created for its owner alone if missing."""
-    path = Path(os.environ.get("KUBETRIAL_HOME") or "~/.kubetrial").expanduser().absolute()
+    """The same, created for its owner alone if missing."""
+    path = home_path()
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:

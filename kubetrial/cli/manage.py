@@ -30,6 +30,7 @@ def status(
 ) -> None:
     """Show how things stand: the phase, the trials, and what is changed in the cluster."""
     from kubetrial.operations import lookup
+    from kubetrial.operations.managed import without_early_trials
 
     labels = _labels(selector)
     if name is None:
@@ -42,13 +43,15 @@ def status(
         return _watch(subject, labels, interval, json)
     inspection = subject.inspect()
     items = [item for item in inspection.items if labels.items() <= item.labels.items()]
-    rows = [[item.kind, item.name, item.labels.get("namespace", ""), item.state] for item in items]
-    return print_result(
+    shown, left_out = (items, "") if labels or json else without_early_trials(items)
+    rows = [[item.kind, item.name, item.labels.get("namespace", ""), item.state] for item in shown]
+    print_result(
         asdict(inspection) | {"items": items},
         _table_of([inspection]),
         [["kind", "name", "namespace", "state"], *rows],
         json=json,
     )
+    return print(f"{left_out}; `kubetrial trials {name}` lists them") if left_out else None
 
 
 def pause(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
@@ -123,7 +126,7 @@ def _table_of(inspections: "list[Inspection]") -> list[list[str]]:
 def _watch(subject: "Managed", labels: dict[str, str], interval: float, json: bool) -> None:
     from kubetrial.operations.watching import changes_of
 
-    for changes in changes_of(subject, labels, interval):
+    for changes in changes_of(subject, labels, interval, everything=json or bool(labels)):
         if changes.problem:
             warn(changes.problem)
         for change, items in (("lost", changes.lost), ("found", changes.found)):

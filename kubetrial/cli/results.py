@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
 from kubetrial.cli.output import print_json, print_result, print_table, say
+from kubetrial.cli.writing import write_whole
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -111,10 +112,7 @@ def report(
         text = as_html(findings)
     if output == "-":
         return print(text)
-    try:
-        Path(output).write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}; choose another -o") from error
+    write_whole(Path(output), text)
     return say(f"Wrote {output}. {answer.headline}")
 
 

@@ -154,7 +154,7 @@ def execute(checked: "RunPlan", json: bool = False) -> None:
     except Stopped:
         if not interrupted:
             raise
-        say("Stopped, with nothing left behind. Run it again to resume.")
+        say(_after_interrupt(checked))
         raise KeyboardInterrupt from None
     best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
     findings = latest_findings(checked.database, checked.identity)
@@ -168,6 +168,21 @@ def execute(checked: "RunPlan", json: bool = False) -> None:
     )
     if failed:
         raise KubetrialError(f"{result.message} See `kubetrial trials {result.name}`.")
+
+
+def _after_interrupt(checked: "RunPlan") -> str:
+    """What is left comes from the journal, as the run may have been stopped at any point."""
+    from kubetrial.store import Journal
+
+    if not (left := Journal.read_all(checked.database, checked.identity.subject)):
+        return "Stopped, with nothing left behind. Run it again to resume."
+    listed = "".join(
+        f"\n  {entry.ref} ({'patched' if entry.kind == 'patch' else 'created'})" for entry in left
+    )
+    return (
+        f"Stopped, with these changes not undone:{listed}\nRun it again to resume, "
+        f"or run `kubetrial destroy {checked.identity.name}` to undo them."
+    )
 
 
 def _stop_on_signals(name: str, stop: Stop) -> list[int]:

@@ -41,6 +41,7 @@ class RunPlan:
         self.queue = connect(self.workers.scheduling)
 
     def refuse_if_live(self) -> None:
+        self.database.refuse_if_read_only()
         refuse_if_locked(self.database, self.identity.subject, self.experiment.name)
 
     def saved_scheduler(self) -> str | None:

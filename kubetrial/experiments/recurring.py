@@ -31,7 +31,9 @@ def to_schedule(request: Request, warn: Callable[[str], None]) -> tuple[str, Obj
     # Where it runs is settled now, or `kubectl config use-context` would move it.
     return f"{identity.namespace or identity.cluster}/{identity.name}", {
         **{field.name: getattr(request, field.name) for field in fields(request)},
-        "experiment": experiments.save_definition(identity.name, request.experiment.to_object()),
+        "experiment": experiments.save_definition(
+            identity.name, request.experiment.to_object(), identity
+        ),
         "scheduler": plan.saved_scheduler(),
         "namespace": identity.namespace or None,
         "context": plan.settings.context,

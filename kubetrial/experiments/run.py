@@ -49,7 +49,7 @@ class ExperimentRun:
         self.replicas = 0
         """How many trials may run at once: none while the experiment is paused."""
         self._generation = 0
-        self._restored = False
+        self._restored = self._is_back = False
 
     def __enter__(self) -> Self:
         plan = self.plan
@@ -76,6 +76,7 @@ class ExperimentRun:
         with self._exit:
             try:
                 self.restore()
+                self._restore_late_changes()
             finally:
                 if error is not None:
                     self._report_ending(error)
@@ -157,6 +158,12 @@ class ExperimentRun:
             return
         if self._sessions.entries():
             self.events.emit(PhaseChanged(ExperimentPhase.RESTORING, "putting everything back"))
+        self._put_back()
+
+    def result(self) -> Result:
+        return Result(self._experiments.get(self.record.id), self.context.trials.all())
+
+    def _put_back(self) -> None:
         try:
             self._sessions.restore()
         except Stopped:
@@ -164,9 +171,12 @@ class ExperimentRun:
         except KubetrialError as error:
             again = f"`kubetrial destroy {self.record.name}` tries again, and keeps the results"
             raise KubetrialError(f"{error}\n{again}") from error
+        self._is_back = True
 
-    def result(self) -> Result:
-        return Result(self._experiments.get(self.record.id), self.context.trials.all())
+    def _restore_late_changes(self) -> None:
+        """Restoring does not wait long for a step, and by now every trial's thread has ended."""
+        if self._is_back and any(not entry.kept for entry in self._sessions.entries()):
+            self._put_back()
 
     def _open_round(self, lock: RunLock, resumed: ExperimentRecord | None) -> ExperimentRecord:
         plan = self.plan

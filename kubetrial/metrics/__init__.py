@@ -1,4 +1,8 @@
-"""Turns a finished trial into numbers, or into a failure that says why there are none."""
+"""Turns a finished trial into numbers, or into a failure that says why there are none.
+
+Read `collection.py` first. It calls one source for each type of metric: `log.py`, `endpoint.py`,
+`prometheus/`, `datadog.py` and `newrelic.py`.
+"""
 
 from kubetrial.metrics.collection import check_sources, collect
 from kubetrial.metrics.model import Measurement, PartialOutput, Reply, TrialEnvironment, Unreachable

@@ -61,7 +61,8 @@ def first_to_answer(urls: Sequence[httpx.URL], ask: Callable[[httpx.URL], T]) ->
         except MetricProblem as problem:
             problems.append(problem)
     verdict = next((p for p in problems if not isinstance(p, Misconfigured)), problems[0])
-    raise type(verdict)("; ".join(problem.cause for problem in problems), verdict.fix)
+    verdict.cause = "; ".join(problem.cause for problem in problems)
+    raise verdict
 
 
 def _host(service: Object, namespace: str) -> str:

@@ -7,12 +7,13 @@ because each source waits for a moment counted from the end of the window, not f
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
-from kubetrial.metrics import datadog, endpoint, log, newrelic, prometheus
+from kubetrial.metrics import aws, datadog, endpoint, log, newrelic, prometheus
 from kubetrial.metrics.model import Measurement, TrialEnvironment
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage
+from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, RateLimited
 from kubetrial.metrics.query import MetricQuery, MetricTimeouts, MetricValue
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
@@ -65,7 +66,7 @@ def collect(
 
 def check_sources(experiment: Experiment) -> None:
     """Raise `InputError` if any metric lacks its API keys, before a trial is spent on it."""
-    checks = {"datadog": datadog.check, "newrelic": newrelic.check}
+    checks = {"datadog": datadog.check, "newrelic": newrelic.check, "prometheus": aws.check}
     messages = []
     for metric in experiment.spec.metrics:
         try:
@@ -105,20 +106,39 @@ def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
 
 def _read_through_outages(metric_query: MetricQuery) -> MetricValue:
     """Waiting uses no attempts, as the alternative is to run the whole trial again."""
-    source = _SOURCES[metric_query.metric.type]
+    timeout = metric_query.timeout
+    source = partial(_read_within_rate_limit, metric_query)
     try:
-        return source(metric_query)
+        return source()
+    except RateLimited:
+        raise
     except Outage as first:
         outage = first
-    metric_query.stop.sleep(metric_query.timeout.retry)
-    for _ in backoff(
-        metric_query.stop, metric_query.timeout.outage, metric_query.timeout.retry, longest=15
-    ):
+    metric_query.stop.sleep(timeout.retry)
+    for _ in backoff(metric_query.stop, timeout.outage, timeout.retry, longest=15):
         try:
-            return source(metric_query)
+            return source()
+        except RateLimited:
+            raise
         except Outage as latest:
             outage = latest
     raise outage
+
+
+def _read_within_rate_limit(metric_query: MetricQuery) -> MetricValue:
+    """Asking before the limit resets is pointless, and so would another trial be."""
+    left = metric_query.timeout.rate_limit
+    while True:
+        try:
+            return _SOURCES[metric_query.metric.type](metric_query)
+        except RateLimited as limited:
+            if (left := left - limited.seconds) < 0:
+                raise
+            logger.warning("%s; waiting for that", redact(limited.cause))
+            try:
+                metric_query.stop.sleep(limited.seconds)
+            except TrialFailure:  # the trial's time ran out, which is not its settings' fault
+                raise limited from None
 
 
 @contextmanager

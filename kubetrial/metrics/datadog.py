@@ -23,10 +23,14 @@ _PASSING_TROUBLE = re.compile("timeout|timed out|internal error|rate limit", re.
 
 
 class _Series(BaseModel, defer_build=True):
+    """One series in Datadog's reply."""
+
     pointlist: list[tuple[float, float | None]] = []
 
 
 class _Answer(BaseModel, defer_build=True):
+    """The parts of Datadog's reply to a query that we read."""
+
     status: str
     error: str | None = None
     series: list[_Series] | None = None

@@ -11,6 +11,8 @@ from kubetrial.templates.model import PodSpan
 
 @dataclass(frozen=True)
 class Measurement:
+    """The value that one metric gave for one trial."""
+
     name: str
     value: float
     error: float | None = None
@@ -20,8 +22,12 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Reply:
+    """An HTTP reply that has been read in full."""
+
     status: int
     body: bytes
+    retry_after: float = 0
+    """The seconds until the server's rate limit resets, if it says."""
 
 
 class PartialOutput(str):

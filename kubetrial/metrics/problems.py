@@ -10,10 +10,15 @@ _LONGEST_EXCERPT = 200
 
 
 class MetricProblem(Exception):
+    """Says why a source gave no number, and what the user could do about it."""
+
     def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(f"{cause}. {fix}.")
+        super().__init__(cause, fix)
         self.cause = cause
         self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}."
 
 
 class NoValue(MetricProblem):
@@ -26,6 +31,14 @@ class Misconfigured(MetricProblem):
 
 class Outage(MetricProblem):
     """The monitoring system is away, and may have the value when it comes back."""
+
+
+class RateLimited(Outage):
+    """The monitoring system has said when it will answer again."""
+
+    def __init__(self, cause: str, fix: str, seconds: float) -> None:
+        super().__init__(cause, fix)
+        self.seconds = seconds
 
 
 def excerpt(text: str | bytes) -> str:

@@ -27,6 +27,8 @@ class MetricTimeouts:
     """Between attempts."""
     outage: float = 120
     """For a monitoring system to come back."""
+    rate_limit: float = 3600
+    """For a rate limit to reset, if the server says when it will."""
     ingestion: float = 60
     """After the window, for a hosted service to have taken in all of it."""
     scrape: float = 30
@@ -34,12 +36,16 @@ class MetricTimeouts:
 
 
 class MetricValue(NamedTuple):
+    """A number from a source, with its standard deviation if the metric has one."""
+
     value: float
     error: float | None = None
 
 
 @dataclass(frozen=True)
 class MetricQuery:
+    """One metric of one trial, with all that a source needs to read it."""
+
     metric: Metric
     experiment: Experiment
     trial: RenderedTrial

@@ -11,11 +11,18 @@ from typing import Any, Self
 
 import httpx
 
-from kubetrial.metrics import transport
+from kubetrial.metrics import aws, transport
 from kubetrial.metrics.addresses import shown
 from kubetrial.metrics.credentials import Keys, headers_for
 from kubetrial.metrics.model import Reply, Unreachable
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
+from kubetrial.metrics.problems import (
+    MetricProblem,
+    Misconfigured,
+    NoValue,
+    Outage,
+    RateLimited,
+    excerpt,
+)
 from kubetrial.metrics.query import MetricQuery
 
 
@@ -25,6 +32,8 @@ class Denied(Misconfigured):
 
 @dataclass(frozen=True)
 class JsonServer:
+    """Asks a metric's server for JSON, and turns its refusals into problems."""
+
     metric_query: MetricQuery
     name: str
     url: httpx.URL
@@ -48,8 +57,9 @@ class JsonServer:
         url = self.url.copy_merge_params(parameters) if parameters else self.url
         if path:
             url = url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
+        url, headers = aws.signed_if_needed(url, self.headers)
         get = self.metric_query.environment.get
-        return self._document(url, lambda: get(str(url), self.headers, self.timeout))
+        return self._document(url, lambda: get(str(url), headers, self.timeout))
 
     def post(self, document: object) -> Any:
         url = self.url
@@ -80,6 +90,9 @@ class JsonServer:
         cause = f"{self} answered {reply.status} {_explanation(reply.body)}".rstrip()
         if reply.status in (401, 403):
             return Denied(cause, "Check the metric's credentials and what they may read")
+        if reply.status == 429 and reply.retry_after:
+            cause += f", and its limit resets in {reply.retry_after:g} s"
+            return RateLimited(cause, "Have its rate limit raised", reply.retry_after)
         if reply.status in (408, 429) or reply.status >= 500:
             return Outage(cause, "Check its health and rate limits")
         if reply.status == 422:  # a well-formed query that this trial's data broke

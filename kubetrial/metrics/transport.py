@@ -5,6 +5,7 @@ whichever host a redirect names.
 """
 
 import ipaddress
+import re
 import ssl
 import time
 from collections.abc import Mapping
@@ -61,7 +62,14 @@ def _request(
         client.stream(method, url, headers=headers, json=document) as response,
     ):
         location = response.next_request.url if response.next_request else None
-        return Reply(response.status_code, _body(response, deadline)), location
+        body = _body(response, deadline)
+        return Reply(response.status_code, body, _retry_after(response.headers)), location
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    """Datadog's header is in seconds, though other servers put a timestamp in one of its name."""
+    given = (headers.get(name, "") for name in ("Retry-After", "X-RateLimit-Reset"))
+    return next((int(text) for text in given if re.fullmatch("[0-9]{1,5}", text)), 0)
 
 
 def _body(response: httpx.Response, deadline: float) -> bytes:

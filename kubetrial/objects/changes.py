@@ -6,6 +6,7 @@ if the field still has the value that we gave it.
 """
 
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any, NotRequired, TypedDict
 
 from kubetrial.objects.access import Object
@@ -89,6 +90,12 @@ def overwritten(obj: Object, changes: list[Change]) -> list[str]:
         and not _is_shell(change)
         and _at(obj, change["path"]) != change.get("now", _ABSENT)
     ]
+
+
+def changed_fields(changes: list[Change]) -> list[str]:
+    """The fields that are set, added or removed, without the mappings and lists around them."""
+    paths = [change["path"] for change in changes if "order" not in change]
+    return [describe(path) for path, after in pairwise([*paths, []]) if after[: len(path)] != path]
 
 
 def describe(path: list[Step]) -> str:

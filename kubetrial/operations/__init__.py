@@ -1,1 +1,4 @@
-"""Running and managing experiments: all that the flows and the command line do, without Prefect."""
+"""What the commands do besides running trials: inspecting, pausing, destroying and promoting.
+
+Read `managed.py` first, for the interface that experiments and hosting deployments share.
+"""

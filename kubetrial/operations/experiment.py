@@ -8,7 +8,9 @@ from kubetrial.backends import Backend, Plan, undo_action
 from kubetrial.backends.sessions import BackendSessions
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.experiments.request import Request
-from kubetrial.objects import dig, labels_of
+from kubetrial.kube.labels import UNDO
+from kubetrial.objects import Object, annotations_of, dig, labels_of
+from kubetrial.objects.changes import undo
 from kubetrial.operations.managed import Inspection, Item
 from kubetrial.report import as_json
 from kubetrial.store import (
@@ -31,6 +33,8 @@ _RUN_EXIT_TIMEOUT = 600  # a live run restores before it lets go
 
 
 class ManagedExperiment:
+    """Inspects, pauses, resumes, frees or destroys a stored experiment."""
+
     def __init__(self, database: Database, record: ExperimentRecord) -> None:
         self._database, self._experiments = database, Experiments(database)
         self.record = record
@@ -107,7 +111,7 @@ class ManagedExperiment:
     def _taken_over(
         self, wanted: Wanted, phase: ExperimentPhase, warn: Callable[[str], None]
     ) -> Iterator[BackendSessions]:
-        """Have a live run stop, and then act on the site in its place."""
+        """Have a live run stop, and then act on the cluster in its place."""
         record = self.record
         sessions = BackendSessions(
             record.identity, self._backend(Request.to_resume(record)), record.settings
@@ -177,6 +181,7 @@ class ManagedExperiment:
         for entry in entries:
             obj, ref = live.get(entry.ref), entry.ref
             state = "Patched" if entry.kind == "patch" else "Created"
+            state = "Restored" if obj and _is_restored(entry, obj) else state
             state = "Missing" if obj is None and ref in live else state
             state = "Terminating" if dig(obj, "metadata", "deletionTimestamp") else state
             labels = labels_of(obj) | {"item": "resource", "namespace": ref.namespace}
@@ -189,3 +194,10 @@ class ManagedExperiment:
                 labels,
                 metadata,
             )
+
+
+def _is_restored(entry: JournalEntry, live: Object) -> bool:
+    """A patch's entry outlasts the patch if the store could not be written, as on a full disk."""
+    if entry.kind != "patch" or UNDO in annotations_of(live):
+        return False
+    return undo(live, entry.data.get("changes", []))[0] == live

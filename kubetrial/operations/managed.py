@@ -3,11 +3,14 @@
 Each call works through the store, so it works from any terminal, whether or not a run is live.
 """
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from kubetrial.backends import Plan
+
+_FINISHED_TRIALS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Inspection:
+    """How an experiment or a hosting deployment stands, as `status` shows it."""
+
     kind: str
     name: str
     namespace: str
@@ -37,6 +42,8 @@ class Inspection:
 
 
 class Managed(Protocol):
+    """What the managing commands can do to an experiment or a hosting deployment."""
+
     def inspect(self, *, items: bool = True) -> Inspection:
         """How things stand. Without `items`, only the store is asked."""
 
@@ -54,3 +61,12 @@ class Managed(Protocol):
 
     def destroy(self, warn: Callable[[str], None], *, purge: bool) -> None:
         """Remove what we own and restore what we changed. `purge` deletes our records too."""
+
+
+def without_early_trials(items: Sequence[Item]) -> tuple[list[Item], str]:
+    """Leaves out all but the last few finished trials, and says how many those were."""
+    finished = [item for item in items if item.kind == "Trial" and item.metadata.get("finishedAt")]
+    early = {item.id: item.state for item in finished[:-_FINISHED_TRIALS_SHOWN]}
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(early.values()).items())
+    summary = f"and earlier trials: {counts}" if early else ""
+    return [item for item in items if item.id not in early], summary

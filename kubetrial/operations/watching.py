@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 
 from kubetrial.errors import KubetrialError
 from kubetrial.objects import Ref
-from kubetrial.operations.managed import Item, Managed
+from kubetrial.operations.managed import Item, Managed, without_early_trials
 
 Listing = Callable[[], Sequence[Item]]
 
 
 @dataclass(frozen=True)
 class ItemChanges:
+    """What has appeared, changed or gone between two looks."""
+
     found: dict[str, Item] = field(default_factory=dict)
     """By key, the items that are new or in a new state."""
     lost: dict[str, Item] = field(default_factory=dict)
@@ -41,6 +43,8 @@ def cached(listing: Listing, seconds: float) -> Listing:
 
 @dataclass
 class Observer:
+    """Remembers the items of its last look, to report what differs at the next."""
+
     listing: Listing
     select: Mapping[str, str]
     """Labels that an item must have."""
@@ -64,16 +68,23 @@ class Observer:
 
 
 def changes_of(
-    subject: Managed, select: Mapping[str, str], interval: float
+    subject: Managed, select: Mapping[str, str], interval: float, *, everything: bool = True
 ) -> Iterator[ItemChanges]:
-    """Look at once, and then at every interval for as long as a run is live."""
+    """Look at once, and then at every interval for as long as a run is live.
+
+    Without `everything`, most of the trials that had finished by the first look are left out.
+    """
     live = True
+    hidden: set[str] | None = None
 
     def inspect() -> Sequence[Item]:
-        nonlocal live
+        nonlocal live, hidden
         inspection = subject.inspect()
         live = inspection.holder is not None
-        return inspection.items
+        if hidden is None:
+            shown = inspection.items if everything else without_early_trials(inspection.items)[0]
+            hidden = {item.id for item in inspection.items} - {item.id for item in shown}
+        return [item for item in inspection.items if item.id not in hidden]
 
     listing = cached(inspect, interval / 2)
     keys: dict[str, Callable[[Item], str]] = {

@@ -211,7 +211,8 @@ class Scheduler:
         workers, used = self._workers, self._faults[trial.number]
         allowed = workers.scheduling.simple.max_job_retries + 1 if workers.configured else ATTEMPTS
         log.debug("trial %d has lost %d of %d attempts", trial.number, used, allowed)
-        if used < allowed and trial.reason != Reason.CLUSTER_FULL:  # room was already waited for
+        waited_for = trial.reason == Reason.CLUSTER_FULL or self._target_is_gone(trial.reason)
+        if used < allowed and not waited_for:
             self._backlog.insert(0, trial)
         else:
             self._give_up(trial, Fault(trial.reason, trial.message, trial.logs))
@@ -221,11 +222,19 @@ class Scheduler:
         self._given_up += 1
         ever_worked = any(other.values for other in self._run.trials.all())
         hopeful = ever_worked or fault.reason == Reason.CLUSTER_FULL  # smaller settings may fit
-        if self._given_up >= GIVEN_UP_IN_A_ROW or not hopeful:
+        if self._given_up >= GIVEN_UP_IN_A_ROW or not hopeful or self._target_is_gone(fault.reason):
             raise KubetrialError(
                 f"trial {trial.number} could not be measured, through no fault of its settings: "
                 f"{fault}\nPut that right and run it again; no budget was spent on it."
             )
+
+    def _target_is_gone(self, reason: str) -> bool:
+        """Whether what we patch has stayed away, with no setup to create it and no other place."""
+        experiment = self._run.record.definition
+        may_help = (
+            self._workers.configured or experiment.at_once > 1 or experiment.trial.setup_tasks
+        )
+        return reason == Reason.PATCH_TARGET_MISSING and not may_help
 
     def _after_failed_launch(self, trial: TrialRecord, error: BaseException | None) -> None:
         self._failed_launches[trial.number] += 1

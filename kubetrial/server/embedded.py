@@ -10,10 +10,11 @@ import ipaddress
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
 
@@ -40,16 +41,22 @@ _SETTINGS = {
 
 
 class EmbeddedServer:
-    """Being one of these keeps the server alive, until this process ends."""
+    """Finds or starts the embedded Prefect server, and keeps it alive until this process ends."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        try:
+            folder.mkdir(exist_ok=True)
+            self._share = (folder / "clients.lock").open("a")
+        except OSError as error:
+            raise InputError(
+                f"cannot use {folder}: {error.strerror}; "
+                "set KUBETRIAL_HOME to a folder you can write to"
+            ) from error
         self._folder, self._host, self._port = folder, _LOOPBACK, 0
         self.password = os.environ.get(_PASSWORD, "")
         """As `USER:PASSWORD`, or empty if the server asks for none."""
         self._process: subprocess.Popen[bytes] | None = None
         self._mutex = threading.Lock()
-        self._share = (folder / "clients.lock").open("a")
         fcntl.flock(self._share, fcntl.LOCK_SH)
 
     @property
@@ -80,6 +87,7 @@ class EmbeddedServer:
                         "process; drop --port and --host, or let that process end"
                     ) from None
             else:
+                self._refuse_if_damaged()
                 self._host = host or self._host
                 pid = self._spawn(life, port or self._port)
                 found = {"host": self._host, "port": self._port, "password": self.password}
@@ -95,7 +103,32 @@ class EmbeddedServer:
                 if httpx.get(f"{self.url}/api/health", timeout=2, trust_env=False).is_success:
                     return
         self._process = None
-        raise KubetrialError(f"Prefect's server did not start; see {self._folder / 'server.log'}")
+        raise KubetrialError(
+            f"Prefect's server did not start; see {self._folder / 'server.log'}. "
+            f"If that blames its database, {self._how_to_start_afresh()}"
+        )
+
+    def _refuse_if_damaged(self) -> None:
+        """Moving it is left to the user, who may want its blocks and schedules recovered."""
+        if not (database := self._folder / "prefect.db").exists():
+            return
+        try:
+            with closing(sqlite3.connect(database)) as connection:
+                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        except sqlite3.OperationalError as error:  # such as a full disk
+            raise KubetrialError(f"cannot use {database}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            verdict = str(error)
+        if verdict != "ok":
+            raise KubetrialError(
+                f"{database} is damaged ({verdict.splitlines()[-1]}); {self._how_to_start_afresh()}"
+            )
+
+    def _how_to_start_afresh(self) -> str:
+        return (
+            f"move the folder {self._folder} aside, and try again. It holds Prefect's run history, "
+            "schedules and blocks; the experiments and their results are not in it"
+        )
 
     def _refuse_if_exposed(self, host: str) -> None:
         try:

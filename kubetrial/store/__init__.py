@@ -1,4 +1,8 @@
-"""The truth about every experiment and hosting deployment: SQLite by default, PostgreSQL by URL."""
+"""The record of every experiment and hosting deployment: SQLite by default, PostgreSQL by URL.
+
+Read `records.py` first, for what is stored. `database.py` opens the store, `locks.py` keeps two
+runs apart, and `journal.py` holds what a run has yet to undo.
+"""
 
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.delegations import DelegatedLock, DelegatedTrial, Delegation, DelegationStatus

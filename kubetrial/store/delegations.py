@@ -1,8 +1,8 @@
-"""Lending a claim to another process, for one attempt at one trial.
+"""Letting a worker's process write under a run's lock, for one attempt at one trial.
 
-The run issues a warrant, and one deputy may take it up. Each of the deputy's writes checks the
-warrant in the same transaction, so it writes nothing once the warrant is recalled or the claim has
-passed to another run. The row also carries the deputy's heartbeat.
+The run adds a row to the table `warrants`, and one worker may take it up. Each of the worker's
+writes checks the row in the same transaction, so it writes nothing once the delegation is recalled
+or the lock has passed to another run. The row also carries the worker's heartbeat.
 """
 
 import os
@@ -22,6 +22,8 @@ from kubetrial.store.tables import claims, warrants
 
 
 class DelegatedTrial(Record):
+    """Says which trial a worker is to attempt, and where its changes are journalled."""
+
     experiment_id: int
     number: int
     journal_part: str
@@ -30,8 +32,10 @@ class DelegatedTrial(Record):
 
 
 class DelegationStatus(Record):
+    """What the run can see of the worker that has its trial."""
+
     holder: LockHolder | None
-    """The deputy, once there is one."""
+    """The worker, once there is one."""
     beats: int
     doing: str
     """What it is waiting for or, once it has ended, what went wrong."""
@@ -39,7 +43,7 @@ class DelegationStatus(Record):
 
 
 class Delegation:
-    """The run's side. Creating one issues it."""
+    """Lets a run hand one attempt to a worker, watch it, and take it back."""
 
     def __init__(self, lock: RunLock, trial: DelegatedTrial) -> None:
         self.id, self._database = uuid.uuid4().hex, lock.database
@@ -66,7 +70,7 @@ class Delegation:
 
 
 class DelegatedLock(RunLock):
-    """The other process's side, which stands in for the claim. Creating one takes it up."""
+    """Lets a worker write under the run's lock. Creating one takes the delegation up."""
 
     def __init__(self, database: Database, delegation: str) -> None:
         self.database, self.holder = database, LockHolder.of(os.getpid())
@@ -88,7 +92,7 @@ class DelegatedLock(RunLock):
     def writing(self) -> Iterator[sa.Connection]:
         beat = self._update(beats=warrants.c.beats + 1, doing=self.doing)
         with self.database.writing() as connection:
-            if self.database.shared:  # or a frozen deputy's lock would hold up its own recall
+            if self.database.shared:  # or a frozen worker's lock would hold up its own recall
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5s'")
             if not connection.execute(beat.where(~warrants.c.recalled)).rowcount:
                 raise Stopped("the experiment's run has taken this trial back")
@@ -99,7 +103,7 @@ class DelegatedLock(RunLock):
             connection.execute(self._update(ended=True, doing=self.doing))
 
     def run_heartbeat(self) -> datetime:
-        """The run's last heartbeat, by the clock of its own machine."""
+        """The run's last heartbeat, by the database's clock."""
         with self.database.reading() as connection:
             beat: datetime = connection.execute(self._run_lock()).one().heartbeat_at
             return beat

@@ -1,7 +1,5 @@
 """Reading and writing experiments, and the definitions that flows are given by name."""
 
-import hashlib
-import json
 import uuid
 from typing import Any
 
@@ -10,52 +8,45 @@ import sqlalchemy as sa
 from kubetrial.objects import Object
 from kubetrial.spec import Experiment
 from kubetrial.spec.scheduling import Scheduling
+from kubetrial.store import definitions
 from kubetrial.store.database import Database
 from kubetrial.store.locks import RunLock
 from kubetrial.store.phases import ExperimentPhase
 from kubetrial.store.records import ExperimentRecord, Identity, RunSettings, Wanted, now
-from kubetrial.store.tables import definitions, experiments, fingerprints, trials
-
-_SCHEDULER = "@scheduler:"
+from kubetrial.store.tables import experiments, fingerprints, trials
 
 
 class Experiments:
+    """Reads and writes the rounds of experiments, and the files that are saved under names."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def save_definition(self, name: str, document: Object) -> str:
+    def save_definition(self, name: str, document: Object, where: Identity | None = None) -> str:
         """Keep a document under a name that follows from its content, and return that name.
 
-        The plain name means whichever was saved last.
+        The plain name means whichever was saved last for the cluster and namespace of a run.
         """
-        digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
-        saved = f"{name}@{digest[:10]}"
         with self._database.writing() as connection:
-            for each in (saved, name):
-                connection.execute(definitions.delete().where(definitions.c.name == each))
-                connection.execute(definitions.insert().values(name=each, document=document))
-        return saved
+            at = connection.execute(sa.select(self._database.clock())).scalar_one()
+            return definitions.save(connection, name, document, where, at)
 
     def saved_names(self) -> list[str]:
-        query = sa.select(definitions.c.name).where(~definitions.c.name.contains("@"))
         with self._database.reading() as connection:
-            return sorted(connection.scalars(query))
+            return definitions.plain_names(connection)
 
-    def definition(self, saved: str) -> Object | None:
-        return None if saved.startswith(_SCHEDULER) else self._document(saved)
+    def definition(self, saved: str, cluster: str = "", namespace: str = "") -> Object | None:
+        """What the name means to a run there. Raises `InputError` if it could mean several."""
+        with self._database.reading() as connection:
+            return definitions.find(connection, saved, cluster, namespace)
 
     def save_scheduling(self, scheduling: Scheduling) -> str:
-        return self.save_definition(_SCHEDULER + scheduling.name, scheduling.to_object())
+        with self._database.writing() as connection:
+            return definitions.save_scheduling(connection, scheduling)
 
     def scheduling(self, saved: str) -> Scheduling | None:
-        document = self._document(saved) if saved.startswith(_SCHEDULER) else None
-        return Scheduling.model_validate(document) if document else None
-
-    def _document(self, saved: str) -> Object | None:
-        query = sa.select(definitions.c.document).where(definitions.c.name == saved)
         with self._database.reading() as connection:
-            document: Object | None = connection.scalar(query)
-            return document
+            return definitions.find_scheduling(connection, saved)
 
     def matching(self, **columns: str | int | None) -> list[ExperimentRecord]:
         """Every round of the experiments with these values, oldest first. None matches any."""
@@ -108,17 +99,19 @@ class Experiments:
         self._request(experiment_id, wanted=wanted)
 
     def report(self, lock: RunLock, experiment_id: int, **status: Any) -> None:
-        """Set `phase`, `message` or `recommendation`, which only the claim's holder may."""
+        """Set `phase`, `message` or `recommendation`, which only the lock's holder may."""
         with lock.writing() as connection:
             connection.execute(_update(experiment_id).values(**status))
 
     def delete(self, lock: RunLock, identity: Identity) -> None:
-        """Remove every round of an experiment, with its trials."""
+        """Remove every round of an experiment, with its trials and its saved files."""
         ids = sa.select(experiments.c.id).filter_by(**identity._asdict())
         with lock.writing() as connection:
+            definitions.delete_versions(connection, identity)
             for table in (fingerprints, trials):
                 connection.execute(table.delete().where(table.c.experiment_id.in_(ids)))
             connection.execute(experiments.delete().filter_by(**identity._asdict()))
+        self._database.erase_deleted()
 
     def _request(self, experiment_id: int, **wishes: Any) -> None:
         """Anyone may ask for a change. A live run sees the generation rise, and follows."""

@@ -12,13 +12,15 @@ from kubetrial.store.tables import experiments, fingerprints, trials
 
 
 class Fingerprint(NamedTuple):
-    """Two digests."""
+    """The digests of what a trial was run with, and of what it was run against."""
 
     inputs: str
     targets: str
 
 
 class CachedTrial(NamedTuple):
+    """An earlier trial whose result an identical one may reuse."""
+
     targets: str
     experiment: str
     round: int
@@ -26,6 +28,8 @@ class CachedTrial(NamedTuple):
 
 
 class Fingerprints:
+    """Stores trials' fingerprints, and finds the earlier trials that have the same."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

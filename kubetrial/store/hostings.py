@@ -22,6 +22,8 @@ class HostingLocation(Record):
 
 
 class HostingRecord(Record):
+    """A hosting deployment as stored: its desired spec, and how far that has come."""
+
     cluster: str
     namespace: str
     name: str
@@ -48,11 +50,13 @@ class HostingRecord(Record):
 
     @property
     def subject(self) -> str:
-        """The key of its claim."""
+        """The key of its lock."""
         return f"hosting {self.cluster} {self.namespace} {self.name}"
 
 
 class Hostings:
+    """Reads and writes hosting deployments."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -74,7 +78,7 @@ class Hostings:
             return wanted
 
     def want(self, identity: Identity, wanted: Wanted) -> None:
-        """Anyone may ask this, with no claim."""
+        """Anyone may ask this, with no lock."""
         with self._database.writing() as connection:
             connection.execute(_update(identity).values(wanted=wanted))
 

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class JournalEntry(Record):
+    """One change to a cluster or machine, with what is needed to undo it."""
+
     kind: Literal["patch", "object", "release", "teardown", "process"]
     ref: Ref
     owner: str
@@ -37,10 +39,11 @@ class JournalEntry(Record):
 
 
 class Journal:
-    """Entries are also held in memory, so that a run can restore after its store has failed.
+    """Records a run's changes until they are undone.
 
-    A run keeps a `part` for each cluster besides its own. A journal is `shared` if deputies write
-    to it too, and is then read from the store for as long as that answers.
+    Entries are also held in memory, so that a run can restore after its store has failed. A run
+    keeps a `part` for each cluster besides its own. A journal is `shared` if workers write to it
+    too, and is then read from the store for as long as that answers.
     """
 
     def __init__(self, lock: RunLock, part: str = "", *, shared: bool = False) -> None:
@@ -57,6 +60,12 @@ class Journal:
         with database.reading() as connection:
             rows = connection.execute(query.order_by(journal.c.id))
             return [JournalEntry.model_validate(row.entry) for row in rows]
+
+    @classmethod
+    def read_all(cls, database: Database, subject: str) -> list[JournalEntry]:
+        """The entries of every part."""
+        parts = ("", *cls.parts(database, subject))
+        return [entry for part in parts for entry in cls.read(database, subject, part)]
 
     @staticmethod
     def parts(database: Database, subject: str) -> list[str]:

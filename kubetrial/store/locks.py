@@ -1,10 +1,12 @@
 """Keeps two runs of one thing apart, and fences off a run that has been replaced.
 
-A claim is a row with a heartbeat and an epoch. It can be taken when its heartbeat is stale, or at
-once when its holder was a process of this machine that has died. Taking it raises the epoch, and
-every write checks the epoch in the same transaction, so a run that wakes up late writes nothing.
+A lock is a row of the table `claims`, with a heartbeat and an epoch. It can be taken when its
+heartbeat is stale by the database's clock, or at once when its holder was a process of this machine
+that has died. Taking it raises the epoch, and every write checks the epoch in the same transaction,
+so a run that wakes up late writes nothing.
 """
 
+import logging
 import os
 import socket
 import threading
@@ -19,22 +21,26 @@ import sqlalchemy as sa
 
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.store.database import Database, StoreError
-from kubetrial.store.records import Record, now
+from kubetrial.store.records import Record
 from kubetrial.store.tables import claims, warrants
 from kubetrial.waiting import Stop
+
+log = logging.getLogger(__name__)
 
 STALE_AFTER = timedelta(seconds=30)
 _BEAT_EVERY = 2.0
 
 _given_up: set[tuple[str, int]] = set()
-"""By uid and epoch, this process's claims whose release could not be stored."""
+"""By uid and epoch, this process's locks whose release could not be stored."""
 
 
 class Busy(KubetrialError):
-    """Another run holds the claim."""
+    """Another run holds the lock."""
 
 
 class LockHolder(Record):
+    """Identifies the process that holds a lock."""
+
     host: str
     pid: int
     born: float
@@ -68,21 +74,21 @@ class RunLock:
         self.subject = subject
         self.holder = LockHolder.of(os.getpid())
         self._row = claims.c.subject == subject
-        taken = {"holder": self.holder.to_object(), "heartbeat_at": now()}
         self._create()
         with database.writing() as connection:
-            row = connection.execute(claims.select().where(self._row).with_for_update()).one()
+            row = connection.execute(_select(database, subject).with_for_update()).one()
             _refuse_if(_live_holder(row), description)
             self.uid: str = row.uid
             self.epoch: int = row.epoch + 1
+            taken = {"holder": self.holder.to_object(), "heartbeat_at": database.clock()}
             connection.execute(claims.update().where(self._row).values(epoch=self.epoch, **taken))
             connection.execute(warrants.delete().where(warrants.c.subject == subject))
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """A transaction that also beats the heart, and raises `Stopped` if the claim is lost."""
+        """A transaction that also counts as a heartbeat. Raises `Stopped` if the lock is lost."""
         with self.database.writing() as connection:
-            if not connection.execute(self._update(heartbeat_at=now())).rowcount:
+            if not connection.execute(self._update(heartbeat_at=self.database.clock())).rowcount:
                 raise Stopped("another run has taken over from this one")
             yield connection
 
@@ -103,25 +109,28 @@ class RunLock:
             suppress(sa.exc.IntegrityError),
             connection.begin_nested(),
         ):
-            connection.execute(claims.insert().values(heartbeat_at=now(), **fresh))
+            connection.execute(claims.insert().values(heartbeat_at=self.database.clock(), **fresh))
 
 
 @contextmanager
 def heartbeat(lock: RunLock, stop: Stop, then: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Keep a claim alive, calling `then` after each beat. Losing the claim sets `stop`."""
+    """Keep a lock alive, calling `then` after each beat. Losing the lock sets `stop`."""
     over = Stop()
 
     def beat() -> None:
         try:
             while True:
                 over.sleep(_BEAT_EVERY)
-                with suppress(StoreError):
+                try:
                     with lock.writing():
                         pass
                     then()
-        except Stopped as why:
+                except StoreError as error:
+                    log.debug("missed a heartbeat: %s", error)
+        except Exception as error:  # with no heartbeat, the run must not go on
             if not over.is_set():
-                stop.set(str(why))
+                lost = isinstance(error, Stopped)
+                stop.set(str(error) if lost else f"the run's heartbeat failed: {error!r}")
 
     threading.Thread(target=beat, name="heartbeat", daemon=True).start()
     try:
@@ -131,14 +140,18 @@ def heartbeat(lock: RunLock, stop: Stop, then: Callable[[], None] = lambda: None
 
 
 def holder_of(database: Database, subject: str) -> LockHolder | None:
-    """The live run that holds the claim on `subject`, if there is one."""
+    """The live run that holds the lock on `subject`, if there is one."""
     with database.reading() as connection:
-        row = connection.execute(claims.select().where(claims.c.subject == subject)).first()
+        row = connection.execute(_select(database, subject)).first()
     return _live_holder(row) if row else None
 
 
 def refuse_if_locked(database: Database, subject: str, description: str) -> None:
     _refuse_if(holder_of(database, subject), description)
+
+
+def _select(database: Database, subject: str) -> sa.Select[Any]:
+    return sa.select(claims, database.clock().label("now")).where(claims.c.subject == subject)
 
 
 def _refuse_if(holder: LockHolder | None, description: str) -> None:
@@ -150,7 +163,7 @@ def _refuse_if(holder: LockHolder | None, description: str) -> None:
 
 
 def _live_holder(row: Any) -> LockHolder | None:
-    if row.holder is None or now() - row.heartbeat_at > STALE_AFTER:
+    if row.holder is None or row.now - row.heartbeat_at > STALE_AFTER:
         return None
     if (row.uid, row.epoch) in _given_up:
         return None

@@ -25,6 +25,8 @@ def now() -> datetime:
 
 
 class Record(BaseModel):
+    """The base of stored values, which are frozen and have camel-case keys in JSON."""
+
     model_config = ConfigDict(
         frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True
     )
@@ -46,7 +48,7 @@ class Identity(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """The key of its claim and its journal."""
+        """The key of its lock and its journal."""
         return f"experiment {self.cluster} {self.namespace} {self.name}"
 
     def __str__(self) -> str:
@@ -68,6 +70,8 @@ class RunSettings(Record):
 
 
 class ExperimentRecord(Record):
+    """One round of an experiment, as stored."""
+
     id: int
     uid: str
     cluster: str
@@ -91,6 +95,8 @@ class ExperimentRecord(Record):
 
 
 class Condition(Record):
+    """Says whether one step of a trial is planned, under way or done."""
+
     type: ConditionType
     status: Literal["Unknown", "False", "True"]
     """Planned, under way, or done."""
@@ -101,6 +107,8 @@ class Condition(Record):
 
 
 class PatchOperation(Record):
+    """One patch as a trial applied it, kept to be shown."""
+
     target_ref: dict[str, str]
     patch_type: PatchType
     data: Any
@@ -109,6 +117,8 @@ class PatchOperation(Record):
 
 
 class TrialValue(Record):
+    """What one metric measured in one trial."""
+
     name: str
     value: float
     error: float | None = None
@@ -116,6 +126,8 @@ class TrialValue(Record):
 
 
 class TrialRecord(Record):
+    """One trial as stored: its settings, its progress and its result."""
+
     number: int
     role: TrialRole
     assignments: Assignments

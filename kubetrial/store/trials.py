@@ -9,6 +9,8 @@ from kubetrial.store.tables import trials
 
 
 class Trials:
+    """Reads and writes the trials of one round of an experiment."""
+
     def __init__(self, database: Database, experiment_id: int) -> None:
         self._database = database
         self._id = experiment_id

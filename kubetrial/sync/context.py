@@ -11,12 +11,16 @@ from kubetrial.sync.resource import CustomResource
 
 
 class FlowRunOutcome(NamedTuple):
+    """What has become of the flow run that was started for a resource."""
+
     state: Literal["starting", "ended", "failed", "lost"]
-    """`starting` lasts long enough for a run to take its claim, which then speaks for it."""
+    """`starting` lasts long enough for a run to take its lock, which then speaks for it."""
     message: str = ""
 
 
 class FlowRuns(Protocol):
+    """Starts, looks up and cancels flow runs, so that syncing need not import Prefect."""
+
     def start(self, flow: str, parameters: Object, key: str) -> str:
         """Have the flow's deployment run, once for each key, and return the run's id."""
 
@@ -27,12 +31,14 @@ class FlowRuns(Protocol):
 
 @dataclass(frozen=True)
 class SyncContext:
+    """What one pass over the custom resources works with."""
+
     api: Api
     database: Database
     flows: FlowRuns
     log: Callable[[str], None]
     starting: set[Identity] = field(default_factory=set)
-    """Experiments for which a run is on its way, though none has the claim yet."""
+    """Experiments for which a run is on its way, though none has the lock yet."""
     trialling: set[Identity] = field(default_factory=set)
     """Those whose run, if they have one, is for a trial that a user wrote."""
 

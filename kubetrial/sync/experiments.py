@@ -76,7 +76,9 @@ def _drive(
         and experiment.at_once
     )
     if not live and (resource.changed or (unfinished and outcome.state != "failed")):
-        saved = Experiments(sync.database).save_definition(experiment.name, experiment.to_object())
+        saved = Experiments(sync.database).save_definition(
+            experiment.name, experiment.to_object(), sync.identity(resource)
+        )
         sync.start(resource, "experiment", {"experiment": saved, "new": record is None})
     elif not live and outcome.state == "failed":
         resource.report(phase="Failed", message=outcome.message)

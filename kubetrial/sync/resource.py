@@ -12,6 +12,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class CustomResource:
+    """Reads one applied resource, and writes its finalizer and its status."""
+
     def __init__(self, api: Api, obj: Object) -> None:
         self._api, self.obj, self.ref = api, obj, Ref.of(obj)
 

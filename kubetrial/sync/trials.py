@@ -74,7 +74,7 @@ def _start(sync: SyncContext, resource: CustomResource, identity: Identity, live
         resource,
         "experiment",
         {
-            "experiment": experiments.save_definition(identity.name, document),
+            "experiment": experiments.save_definition(identity.name, document, identity),
             "assignments": [assignments],
         },
         assignments=describe(assignments),

@@ -66,6 +66,12 @@ def trial_name(experiment: Experiment, number: int) -> str:
     return prefix[: _LONGEST_NAME - len(suffix)] + suffix
 
 
+def prometheus_service(namespace: str, brand: str = "optimize") -> str:
+    """The name of the built-in Prometheus' Service, cut to the 63 characters that one may have."""
+    room = 63 - len(f"{brand}--prometheus")
+    return f"{brand}-{namespace[:room]}-prometheus"
+
+
 def variable_name(parameter: str) -> str:
     """The environment variable that carries a parameter's assignment."""
     return re.sub(r"[./]", "_", parameter.upper())
@@ -89,7 +95,7 @@ def _labels(experiment: Experiment, name: str, role: LabelRole) -> dict[str, str
 def _pushgateway(experiment: Experiment, name: str, namespace: str, target: str) -> dict[str, str]:
     if not any(task.builtin_prometheus for task in experiment.trial.setup_tasks):
         return {}
-    host = f"optimize-{target}-prometheus" + ("" if target == namespace else f".{target}")
+    host = prometheus_service(target) + ("" if target == namespace else f".{target}")
     return {"PUSHGATEWAY_URL": f"http://{host}:9091/metrics/job/trialRun/instance/{name}"}
 
 

@@ -164,7 +164,11 @@ class ClusterBackend:
         return found
 
     def executor(self, attempt: AttemptInputs) -> ClusterExecutor:
-        api = self._api.but(stop=attempt.stop)
+        def guard(namespace: str) -> None:
+            self._leases.guard(namespace)
+            self._context.stop.check()  # restoring may have begun, and would miss this write
+
+        api = self._api.but(stop=attempt.stop, guard=guard)
         cache, helm = (
             ClusterCache(api, self._watches, attempt.report),
             Helm(self._kubeconfig, attempt.stop),

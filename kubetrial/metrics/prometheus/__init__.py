@@ -1,3 +1,6 @@
-"""`prometheus` metrics: a PromQL query, evaluated once the data that it reads has arrived."""
+"""`prometheus` metrics: one number from PromQL, once the trial's last samples have been scraped.
+
+Read `evaluation.py` first, which chooses when to evaluate a query.
+"""
 
 from kubetrial.metrics.prometheus.evaluation import read

@@ -15,17 +15,22 @@ from kubetrial.metrics.query import MetricQuery
 from kubetrial.metrics.remote import JsonServer
 from kubetrial.objects import dig
 from kubetrial.spec import Selector
+from kubetrial.templates.trial import prometheus_service
 
 _BUILTIN_HOST = re.compile(r"(optimize|redsky)-[^.]+-prometheus(\.[^.]+(\.svc(\..*)?)?)?")
 _USUAL_SERVICES = Selector(match_labels={"app": "prometheus"})
 
 
 class Series(NamedTuple):
+    """One element of a query's result."""
+
     labels: dict[str, str]
     value: float
 
 
 class ScrapeTarget(NamedTuple):
+    """Something that Prometheus scrapes, and when it last did."""
+
     last_scrape: float
     interval: float | None
     down: bool
@@ -33,6 +38,8 @@ class ScrapeTarget(NamedTuple):
 
 @dataclass(frozen=True)
 class PrometheusServer:
+    """Asks one Prometheus for query results and for its targets."""
+
     remote: JsonServer
     builtin: bool
 
@@ -106,7 +113,7 @@ def _builtin_host(metric_query: MetricQuery) -> str | None:
     if not any(task.builtin_prometheus for task in metric_query.experiment.trial.setup_tasks):
         return None
     namespace = metric_query.trial.target_namespace
-    return f"optimize-{namespace}-prometheus.{namespace}.svc"
+    return f"{prometheus_service(namespace)}.{namespace}.svc"
 
 
 def _target(target: dict[str, Any]) -> ScrapeTarget:

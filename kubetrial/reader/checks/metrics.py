@@ -11,6 +11,7 @@ from kubetrial.spec.syntax import Path, suggestion
 
 _METRICS = ("spec", "metrics")
 _JSON_PATH = ("{.", "{$", "{[", "$")
+_MOST_OPERATORS = 300
 
 
 def check_metrics(experiment: Experiment) -> Iterator[Finding]:
@@ -115,6 +116,35 @@ def query_fault(metric: Metric, query: str) -> str | None:
             re.compile(query)
         except (re.error, OverflowError, RecursionError) as error:
             return f"the query is not a regular expression: {error}; correct it"
+    return None
+
+
+def query_doubt(metric: Metric, query: str) -> str | None:
+    """What looks wrong with a PromQL query or a JSON path. Servers have dialects of PromQL."""
+    if metric.type == "prometheus":
+        return _promql_doubt(query)
+    if metric.type == "jsonpath" or (metric.type == "log" and query.strip().startswith(_JSON_PATH)):
+        from kubetrial.objects.json_paths import compile_path  # slow to import
+
+        try:
+            compile_path(query)
+        except (ValueError, RecursionError) as error:
+            return f"the query is not a JSON path: {error}; write one, such as {{.latency.p95}}"
+    return None
+
+
+def _promql_doubt(query: str) -> str | None:
+    import promql_parser
+
+    if len(re.findall(r"[-+*/%^(<>=]|\b(?:and|or|unless|atan2)\b", query)) > _MOST_OPERATORS:
+        return None  # the parser recurses, with no limit of its own
+    try:
+        tree = promql_parser.parse(query)
+    except ValueError as error:
+        said = " ".join(str(error).split())[:120]
+        return f"the query is not PromQL: {said}; correct it, unless your server has its own syntax"
+    if isinstance(tree, promql_parser.MatrixSelector | promql_parser.SubqueryExpr):
+        return "the query gives a range; reduce it with a function such as avg_over_time"
     return None
 
 

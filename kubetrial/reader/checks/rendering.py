@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from kubetrial.objects import dig, labels_of
-from kubetrial.reader.checks.metrics import query_fault, url_fault
+from kubetrial.reader.checks.metrics import query_doubt, query_fault, url_fault
 from kubetrial.reader.checks.names import check_labels
 from kubetrial.reader.checks.trials import TRIAL
 from kubetrial.reader.resources import check_pod
@@ -161,6 +161,8 @@ def _query(
     rendered = sample.query(metric, text)
     if rendered is not None and (message := fault(rendered)):
         yield _Remark(message)
+    elif rendered is not None and text != metric.url and (doubt := query_doubt(metric, rendered)):
+        yield _Remark(doubt, fatal=False)
 
 
 def _locate(node: Node, lines: tuple[str, ...], line: int, word: str = "") -> Node:

@@ -15,7 +15,7 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import is_owned
 from kubetrial.kube.status import workloads
 from kubetrial.objects import Object, PatchError, Ref
-from kubetrial.objects.changes import Change, describe
+from kubetrial.objects.changes import Change, changed_fields
 from kubetrial.redaction import redact
 from kubetrial.templates import render_trial
 
@@ -71,7 +71,7 @@ class DryRun:
                     raise InputError(f"{ref} {obstacle}")
                 changes = self._try_patching(live, target)
                 self.warnings += controller_warnings(self._api, live, target, changes)
-                fields = [describe(change["path"]) for change in changes if "was" in change]
+                fields = changed_fields(changes)
                 note += f" ({', '.join(fields)})" if fields else ""
             elif not (footprint.get(ref) or footprint.open_ended):
                 raise InputError(

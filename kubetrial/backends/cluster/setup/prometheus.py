@@ -9,6 +9,7 @@ import re
 
 from kubetrial.objects import Object
 from kubetrial.spec import Experiment
+from kubetrial.templates.trial import prometheus_service
 
 NAME = "kubetrial-prometheus"
 
@@ -21,7 +22,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 def address(namespace: str) -> str:
-    return f"http://optimize-{namespace}-prometheus.{namespace}.svc:9090"
+    return f"http://{prometheus_service(namespace)}.{namespace}.svc:9090"
 
 
 def needs_cadvisor(experiment: Experiment) -> bool:
@@ -47,7 +48,7 @@ def manifests(namespace: str, labels: dict[str, str], *, cadvisor: bool) -> list
         *(
             made(
                 "Service",
-                f"{brand}-{namespace}-prometheus",
+                prometheus_service(namespace, brand),
                 spec={"selector": selector, "ports": ports},
             )
             for brand in ("optimize", "redsky")
