@@ -133,7 +133,7 @@ def experiment_flow(
 
     def check() -> RunPlan:
         request = Request(
-            submitted_experiment(experiment, local),
+            submitted_experiment(experiment, local, namespace, context),
             budget=budget,
             seed=seed,
             confirm=confirm,
@@ -175,13 +175,15 @@ def _call(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: Liste
     request, definitions = plan.request, Experiments(plan.database)
     parameters = {field.name: getattr(request, field.name) for field in fields(request)} | {
         "experiment": definitions.save_definition(
-            plan.identity.name, request.experiment.to_object()
+            plan.identity.name, request.experiment.to_object(), plan.identity
         ),
         "confirm": plan.settings.confirm,
         "assignments": plan.requested or None,
         "scheduler": plan.saved_scheduler(),
     }
-    return Call(parameters, lambda: run_to_end(validate(lambda: plan), stop, blocks, *listeners))
+    return Call(
+        parameters, lambda: run_to_end(validate(plan.unused), stop.child(), blocks, *listeners)
+    )
 
 
 def _run_name() -> str:

@@ -8,6 +8,7 @@ Read `roll_out`. The rest of this file finds the deployments that a run is for.
 import os
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -170,11 +171,17 @@ class ReconcileFlow(PublicFlow[dict[str, str]]):
     def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:
         options = dict(given)
         source, target = options.pop("deployment"), options.pop("target")
-        runs = (_stored if _is_name(source) else _applied)(source or None, target, **options)
-        for run in runs:
-            run.stop = stop
-        parameters = given | {"deployment": runs[0].record.name if source else None}
-        return Call(parameters, partial(_reconcile_all, lambda: runs, named=bool(source)))
+
+        def checked() -> list[HostingRun]:
+            runs = (_stored if _is_name(source) else _applied)(source or None, target, **options)
+            for run in runs:
+                run.stop = stop.child()
+            return runs
+
+        first = checked()
+        attempts = chain([first], iter(checked, None))  # a retry of the flow checks afresh
+        parameters = given | {"deployment": first[0].record.name if source else None}
+        return Call(parameters, partial(_reconcile_all, attempts.__next__, named=bool(source)))
 
 
 reconcile_models = ReconcileFlow(

@@ -9,7 +9,7 @@ from kubetrial.flows.served import ALLOW_LOCAL
 from kubetrial.reader import load_experiment
 from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.spec import Experiment
-from kubetrial.store import Database, Experiments
+from kubetrial.store import LOCAL, Database, Experiments
 from kubetrial.tasks.form_fields import quoted_title, reading_field
 
 
@@ -29,14 +29,17 @@ def submitted_namespace(text: str | None) -> str | None:
     return name or None
 
 
-def submitted_experiment(text: str, local: bool) -> Experiment:
+def submitted_experiment(
+    text: str, local: bool, namespace: str | None = None, context: str | None = None
+) -> Experiment:
     """The saved experiment of this name, or the one that this text describes."""
     if local and not os.environ.get(ALLOW_LOCAL):
         raise InputError(
             "local runs are off here; drop --local, or have the server started with "
             "`kubetrial serve --local`"
         )
-    if saved := Experiments(Database()).definition(text.strip()):
+    where = (LOCAL if local else _server_of(context), (namespace or "").strip())
+    if saved := Experiments(Database()).definition(text.strip(), *where):
         return Experiment.model_validate(saved)
     if not is_pasted(text):
         raise InputError(
@@ -63,3 +66,13 @@ def submitted_scheduler(text: str | None) -> SchedulerFile | None:
         if any(mark in text for mark in "\n{:"):
             return read_schedulers(f"{text}\n", pasted=True)
         return read_schedulers(f"{read_scheduler(text)}\n")
+
+
+def _server_of(context: str | None) -> str:
+    """Empty if there is no such context, which the run's own checks will explain."""
+    from kubetrial.kube.client.kubeconfig import Kubeconfig  # slow to import
+
+    try:
+        return Kubeconfig.load(context).server
+    except InputError:
+        return ""

@@ -11,6 +11,8 @@ from kubetrial.reasons import Reason
 class Stop:
     """A one-way switch shared by every thread of a run."""
 
+    _children: tuple["Stop", ...] = ()
+
     def __init__(self) -> None:
         self._event = threading.Event()
         self._why = "the run was stopped"
@@ -19,6 +21,16 @@ class Stop:
         if why and not self._event.is_set():
             self._why = why
         self._event.set()
+        for child in self._children:
+            child.set(why)
+
+    def child(self) -> "Stop":
+        """A switch that is set whenever this one is, and can also be set by itself."""
+        child = Stop()
+        self._children = (*self._children, child)
+        if self.is_set():
+            child.set(self._why)
+        return child
 
     def is_set(self) -> bool:
         return self._event.is_set()

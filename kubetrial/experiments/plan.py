@@ -39,6 +39,15 @@ class RunPlan:
         self.changes = replace(changes, warnings=(*notes, *changes.warnings))
         """What the run would create and patch."""
         self.queue = connect(self.workers.scheduling)
+        self._rounds_before, self._used = self._rounds(), False
+
+    def unused(self) -> "RunPlan":
+        """This plan or, as its backends serve only one run, a new one with which to resume."""
+        if not self._used:
+            self._used = True
+            return self
+        still_new = self.request.new and self._rounds() == self._rounds_before
+        return RunPlan(replace(self.request, new=still_new))
 
     def refuse_if_live(self) -> None:
         self.database.refuse_if_read_only()
@@ -63,3 +72,6 @@ class RunPlan:
         settings = self.settings.but(confirm=confirm, scheduler=current.scheduler)
         rounds.redefine(self.database, self._resumed, self.request, settings)
         return True
+
+    def _rounds(self) -> int:
+        return len(Experiments(self.database).matching(**self.identity._asdict()))

@@ -15,7 +15,9 @@ from prefect.blocks.system import Secret
 from kubetrial import InputError
 from kubetrial.flows import run_experiment
 from kubetrial.flows.public import prefect_api
+from kubetrial.store import Database, Experiments
 from kubetrial.waiting import Stop
+from tests.metrics.support import Stub
 from tests.support import manifests as m
 from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
@@ -176,3 +178,16 @@ def test_ctrl_c_in_a_python_script_still_tears_down(prefect, name, tmp_path):
 
     assert (tmp_path / "delete").exists()
     assert [trial["phase"] for trial in trials(name)] == ["Interrupted"]
+
+
+def test_a_retry_of_the_flow_resumes_the_round(prefect, name):
+    """The first attempt ends as its only metric's server refuses it."""
+    answers = Stub((403, {}), (200, {"size": 7}))
+    metrics = [{"name": "served", "type": "jsonpath", "url": answers.url, "query": "{.size}"}]
+    source = m.local_experiment(name=name, metrics=metrics)
+
+    result = run_experiment.with_options(retries=1)(source, local=True, confirm=0, new=True)
+    answers.close()
+
+    assert result.trials["served"].tolist() == [7, 7]
+    assert len(Experiments(Database()).matching(name=name)) == 1

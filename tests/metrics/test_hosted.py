@@ -9,6 +9,7 @@ import pytest
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.metrics import Reply, check_sources, transport
 from kubetrial.templates.model import Window
+from kubetrial.waiting import Stop
 from tests.metrics.support import BRIEF, START, experiment_with
 
 DATADOG = {"type": "datadog", "query": "avg:web.latency{cpu:{{ values.cpu }}}"}
@@ -181,3 +182,20 @@ def test_a_key_can_come_from_a_header(place, serve, monkeypatch):
     metric = DATADOG | {"url": serve(timeseries([1])).url, "headers": headers}
     check_sources(experiment_with(metric))
     assert place.measure(metric).value == 1
+
+
+def test_datadogs_rate_limit_is_waited_for_as_long_as_it_says(place, serve, monkeypatch):
+    monkeypatch.setattr(Stop, "sleep", lambda stop, seconds: None)
+    limited = 429, {"errors": ["Too many requests"]}, {"X-RateLimit-Reset": "900"}
+    server = serve(limited, timeseries([2]))
+
+    assert place.measure(DATADOG | {"url": server.url}).value == 2
+    assert (place.stop.pauses, len(server.requests)) == ([900], 2)
+
+
+def test_a_rate_limit_that_resets_too_late_is_not_asked_again(place, serve):
+    server = serve((429, {}, {"X-RateLimit-Reset": "7200"}))
+
+    with pytest.raises(InfrastructureFault, match="resets in 7200 s"):
+        place.measure(DATADOG | {"url": server.url})
+    assert len(server.requests) == 1

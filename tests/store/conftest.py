@@ -34,14 +34,19 @@ def postgres():
         call("pg_ctl", "stop", "-m", "immediate")
 
 
+@pytest.fixture
+def postgres_url(postgres):
+    import psycopg
+
+    name = f"test_{secrets.token_hex(4)}"
+    with psycopg.connect(host=postgres, user="postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"postgresql://postgres@/{name}?host={postgres}"
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.service)])
 def url(request, tmp_path):
     """An empty store of each kind."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/empty.db"
-    import psycopg
-
-    folder, name = request.getfixturevalue("postgres"), f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(host=folder, user="postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"postgresql://postgres@/{name}?host={folder}"
+    return request.getfixturevalue("postgres_url")

@@ -35,6 +35,7 @@ from kubetrial.store import (
     now,
     tables,
 )
+from kubetrial.store.schema import VERSION_TABLE
 from tests.support.manifests import local_experiment
 
 IDENTITY = Identity("https://cluster", "shop", "tune")
@@ -52,7 +53,8 @@ def begin(url):
 
 def test_the_migrations_make_the_tables_that_the_code_expects(url):
     with Database(url).reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
 
 
 def test_what_is_stored_comes_back(url):
@@ -138,7 +140,7 @@ def test_processes_may_meet_on_a_new_store_and_a_dead_ones_claim_is_free_at_once
 
 def test_a_store_from_a_newer_release_is_refused(url):
     with Database(url).writing() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(sa.text("UPDATE kubetrial_version SET version_num = '9999'"))
 
     with pytest.raises(StoreError, match="newer kubetrial"):
         Database(url)

@@ -5,6 +5,7 @@ import yaml
 
 from kubetrial.objects import Ref
 from kubetrial.templates import HelmSetting, TemplateError, render_trial
+from kubetrial.templates.trial import prometheus_service
 from tests.reader.support import JINJA, job_with
 from tests.templates.support import experiment_of, trial_of
 
@@ -207,3 +208,11 @@ def test_an_error_names_the_patch_and_the_line():
 def test_invalid_assignments_are_refused(assignments):
     with pytest.raises(TemplateError):
         render_trial(experiment_of(), assignments, number=1, namespace="lab")
+
+
+@pytest.mark.parametrize("length", [1, 43, 44, 63])
+def test_the_built_in_prometheus_has_a_name_that_a_service_may_have(length):
+    name = prometheus_service("n" * length)
+
+    assert len(name) <= 63
+    assert name == f"optimize-{'n' * min(length, 43)}-prometheus"
