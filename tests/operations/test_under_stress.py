@@ -79,7 +79,8 @@ def test_a_read_only_home_can_be_read(tmp_path, monkeypatch, state):
     listed = call("status", "--json")
 
     assert (listed.returncode, listed.stderr) == (0, "")
-    assert len(found := json.loads(listed.stdout)) == (state != "missing")
+    found = json.loads(listed.stdout)
+    assert len(found) == (state != "missing")
     if state == "older":
         refused = call("pause", found[0]["name"])
         assert refused.stderr.startswith(f"error: the store {home}/store.db is read-only; set ")
