@@ -128,9 +128,9 @@ def test_a_run_that_was_replaced_while_silent_can_write_nothing(url, monkeypatch
 
 
 @pytest.mark.service
-def test_processes_may_meet_on_a_new_store_and_a_dead_ones_claim_is_free_at_once(url):
+def test_processes_may_meet_on_a_new_store_and_a_dead_ones_lock_is_free_at_once(url):
     script = (
-        "import sys; from kubetrial.store import *; Claim(Database(sys.argv[1]), sys.argv[2], '')"
+        "import sys; from kubetrial.store import *; RunLock(Database(sys.argv[1]), sys.argv[2], '')"
     )
     started = [subprocess.Popen([sys.executable, "-c", script, url, name]) for name in "abc"]
 
