@@ -15,7 +15,7 @@ MIB = 2**20
 
 
 class WorkloadFigures(BaseModel):
-    """Figures about one workload. Their JSON form is part of the stored format."""
+    """The base of the measured figures about one workload. Their JSON form is stored."""
 
     model_config = ConfigDict(
         frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True

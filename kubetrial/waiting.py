@@ -9,7 +9,7 @@ from kubetrial.reasons import Reason
 
 
 class Stop:
-    """A one-way switch shared by every thread of a run."""
+    """Tells every thread of a run to stop. Once set it stays set, and it ends their waits."""
 
     _children: tuple["Stop", ...] = ()
 
@@ -45,7 +45,7 @@ class Stop:
 
 
 class TrialClock(Stop):
-    """The run's switch as one trial sees it: waits also end when the trial's time is up."""
+    """A `Stop` for one trial: its waits also end when the trial's deadline passes."""
 
     def __init__(self, run: Stop, seconds: float) -> None:
         self._event = run._event

@@ -49,7 +49,7 @@ job_configuration:
       namespace: "{{ namespace }}"
       labels: "{{ labels }}"
     spec:
-      backoffLimit: 0  # the experiment's run retries, with a new warrant
+      backoffLimit: 0  # the experiment's run retries, with a new delegation
       ttlSecondsAfterFinished: 300
       template:
         spec:

@@ -1,4 +1,4 @@
-"""A `Backend` offers places for trials, and a `TrialExecutor` makes one attempt in one of them."""
+"""A `Backend` offers workers for trials, and a `TrialExecutor` makes one attempt on one of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from kubetrial.waiting import Stop
 
 @dataclass(frozen=True)
 class Action:
+    """One change that a run would make to an object, as `plan` lists it."""
+
     action: Literal["create", "update", "delete", "noop"]
     ref: Ref
     note: str = ""
@@ -29,6 +31,8 @@ class Action:
 
 @dataclass(frozen=True)
 class Plan:
+    """Where a run would happen, what it would change there, and what to warn of first."""
+
     where: str
     actions: tuple[Action, ...]
     warnings: tuple[str, ...] = ()
@@ -40,7 +44,7 @@ def no_blocks(name: str) -> str:
 
 @dataclass(frozen=True)
 class BackendContext:
-    """What a run brings to a site."""
+    """What a backend needs from the run that uses it, such as the journal of its changes."""
 
     lock: RunLock
     journal: Journal
@@ -52,6 +56,8 @@ class BackendContext:
 
 @dataclass(frozen=True)
 class AttemptInputs:
+    """What an executor needs to make one attempt at one trial."""
+
     experiment: Experiment
     trial: RenderedTrial
     number: int
@@ -66,7 +72,7 @@ class AttemptInputs:
 
 @dataclass(frozen=True)
 class WorkerInfo:
-    """A place that could take trials."""
+    """Describes a worker: a namespace or a local slot that runs one trial at a time."""
 
     name: str
     properties: dict[str, str]
@@ -75,7 +81,10 @@ class WorkerInfo:
 
 
 class TrialExecutor(Protocol):
-    """Each step may raise `TrialFailure`, `InfrastructureFault`, `InputError` or `Stopped`."""
+    """Carries out the five steps of one attempt, on a cluster or on the local machine.
+
+    Each step may raise `TrialFailure`, `InfrastructureFault`, `InputError` or `Stopped`.
+    """
 
     def adopt(self) -> bool:
         """Take over this attempt from a run that died, if its Job is still there to be read."""
@@ -99,6 +108,11 @@ class TrialExecutor(Protocol):
 
 
 class Backend(Protocol):
+    """Where an experiment's trials run: a cluster, the local machine, or a hosted model.
+
+    It plans a run, makes an executor for each attempt, and restores what the run changed.
+    """
+
     def plan(self, experiment: Experiment) -> Plan:
         """Check that the experiment can run here, changing nothing."""
 
@@ -128,10 +142,10 @@ class Backend(Protocol):
 
 @runtime_checkable
 class WorkerBackend(Backend, Protocol):
-    """A site whose places can be told apart, taken one by one, and lent to another process."""
+    """A backend whose workers can be listed, reserved one by one, and used by another process."""
 
     address: str
-    """Tells it from every other site, for every run."""
+    """Tells it from every other backend, for every run."""
 
     def offers(self, experiment: Experiment) -> list[WorkerInfo]:
         """Every place that the experiment may use, changing nothing."""
@@ -151,4 +165,4 @@ class WorkerBackend(Backend, Protocol):
         """All that decides the trial's result besides the experiment's own text."""
 
     def silence(self) -> float:
-        """For how many seconds the site has not answered."""
+        """For how many seconds the backend has not answered."""

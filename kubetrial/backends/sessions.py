@@ -1,4 +1,4 @@
-"""The sites of one run, one for each kubeconfig context, each with its own part of the journal."""
+"""The backends of one run, one for each kubeconfig context, each with its own journal."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,6 +16,8 @@ HOME = ""
 
 @dataclass(frozen=True)
 class BackendSession:
+    """A backend that a run is using, with the journal of what the run has changed there."""
+
     backend: Backend
     journal: Journal
 
@@ -24,6 +26,8 @@ class BackendSession:
 
 
 class BackendSessions:
+    """Opens a run's backends as they are needed, and restores them all at its end."""
+
     def __init__(self, identity: Identity, home: Backend, settings: RunSettings) -> None:
         self._identity, self._settings = identity, settings
         self.backends = {HOME: home}
@@ -33,7 +37,7 @@ class BackendSessions:
         self._exit = ExitStack()
 
     def open(self, context: str) -> str:
-        """Make the site of a context known. Returns its key."""
+        """Make the backend of a context known. Returns its key."""
         key = HOME if context == self._settings.context else context
         if key not in self.backends:
             self.backends[key] = cluster_backend(self._identity, self._settings, context)
@@ -46,7 +50,7 @@ class BackendSessions:
         warn: Callable[[str], None],
         read_block: Callable[[str], str] = no_blocks,
     ) -> None:
-        """Enter every known site, and any other in which an earlier run has left something."""
+        """Enter every known backend, and any other in which an earlier run has left something."""
         scheduling = self._settings.scheduler
         parts = {key: _part(key, backend) for key, backend in self.backends.items()}
         for part in Journal.parts(lock.database, lock.subject):

@@ -1,4 +1,8 @@
-"""The command line. Each command imports what it needs when it runs, so that all start quickly."""
+"""The command line, with one module for each group of commands.
+
+Read `tune.py` or `run.py` first; the commands are listed below. Each imports what it needs when it
+runs, so that all start quickly.
+"""
 
 import logging
 import os

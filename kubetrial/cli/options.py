@@ -52,6 +52,8 @@ class RunOptions:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class HostingOptions:
+    """The options of commands that apply a HostingDeployment."""
+
     target: Annotated[
         Literal["kubernetes", "sagemaker"] | None,
         Parameter(help="Where a HostingDeployment is served. It is remembered."),

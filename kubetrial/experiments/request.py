@@ -1,4 +1,4 @@
-"""What a user asks for, and which stored experiment and which site that means."""
+"""What a user asks for, and which stored experiment and which backend that means."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Iden
 
 @dataclass(frozen=True)
 class Request:
+    """An experiment and the options to run it with, as the user gave them."""
+
     experiment: Experiment
     budget: int | None = None
     seed: int | None = None
@@ -91,7 +93,7 @@ class Request:
             confirm=RunSettings().confirm if self.confirm is None else self.confirm,
             allow_cluster_roles=self.allow_cluster_roles,
         )
-        # Each site is slow to import, and a run needs only one.
+        # Each backend is slow to import, and a run needs only one.
         if self.local:
             from kubetrial.backends.local import LocalBackend
 

@@ -12,6 +12,8 @@ _RECENT = 20
 
 
 class TrialTotals:
+    """Counts an experiment's trials by outcome, and is updated as each one finishes."""
+
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self.live = 0

@@ -22,12 +22,16 @@ logger = logging.getLogger("kubetrial")
 
 @dataclass(frozen=True)
 class Reading:
+    """An experiment that was read from a file, with the warnings about that file."""
+
     experiment: Experiment
     warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Validation:
+    """What `validate` says of a file that has no errors."""
+
     summary: str
     """One line that says what the file holds."""
     warnings: tuple[str, ...]

@@ -44,6 +44,8 @@ _JOB_TEMPLATE = TrialSpec.model_fields["job_template"].rebuild_annotation()
 
 
 class Setting(Model):
+    """One entry of `spec.optimization`, where older files keep the budget and the like."""
+
     name: str
     """`experimentBudget`, `burnIn` or `parallelism`."""
     value: str

@@ -24,6 +24,8 @@ def warning(path: Path, message: str) -> Finding:
 
 
 class _Problem(NamedTuple):
+    """One error or warning, with its line in the file."""
+
     line: int
     text: str
     fatal: bool

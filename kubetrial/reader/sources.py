@@ -24,6 +24,8 @@ _LINE_END = re.compile(r"(\r{0,2}\n|\r)\ufeff?")  # in files joined with `cat`, 
 
 @dataclass(frozen=True)
 class Documents:
+    """The parsed documents of one file, with its lines and the problems found so far."""
+
     nodes: tuple[Node, ...]
     """The documents, with lists of objects unpacked."""
     directory: Path

@@ -1,4 +1,8 @@
-"""Frozen models of an experiment file. They hold data only; `kubetrial.reader` checks it."""
+"""Frozen models of an experiment file. They hold data only; `kubetrial.reader` checks it.
+
+Read `experiment.py` first. `space.py`, `trial.py` and `metric.py` have its parts, `scheduling.py`
+is a scheduler file, and `syntax/` parses text.
+"""
 
 from kubetrial.spec.base import Assignments, Metadata, Reference, Selector, Value
 from kubetrial.spec.experiment import API_VERSION, Experiment, ExperimentSpec

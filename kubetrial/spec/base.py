@@ -18,7 +18,10 @@ _TERM = rf"(\d+\.?\d*|\.\d+)({'|'.join(_SECONDS)})"
 
 
 class Model(BaseModel):
-    """Frozen, camelCase in files and snake_case in Python, and closed to unknown fields."""
+    """The base of every model of a file. It is frozen, and refuses unknown fields.
+
+    Fields are camelCase in files and snake_case in Python.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -61,6 +64,8 @@ Quantity = Annotated[float, BeforeValidator(lambda v: float(parse_quantity(v))),
 
 
 class Metadata(Model):
+    """The name, namespace, labels and annotations of an object."""
+
     name: str = ""
     """The object's name."""
     generate_name: str = ""
@@ -74,6 +79,8 @@ class Metadata(Model):
 
 
 class Requirement(Model):
+    """One test of a label in a selector's `matchExpressions`."""
+
     key: str
     """The label to test."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
@@ -83,6 +90,8 @@ class Requirement(Model):
 
 
 class Selector(Model):
+    """A Kubernetes label selector. An empty one matches everything."""
+
     match_labels: dict[str, str] = {}
     """Labels that must all be present."""
     match_expressions: tuple[Requirement, ...] = ()
@@ -93,6 +102,8 @@ class Selector(Model):
 
 
 class Reference(Model):
+    """Names a Kubernetes object by its kind and name."""
+
     api_version: str = ""
     """The object's API version. Built-in kinds need none."""
     kind: str = ""
@@ -104,5 +115,7 @@ class Reference(Model):
 
 
 class Named(Model):
+    """Refers to a parameter or a ConfigMap by its name alone."""
+
     name: str
     """The name of the thing referred to."""

@@ -14,6 +14,8 @@ API_VERSION = "kubetrial.dev/v1"
 
 
 class NamespaceTemplate(Model):
+    """Describes the namespaces that are created for trials to run in."""
+
     metadata: Metadata = Metadata()
     """The namespaces' labels and annotations, and a name or a prefix for their names."""
     spec: Annotated[Object, ApiType("NamespaceSpec")] = {}
@@ -21,6 +23,8 @@ class NamespaceTemplate(Model):
 
 
 class Placement(Model):
+    """Says which workers may run a trial, and which waiting trials go first."""
+
     properties: dict[str, Value] = {}
     """What a trial needs of its [worker](placement.md). Each value is a template."""
     priority: int | str = 0
@@ -30,6 +34,8 @@ class Placement(Model):
 
 
 class ExperimentSpec(Model):
+    """The parameters to search, the metrics to measure, and what each trial does."""
+
     replicas: int = Field(1, ge=0)
     """How many trials run at once. 0 pauses the experiment."""
     parallelism: int | None = Field(None, ge=1)
@@ -61,6 +67,8 @@ class ExperimentSpec(Model):
 
 
 class Experiment(Model):
+    """A whole experiment file: the experiment, and the Kubernetes objects that came with it."""
+
     api_version: str = API_VERSION
     """The file's version, which chooses between Jinja2 and Go templates."""
     kind: Literal["Experiment"] = "Experiment"

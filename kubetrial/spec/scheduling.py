@@ -44,10 +44,14 @@ def _zero_means(default: int) -> AfterValidator:
 
 
 class Section(Model):
+    """The base of a scheduler file's models, whose fields are snake_case in the file too."""
+
     model_config = ConfigDict(alias_generator=None)
 
 
 class Simple(Section):
+    """The `simple` scheduler's settings: how trials are matched to workers, and retried."""
+
     supported_platform_properties: dict[str, PropertyType] = {}
     allocation_strategy: Literal["least_recently_used", "most_recently_used"] = (
         "least_recently_used"
@@ -63,11 +67,15 @@ class Simple(Section):
 
 
 class Redis(Section):
+    """The Redis server that holds a queue which several runs share."""
+
     url: str = Field(repr=False)
     key_prefix: str = ""
 
 
 class Endpoint(Section):
+    """The Prefect deployment to which trials are forwarded."""
+
     address: str
     """A Prefect deployment, as `FLOW/DEPLOYMENT`."""
     concurrency_limit: Count = 0
@@ -75,6 +83,8 @@ class Endpoint(Section):
 
 
 class Retry(Section):
+    """When and how often a failed request to forward a trial is sent again."""
+
     max_retries: Count = 0
     delay: float = Field(0, ge=0)
     jitter: float = Field(0, ge=0)
@@ -91,6 +101,8 @@ class Retry(Section):
 
 
 class Forwarding(Section):
+    """Settings for running trials on a Prefect work pool, in place of this process."""
+
     endpoint: Endpoint
     retry: Retry = Retry()
     max_concurrent_requests: Count = 0
@@ -104,15 +116,21 @@ class Forwarding(Section):
 
 
 class CacheLookup(Section):
+    """The `cache_lookup` scheduler, which reuses the result of an identical earlier trial."""
+
     ac_store: str
 
 
 class Addition(Section):
+    """A property to add to those that a trial asks of its worker."""
+
     name: str
     value: str
 
 
 class Replacement(Section):
+    """Renames a trial's property or changes its value; with `value`, only if it has that value."""
+
     name: str
     value: str | None = None
     new_name: str
@@ -120,16 +138,22 @@ class Replacement(Section):
 
 
 class Modification(Section):
+    """One change to a trial's properties. Exactly one field is set."""
+
     add: Addition | None = None
     remove: str | None = None
     replace: Replacement | None = None
 
 
 class Modifier(Section):
+    """The `property_modifier` scheduler, which edits a trial's properties before it is matched."""
+
     modifications: tuple[Modification, ...]
 
 
 class Historical(Section):
+    """The scheduler that sets a trial's CPU and memory properties from a file of hints."""
+
     hints_file: str
     refresh_interval_s: Count = 30
     cpu_property_name: str = "cpu_count"
@@ -148,6 +172,8 @@ class WorkerGroup(Section):
 
 
 class Scheduling(Section):
+    """One scheduler of a scheduler file, with all that it wraps and refers to filled in."""
+
     name: str
     simple: Simple = Simple()
     edits: tuple[Modifier | Historical, ...] = ()

@@ -9,6 +9,8 @@ from kubetrial.spec.base import Model, Quantity, Seconds, Value
 
 
 class Parameter(Model):
+    """A setting that the search chooses: a number in a range, or one of several categories."""
+
     name: str
     """The name that templates use. In upper case, it is also an environment variable."""
     min: int | float = 0
@@ -63,6 +65,8 @@ class Parameter(Model):
 
 
 class Order(Model):
+    """A constraint that one parameter is at most another."""
+
     lower_parameter: str
     """The parameter that may not exceed the other."""
     upper_parameter: str
@@ -70,6 +74,8 @@ class Order(Model):
 
 
 class Term(Model):
+    """One parameter of a sum constraint, with its weight."""
+
     name: str
     """The parameter."""
     weight: Quantity = 1.0
@@ -77,6 +83,8 @@ class Term(Model):
 
 
 class Sum(Model):
+    """A constraint that a weighted sum of parameters is at most, or at least, a bound."""
+
     bound: Quantity
     """The limit on the weighted sum, inclusive."""
     is_upper_bound: bool = False
@@ -86,6 +94,8 @@ class Sum(Model):
 
 
 class Constraint(Model):
+    """A rule that every suggestion obeys. It is either an order or a sum."""
+
     name: str = ""
     """A name for messages."""
     order: Order | None = None
@@ -113,6 +123,8 @@ class Constraint(Model):
 
 
 class Search(Model):
+    """Which algorithm suggests trials, and when the search gives up."""
+
     algorithm: Literal["auto", "gp", "forest", "random", "grid"] = "auto"
     """`auto` is kubetrial's own optimiser; `gp` and `forest` are plain scikit-optimize."""
     warm_start: str = ""

@@ -10,11 +10,15 @@ from kubetrial.usage import UsageSource
 
 
 class PatchGate(Model):
+    """A condition that a patched object must report before the trial goes on."""
+
     condition_type: str
     """The condition that must be true of the patched object."""
 
 
 class Patch(Model):
+    """A change that each trial makes to an object, as a template of the trial's assignments."""
+
     type: PatchType = "strategic"
     """How the patch is applied."""
     patch: str = ""
@@ -30,6 +34,8 @@ class Patch(Model):
 
 
 class ReadinessGate(Model):
+    """Objects, and conditions that they must report before the trial's Job starts."""
+
     api_version: str = ""
     """The API version of the objects to check."""
     kind: str = ""
@@ -49,11 +55,15 @@ class ReadinessGate(Model):
 
 
 class HelmValueSource(Model):
+    """Takes a Helm value from a parameter."""
+
     parameter_ref: Named
     """The parameter whose assignment is the value."""
 
 
 class HelmValue(Model):
+    """One value that a setup task passes to its Helm chart."""
+
     name: str
     """The value's path, as for `helm --set`."""
     value: str = ""
@@ -65,11 +75,15 @@ class HelmValue(Model):
 
 
 class HelmValuesSource(Model):
+    """Takes whole files of Helm values from a ConfigMap."""
+
     config_map: Named
     """A ConfigMap whose keys ending in `values.yaml` are files of values."""
 
 
 class SetupTask(Model):
+    """A Helm chart or a Job that prepares each trial, and is undone after it."""
+
     name: str
     """The task's name, which is also its Helm release's."""
     image: str = ""
@@ -119,6 +133,8 @@ class UsageSettings(Model):
 
 
 class TrialSpec(Model):
+    """What each trial does besides its patches: setup tasks, readiness gates and the Job."""
+
     target_namespace: str = ""
     """Where patches and setup tasks act, by default the trial's namespace."""
     run_on: Literal["live", "copy"] = "live"
@@ -158,6 +174,8 @@ class TrialSpec(Model):
 
 
 class TrialTemplate(Model):
+    """The metadata and the spec from which every trial is made."""
+
     metadata: Metadata = Metadata()
     """The trials' namespace, labels and annotations, and a prefix for their names."""
     spec: TrialSpec = TrialSpec()

@@ -1,4 +1,8 @@
-"""Renders an experiment's Go or Jinja2 templates into trials and queries. Nothing here does I/O."""
+"""Renders an experiment's Go or Jinja2 templates into trials and queries. Nothing here does I/O.
+
+Read `trial.py` first, and then `engine.py`, which picks the dialect. `scope.py` lists the names
+that a template can use, and `limits.py` bounds its work.
+"""
 
 from kubetrial.templates.data import spell
 from kubetrial.templates.errors import MissingData, TemplateError

@@ -18,7 +18,7 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Template:
-    """Immutable, and so safe to render from several threads."""
+    """A parsed template of either dialect. It is immutable, so threads can share it."""
 
     uses: tuple[Use, ...]
     repeatable: bool

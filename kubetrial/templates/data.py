@@ -54,6 +54,8 @@ class PlainFloat(float):
 
 
 class Quantity(TemplateValue, str):
+    """A Kubernetes quantity such as `250m`, with the methods that Go templates call on one."""
+
     def members(self) -> Mapping[str, Callable[[], Any]]:
         return {
             "asapproximatefloat64": lambda: float(parse_quantity(self)),
@@ -64,6 +66,8 @@ class Quantity(TemplateValue, str):
 
 
 class Time(TemplateValue, datetime):
+    """A moment, with the methods that Go templates call on a `time.Time`."""
+
     @classmethod
     def of(cls, moment: datetime) -> Self:
         return cls.fromtimestamp(moment.timestamp(), UTC)

@@ -12,6 +12,8 @@ _Path = tuple[str, ...] | None
 
 
 class GoAnalysis:
+    """Finds the fields and functions that one Go template uses, and where to count its steps."""
+
     def __init__(self, text: str, parsed: nodes.ParsedTemplate) -> None:
         self.uses: list[Use] = []
         self.called: set[str] = set()

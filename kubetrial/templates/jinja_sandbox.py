@@ -22,6 +22,8 @@ _METHODS = (
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    """The Jinja2 environment for users' templates, with limits on their time and memory."""
+
     intercepted_binops = frozenset({"*", "**", "%", "+"})
 
     def install(self, filters: dict[str, Any], functions: dict[str, Any]) -> None:

@@ -15,6 +15,8 @@ _SLEEPER = "default-trial-run"
 
 
 class JobPatchError(TemplateError):
+    """A patch cannot be applied to the trial's Job. It says which patch, for the message."""
+
     def __init__(self, message: str, patch: RenderedPatch) -> None:
         super().__init__(message)
         self.patch = patch

@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 @dataclass
 class _Meter:
+    """Counts the steps and the processor time of one rendering."""
+
     steps: int = 0
     deadline: float = field(default_factory=lambda: time.thread_time() + MAX_SECONDS)
 

@@ -14,6 +14,8 @@ LabelRole = Literal["trialRun", "trialSetup", "trialResource"]
 
 @dataclass(frozen=True)
 class RenderedPatch:
+    """A patch with one trial's assignments filled in, and the object that it applies to."""
+
     target: Ref
     """Complete but for the name if there is a selector, and the version if the kind is unknown."""
     selector: Selector | None
@@ -34,6 +36,8 @@ class RenderedPatch:
 
 @dataclass(frozen=True)
 class HelmSetting:
+    """One rendered value for `helm --set` or `--set-string`."""
+
     name: str
     value: str
     force_string: bool
@@ -41,6 +45,8 @@ class HelmSetting:
 
 @dataclass(frozen=True)
 class RenderedSetup:
+    """A setup task with its Helm values rendered for one trial."""
+
     task: SetupTask
     helm_values: tuple[HelmSetting, ...]
 
@@ -87,6 +93,8 @@ class PodSpan:
 
 @dataclass(frozen=True)
 class QueryContext:
+    """Everything about a finished trial that a metric's query can refer to."""
+
     trial: RenderedTrial
     window: Window
     target: Object | None

@@ -55,7 +55,7 @@ def _request(pod: Object, resource: str) -> Decimal:
 
 @dataclass(frozen=True)
 class PodResources:
-    """The pods of one trial during its window."""
+    """Adds up what a trial's pods requested during its window, and writes PromQL for their use."""
 
     namespace: str
     window: Window

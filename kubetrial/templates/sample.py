@@ -57,7 +57,10 @@ def unknown_names(
 
 
 class SampleTrial:
-    """One made-up trial. Each method raises `TemplateError` as the real thing would."""
+    """Renders an experiment's templates for one made-up trial, to find mistakes before a run.
+
+    Each method raises `TemplateError` as a real trial would.
+    """
 
     def __init__(self, experiment: Experiment, assignments: Assignments) -> None:
         self._experiment = experiment

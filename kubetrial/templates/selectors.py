@@ -21,7 +21,7 @@ _TERM = re.compile(
 
 
 class TextSelector:
-    """Several texts must all hold. An empty one matches anything."""
+    """Label selectors parsed from text, all of which must hold. An empty one matches anything."""
 
     def __init__(self, *texts: str) -> None:
         self._text = ",".join(text for text in texts if text.strip())

@@ -42,7 +42,9 @@ class Scene:
         return []
 
     def reach(self, phase, number=1):
-        query = f"SELECT 1 FROM trials WHERE number = {number} AND phase = '{phase}'"
+        """Wait until that trial is in the phase, or a later one if the moment was missed."""
+        unfinished = f"number >= {number} AND finished_at IS NULL"
+        query = f"SELECT 1 FROM trials WHERE {unfinished} AND phase = '{phase}'"
         eventually(lambda: self.rows(query), 180, every=0.005)
 
     def reach_load(self, number=1):

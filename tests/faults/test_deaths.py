@@ -32,14 +32,13 @@ def test_after_a_kill_the_same_command_adopts_the_job_and_goes_on(scene):
     assert finished.items() <= scene.results().items()
 
 
-@long
-@pytest.mark.parametrize(
-    "phase", ["Setting up", "Patching", "Waiting", "Running", "Capturing", "Completed"]
-)
-def test_a_kill_in_any_phase_loses_nothing(scene, phase):
-    with background(*scene.command) as first:
-        scene.reach(phase)
-        first.kill()
+def test_a_kill_in_each_phase_of_a_trial_loses_nothing(scene):
+    scene.write(sizes=(1, 2, 3), seconds=1)
+    # A trial that is completed but not finished is being torn down.
+    for phase in ("Setting up", "Patching", "Waiting", "Running", "Capturing", "Completed"):
+        with background(*scene.command) as victim:
+            scene.reach(phase)
+            victim.kill()
 
     kubetrial(*scene.command)
 
@@ -115,7 +114,6 @@ def test_a_sweep_restores_after_a_dead_run_without_its_store_and_spares_a_live_o
     scene.assert_restored()
 
 
-@long
 def test_a_run_suspended_past_its_lease_stops_writing_when_it_wakes(scene, tmp_path):
     elsewhere = f"sqlite:///{tmp_path}/other.db"
     with background(*scene.command, KUBETRIAL_STORE=elsewhere) as sleeper:

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from kubetrial.metrics import Unreachable, fetch
 from kubetrial.metrics.prometheus import promql
 from kubetrial.templates.model import PodSpan, Window
 from tests.metrics.support import BRIEF, BUILTIN, Place, Stub, experiment_with, trial_of
+from tests.support.prefect import free_port
 
 pytestmark = pytest.mark.service
 
@@ -35,8 +35,7 @@ def running(names, *flags):
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
         pytest.skip(f"{names[0]} is not on PATH")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     command = [program, f"--web.listen-address={address}", "--log.level=error", *flags]
     with subprocess.Popen(command) as process:
         try:

@@ -28,6 +28,8 @@ MAX_SECONDS_A_FILE = 3
 
 
 class _Remark(NamedTuple):
+    """An error or warning about one template, at a line within that template."""
+
     message: str
     line: int = 0
     fatal: bool = True

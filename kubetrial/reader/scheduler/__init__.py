@@ -1,4 +1,7 @@
-"""Reads a scheduler file: JSON5 or YAML, in the layout of NativeLink's configuration."""
+"""Reads a scheduler file: JSON5 or YAML, in the layout of NativeLink's configuration.
+
+Read `document.py` first, and then `variants.py`.
+"""
 
 from kubetrial.reader.scheduler.document import (
     SchedulerFile,

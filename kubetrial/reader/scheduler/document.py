@@ -20,6 +20,8 @@ _EQUALITY = r"\s*([\w./-]+)\s*==?\s*([\w.-]*)\s*"
 
 @dataclass(frozen=True)
 class SchedulerFile:
+    """The schedulers that one file defines, with the warnings about that file."""
+
     schedulers: tuple[Scheduling, ...]
     warnings: tuple[str, ...]
 

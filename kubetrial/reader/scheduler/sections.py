@@ -42,6 +42,8 @@ def modern(word: str) -> str:
 
 @dataclass(frozen=True)
 class Sections:
+    """Reads the mappings of one scheduler file into their models, and expands variables."""
+
     problems: Problems
     variables: Mapping[str, str]
 

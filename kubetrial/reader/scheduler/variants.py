@@ -29,7 +29,10 @@ _NO_FILES = (
 
 
 class Variants:
-    """`directory` is where a hints file is looked for, or None if it may name no file."""
+    """Unwraps one scheduler's nested variants into a single `Scheduling`.
+
+    `directory` is where a hints file is looked for, or None if it may name no file.
+    """
 
     def __init__(
         self, sections: Sections, stores: Mapping[str, Node], directory: Path | None

@@ -27,6 +27,8 @@ def conform(node: Node, shape: Shape, *, patch: bool = False) -> list[Note]:
 
 
 class _Fitter:
+    """Walks a tree beside its shape, corrects what it can, and collects the notes."""
+
     def __init__(self, patch: bool) -> None:
         self.notes: list[Note] = []
         self._patch = patch

@@ -18,11 +18,15 @@ _API_WRAPPERS = (*_OUR_WRAPPERS, "resources", "template")
 
 
 class Level(NamedTuple):
+    """One mapping on the way from the root to a field, with the shape that it should have."""
+
     node: Node
     shape: Shape
 
 
 class Destination(NamedTuple):
+    """The way from where a field was written to where it belongs."""
+
     up: int
     """How many mappings to climb."""
     down: Path

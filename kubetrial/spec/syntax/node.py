@@ -34,6 +34,8 @@ class TreeError(ValueError):
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """One value of a parsed file, with its line and its original spelling."""
+
     value: Any
     """A dict of nodes, a list of nodes, or a scalar."""
     line: int = 0
@@ -116,7 +118,7 @@ class Note(NamedTuple):
 
 
 class SizeLimits:
-    """Holds a growing tree to the limits."""
+    """Counts a tree's nodes and depth while it is built, and refuses one that is too large."""
 
     def __init__(self, most_nodes: int = MAX_NODES) -> None:
         self._most_nodes = most_nodes

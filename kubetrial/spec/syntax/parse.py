@@ -67,6 +67,8 @@ def resolve(text: str) -> Any:
 
 
 class _Builder:
+    """Builds the trees of one text from libyaml's events, and expands its aliases."""
+
     def __init__(self, text: str, limits: SizeLimits) -> None:
         self.notes: list[Note] = []
         self._events = yaml.parse(text, Loader=_LOADER)

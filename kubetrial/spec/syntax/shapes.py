@@ -35,6 +35,8 @@ _RETIRED |= {"extensions/v1beta1", "policy/v1beta1", "rbac.authorization.k8s.io/
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """The expected type of a value, with a record's fields or a collection's element."""
+
     form: str
     """`record`, `list`, `map`, `any`, `quantity`, or one of the scalars above."""
     name: str = ""

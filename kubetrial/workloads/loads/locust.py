@@ -1,4 +1,4 @@
-"""Load from the team's Locust file, which runs unchanged beside `assets/locust-summary.py`."""
+"""Load from the team's Locust file, which runs unchanged beside `assets/locust_summary.py`."""
 
 import ast
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ DEFAULT_USERS = 20
 
 
 def pod(script: Script, variables: dict[str, str]) -> LoadPod:
-    ours = {"kubetrial_summary.py": asset("locust-summary.py"), "kubetrial.sh": asset("locust.sh")}
+    ours = {"kubetrial_summary.py": asset("locust_summary.py"), "kubetrial.sh": asset("locust.sh")}
     variables = {"SCRIPT": script.entry.name, "LOCUST_USERS": str(DEFAULT_USERS)} | variables
     command, folder = ["sh", f"{MOUNT}/kubetrial.sh"], script.entry.parent.as_posix()
     return LoadPod(IMAGE, command, {**script.files, **ours}, folder, variables)

@@ -4,34 +4,35 @@ import os
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import gevent
 from locust import events
 
 ROUND_SECONDS = 2
-latencies = []  # Locust's own statistics round them to two digits
-problems = []
-saturations = []
+latencies: list[float] = []  # Locust's own statistics round them to two digits
+problems: list[str] = []
+saturations: list[float] = []
 began = time.monotonic()
 
 
-def p95():
+def p95() -> float:
     return statistics.quantiles(latencies * 2, n=20, method="inclusive")[-1] if latencies else 0
 
 
-@events.request.add_listener
-def record(response_time, exception=None, response=None, **_):
+def record(
+    response_time: float, exception: object = None, response: object = None, **_: object
+) -> None:
     latencies.append(response_time or 0)
     if exception:
         problems.append(f"{exception!r} {(getattr(response, 'text', '') or '')[:300]}")
 
 
-@events.test_start.add_listener
-def start(environment, **_):
+def start(environment: Any, **_: object) -> None:
     gevent.spawn(warm_up_and_measure, environment)
 
 
-def warm_up_and_measure(environment):
+def warm_up_and_measure(environment: Any) -> None:
     """The warm-up ends once latency stops falling."""
     global began
     last = float("inf")
@@ -49,8 +50,7 @@ def warm_up_and_measure(environment):
     environment.runner.quit()
 
 
-@events.quit.add_listener
-def summarize(exit_code, **_):
+def summarize(exit_code: int, **_: object) -> None:
     """A Locust file states its thresholds by setting the exit code."""
     errors = 100 * len(problems) / len(latencies) if latencies else 100
     if errors >= 50:
@@ -67,6 +67,11 @@ def summarize(exit_code, **_):
     Path("/tmp/summary").write_text("\n".join(lines) + "\n")
 
 
-@events.cpu_warning.add_listener
-def note_saturation(cpu_usage, **_):
+def note_saturation(cpu_usage: float, **_: object) -> None:
     saturations.append(cpu_usage)
+
+
+events.request.add_listener(record)
+events.test_start.add_listener(start)
+events.quit.add_listener(summarize)
+events.cpu_warning.add_listener(note_saturation)
