@@ -95,7 +95,8 @@ class QueueClient:
         registry = self._registry
         uniform = self._workers is not None and registry.is_uniform(self._run.record.definition)
         forwarded = registry.scheduling.forwarding and registry.scheduling.forwarding.at_once
-        return min(at_once, len(self.workers) if uniform else at_once, forwarded or at_once)
+        slots = sum(worker.spec.slots for worker in self.workers.values()) if uniform else at_once
+        return min(at_once, slots, forwarded or at_once)
 
     def forget_workers(self) -> None:
         self._workers = None

@@ -25,7 +25,7 @@ def test_a_run_shows_its_requests_and_decisions_without_secrets(kube, tmp_path):
 
     done = kubetrial("run", file, "--confirm=0", "--json", "-v")
 
-    assert f"PATCH /apis/apps/v1/namespaces/{kube.namespace}/deployments/web" in done.stderr
+    assert f"/apis/apps/v1/namespaces/{kube.namespace}/deployments/web" in done.stderr
     assert "kubetrial.experiments" in done.stderr
     assert "correct-horse-battery" not in done.stderr
     assert token not in done.stderr

@@ -47,7 +47,11 @@ def check_namespaces(experiment: Experiment) -> Iterator[Finding]:
         )
         yield warning(("spec", "parallelism"), f"{problem}; raise `replicas`")
     several = spec.namespace_selector is not None or spec.namespace_template is not None
-    if experiment.at_once > 1 and (trial.target_namespace or not several):
+    if (
+        experiment.at_once > 1
+        and trial.run_on != "copy"
+        and (trial.target_namespace or not several)
+    ):
         fix = (
             "remove `targetNamespace`"
             if several

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 
 import pytest
 
@@ -37,12 +38,18 @@ def test_copies_run_side_by_side_and_the_services_name_leads_each_job_to_its_own
     }
     runner = Runner(m.experiment(kube.namespace, trial=ON_A_COPY, patches=[patch], replicas=2))
     slices = ("endpointslices", "-l", "kubernetes.io/service-name=web")
-    runner.hooks["run"] = lambda _: serving.extend(kube.list(*slices)[0]["endpoints"])
+    both_ready = threading.Barrier(2, timeout=120)
+
+    def look_at_the_original(_):
+        both_ready.wait()
+        serving.extend(kube.list(*slices)[0]["endpoints"])
+
+    runner.hooks["run"] = look_at_the_original
 
     first, second = runner.go().trials
 
     assert [trial.measured["served"] for trial in (first, second)] == [1, 2]
-    assert second.created_at < first.finished_at
+    assert second.started_at < first.finished_at
     assert {endpoint["targetRef"]["uid"] for endpoint in serving} == {uid for uid, _ in before[-1]}
     assert [usage.workload for usage in first.usage] == ["web"]
     assert untouched(kube) == before
