@@ -191,3 +191,41 @@ def test_a_load_that_mostly_errors_fails_with_a_sample_and_no_credentials(tmp_pa
     assert code == 1
     assert "404 Not Found\nno such page" in output
     assert "hunter2" not in output
+
+
+@pytest.mark.service
+def test_a_load_that_cannot_meet_its_bound_ends_early_and_still_gives_values(tmp_path, server):
+    drafted = Drafted(options={"rate": 5, "duration": 12})
+
+    code, output = run_k6(tmp_path / "pod", drafted, URL=server.url, KUBETRIAL_MAX_P95_MS="0.001")
+
+    values = dict(line.split("=") for line in output.splitlines()[-5:])
+    assert (code, values["thresholds_failed"]) == (0, "0"), output
+    assert float(values["p95_ms"]) > 0.001
+    assert len(server.seen) < 5 * 12 * 0.75
+
+
+@pytest.mark.service
+def test_a_few_slow_requests_at_the_start_do_not_end_a_load(tmp_path, server):
+    """Early on they are over 5% of the requests so far, but not of those that the run will send."""
+    script = """
+        import { Trend } from 'k6/metrics';
+        import execution from 'k6/execution';
+        import http from 'k6/http';
+        const latency = new Trend('http_req_duration', true);
+        const stages = [{ target: 4, duration: '2s' }, { target: 60, duration: '3s' }];
+        const up = { executor: 'ramping-arrival-rate', startRate: 4, stages, preAllocatedVUs: 50 };
+        const thresholds = { http_req_duration: ['max<1'] };
+        export const options = { scenarios: { up }, thresholds };
+        export default function () {
+          if (execution.scenario.iterationInTest < 3) latency.add(1e6);
+          http.get(__ENV.BASE);
+        }
+    """
+    write(tmp_path, load_js=script)
+    drafted = Drafted(options={"k6": str(tmp_path / "load.js")})
+
+    code, output = run_k6(tmp_path / "pod", drafted, BASE=server.url, KUBETRIAL_MAX_P95_MS="9000")
+
+    assert (code, len(server.seen) > 90) == (0, True), output
+    assert "thresholds_failed=1\n" in output

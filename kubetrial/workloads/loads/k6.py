@@ -1,7 +1,7 @@
 """Load from k6: the team's own script, or one that sends a single request at a steady rate.
 
 The script is not changed. `assets/k6-main.js` imports it, scales its scenarios for `--headroom` and
-`--duration`, and prints the summary.
+`--duration`, ends a run that cannot meet its bounds, and prints the summary.
 """
 
 import json
@@ -31,6 +31,7 @@ def pod(script: Script, variables: dict[str, str]) -> LoadPod:
     folder = script.entry.parent
     main = asset("k6-main.js").replace(b"'./SCRIPT'", json.dumps(f"./{script.entry.name}").encode())
     ours = {(folder / "kubetrial.js").as_posix(): main, "kubetrial.sh": asset("k6.sh")}
+    ours[(folder / "kubetrial-bounds.js").as_posix()] = asset("k6-bounds.js")
     command = ["sh", f"{MOUNT}/kubetrial.sh"]
     return LoadPod(IMAGE, command, {**script.files, **ours}, folder.as_posix(), variables)
 

@@ -3,6 +3,7 @@
 //   LOAD_PERCENT   scales every rate and every number of users
 //   LOAD_SECONDS   stretches or cuts the whole run to this length
 import * as script from './SCRIPT';
+import { hopeless } from './kubetrial-bounds.js';
 
 export * from './SCRIPT';
 export default script.default || function () {};
@@ -53,9 +54,15 @@ function scaled(scenario, stretch) {
 const longest = Math.max(...Object.values(declared()).map(length));
 const stretch = __ENV.LOAD_SECONDS && longest ? (__ENV.LOAD_SECONDS * 1000) / longest : 1;
 
+const planned = Object.fromEntries(Object.entries(declared()).map(([name, each]) => [name, scaled(each, stretch)]));
+const earlyStops = hopeless(Object.values(planned), longest * stretch, milliseconds);
+const withOwn = ([name, rules]) => [name, [...(rest.thresholds?.[name] || []), ...rules]];
+const isEarlyStop = (name, rule) => earlyStops[name]?.some(({ threshold }) => threshold === rule);
+
 export const options = {
   ...rest,
-  scenarios: Object.fromEntries(Object.entries(declared()).map(([name, each]) => [name, scaled(each, stretch)])),
+  scenarios: planned,
+  thresholds: { ...rest.thresholds, ...Object.fromEntries(Object.entries(earlyStops).map(withOwn)) },
   summaryTrendStats: ['med', 'p(95)'],
 };
 
@@ -63,7 +70,7 @@ export function handleSummary({ metrics }) {
   const value = (name, key) => metrics[name]?.values[key] || 0;
   const latency = ['http_req_duration', 'grpc_req_duration', 'iteration_duration'].find((name) => value(name, 'p(95)'));
   const thresholds = Object.entries(metrics).flatMap(([name, metric]) =>
-    Object.entries(metric.thresholds || {}).flatMap(([rule, { ok }]) => (ok ? [] : [`${name} ${rule}`])),
+    Object.entries(metric.thresholds || {}).flatMap(([rule, { ok }]) => (ok || isEarlyStop(name, rule) ? [] : [`${name} ${rule}`])),
   );
   const checks = value('checks', 'passes') + value('checks', 'fails');
   const errors = Math.max(value('http_req_failed', 'rate'), checks && value('checks', 'fails') / checks);
