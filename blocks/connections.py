@@ -1,8 +1,9 @@
 """Our block types. Each stands for environment variables, for the runs that name it."""
 
+import json
 from abc import abstractmethod
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 from prefect.blocks.core import Block
@@ -109,9 +110,20 @@ class Aws(Connection):
     endpoint_url: str | None = Field(
         None, title="Endpoint URL", description="SageMaker's API, if not the region's own."
     )
+    assume_role_arn: str | None = Field(
+        None, title="Role ARN", description="A role to assume with those credentials."
+    )
+    assume_role_kwargs: dict[str, Any] = Field(
+        default_factory=dict,
+        title="Role options",
+        description='More for STS\'s AssumeRole, such as {"ExternalId": "..."}.',
+    )
 
     def settings(self, folder: Path) -> dict[str, str]:
+        options = {key: value for key, value in self.assume_role_kwargs.items() if value}
+        request = self.assume_role_arn and json.dumps(options | {"RoleArn": self.assume_role_arn})
         return {
+            "KUBETRIAL_AWS_ASSUME_ROLE": request or "",
             "AWS_ACCESS_KEY_ID": self.access_key_id or "",
             "AWS_SECRET_ACCESS_KEY": _opened(self.secret_access_key),
             "AWS_SESSION_TOKEN": _opened(self.session_token),

@@ -48,6 +48,8 @@ def _from_aws_credentials(data: Object) -> Connection:
         session_token=data.get("aws_session_token"),
         profile=data.get("profile_name"),
         endpoint_url=dig(data, "aws_client_parameters", "endpoint_url"),
+        assume_role_arn=data.get("assume_role_arn"),
+        assume_role_kwargs=data.get("assume_role_kwargs") or {},
     )
 
 

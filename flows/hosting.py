@@ -1,6 +1,6 @@
 """The model-reconcile flow.
 
-    validate → observe → provide each model → await their names → switch traffic → prune
+    validate → observe → plan → create, update → await names → switch traffic → prune
 
 Read `roll_out`. The rest of this file finds the deployments that a run is for.
 """
@@ -33,12 +33,18 @@ from kubetrial.waiting import Stop
 
 
 def roll_out(reconciler: Reconciler, on_serving: Callable[[str], None]) -> dict[str, str]:
-    """One pass over one deployment. Nothing is deleted until the new models have the traffic."""
-    plan = tasks.observe(reconciler)
-    reconciler.define()
-    provide = partial(tasks.provide.after, plan, reconciler)
-    statuses = in_parallel(provide, reconciler.pending, AT_ONCE)
-    names = tasks.await_names.after(statuses or plan, reconciler)
+    """One pass over one deployment, after `validate`.
+
+    Nothing is deleted until the new models have the traffic.
+    """
+    found = tasks.observe(reconciler)
+    plan = tasks.plan.after(found, reconciler)
+    reconciler.prepare()
+    create = partial(tasks.create.after, plan, reconciler)
+    update = partial(tasks.update.after, plan, reconciler)
+    created = in_parallel(create, reconciler.models_to("create"), AT_ONCE)
+    updated = in_parallel(update, reconciler.models_to("update"), AT_ONCE)
+    names = tasks.await_names.after(created + updated or plan, reconciler)
     address = tasks.switch_traffic.after(names, reconciler)
     on_serving(address)
     tasks.prune.after(address, reconciler)
@@ -53,6 +59,7 @@ def reconcile_flow(
     namespace: str | None = None,
     context: str | None = None,
     blocks: list[str] | None = None,
+    adopt: bool = False,
 ) -> Any:
     """Bring hosting deployments to their declared state, and return each model's backing name.
 
@@ -66,10 +73,12 @@ def reconcile_flow(
         namespace: The deployment's namespace, by default the context's.
         context: The kubeconfig context, by default the current one.
         blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
+        adopt: Take over an endpoint of that name that is not this deployment's. It needs the YAML.
     """
     given = (deployment or "").strip()
     options = {
         "retry": retry,
+        "adopt": adopt,
         "delete_unused": delete_unused,
         "context": context,
     }
@@ -96,12 +105,14 @@ def _reconcile(run: HostingRun) -> dict[str, str]:
     for warning in run.changes.warnings if run.changes else ():
         log.warning("%s", warning)
     log.info("Reconciling %s, target %s", run.record.identity, run.record.target)
+    for action in run.changes.actions if run.adopt and run.changes else ():
+        log.info("Planned: %s", action)
     with supervised(run.stop):
         try:
             names = run.go(roll_out)
         except BaseException as error:
             if not isinstance(error, KubetrialError):
-                run.stop.set()  # for the threads that provide models
+                run.stop.set()  # for the threads that create and update models
             raise
     if names and not scheduled_run():
         serving = f"{run.record.name} is in service at {run.record.message}"
@@ -131,6 +142,8 @@ def _applied(source: Any, target: Any, **options: Any) -> list[HostingRun]:
 
 
 def _stored(name: str | None, target: str | None, **options: Any) -> list[HostingRun]:
+    if options["adopt"]:
+        raise InputError("adopting an endpoint needs the deployment's YAML, not its name")
     database, where = Database(), (options.pop("namespace"), options.pop("context"))
     records = stored_hostings(database, name, *where)
     if name and target not in (None, records[0].target):
@@ -158,13 +171,13 @@ def _refuse_if_scheduled() -> None:
 
 
 class ReconcileFlow(PublicFlow[dict[str, str]]):
-    """Takes a path, YAML text, a dict or a stored name, and returns the models' backing names."""
+    """The flow as Python calls it: with a path, YAML text, a dict or a stored name."""
 
     def start(self, run: HostingRun) -> dict[str, str]:
         """Run what the command line has already checked."""
         parameters = {"deployment": run.record.name, "namespace": run.record.namespace}
         work = partial(_reconcile_all, lambda: [run], named=True)
-        call = Call(parameters | {"retry": run.retry}, work)
+        call = Call(parameters | {"retry": run.retry, "adopt": run.adopt}, work)
         names: dict[str, str] = self._launch(call, run.stop)
         return names
 

@@ -13,6 +13,7 @@ from prefect.context import FlowRunContext
 from kubetrial.errors import InputError
 
 _TITLES = {
+    "adopt": "Adopt an existing endpoint",
     "allow_cluster_roles": "Allow cluster-wide roles",
     "assignments": "Run only these settings",
     "blocks": "Connections",

@@ -14,7 +14,9 @@ def validate(prepare: Callable[[], list[HostingRun]]) -> list[HostingRun]:
 
 
 observe = Step(Reconciler.observe)
-provide = Step(Reconciler.provide, run_name="provide {name}")
+plan = Step(Reconciler.plan)
+create = Step(Reconciler.create, run_name="create {name}")
+update = Step(Reconciler.update, run_name="update {name}")
 await_names = Step(Reconciler.await_names)
 switch_traffic = Step(Reconciler.switch_traffic)
 prune = Step(Reconciler.prune)

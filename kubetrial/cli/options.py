@@ -59,6 +59,9 @@ class HostingOptions:
         Parameter(help="Where a HostingDeployment is served. It is remembered."),
     ] = None
     retry: Annotated[bool, Parameter(help="Try a HostingDeployment that has failed again.")] = False
+    adopt: Annotated[
+        bool, Parameter(help="Take over a HostingDeployment's endpoint that was made elsewhere.")
+    ] = False
 
 
 ANY_LOCATION, DEFAULT_RUN, DEFAULT_HOSTING = Location(), RunOptions(), HostingOptions()

@@ -126,7 +126,7 @@ def _checked_either(
         return hosting.checked(reading, where, options, rollout)
     if rollout != DEFAULT_HOSTING:
         raise InputError(
-            f"--target and --retry are for a HostingDeployment, and {file} is an experiment"
+            f"--target, --retry and --adopt are for a HostingDeployment; {file} is an experiment"
         )
     for warning in reading.warnings:
         warn(warning)

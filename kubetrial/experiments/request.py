@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from kubetrial.backends import Backend
+from kubetrial.backends import Backend, sample_trial
 from kubetrial.errors import InputError
 from kubetrial.reader import Source, check_assignments
 from kubetrial.reader.hosting import KIND as HOSTING
@@ -108,7 +108,7 @@ class Request:
         )
         context = None if config.in_cluster else config.context
         identity = Identity(config.server, namespace, name)
-        if any(HOSTING in patch.model_dump_json() for patch in self.experiment.spec.patches):
+        if any(p.target.kind == HOSTING for p in sample_trial(self.experiment, namespace).patches):
             from kubetrial.hosting.tuning.backend import HostingBackend
 
             backend = HostingBackend(backend, identity)

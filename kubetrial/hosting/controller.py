@@ -1,12 +1,13 @@
-"""The right to change one hosting deployment, and the memory that outlasts a pass.
+"""Changes one hosting deployment under its lock, and stores what later passes need to know.
 
-An apply, a schedule, a destroy and an experiment all take the same claim, so that only one of them
+An apply, a schedule, a destroy and an experiment all take the same lock, so that only one of them
 acts at a time.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kubetrial.errors import Fault, InfrastructureFault, InputError, KubetrialError, Stopped
@@ -22,6 +23,7 @@ from kubetrial.redaction import redact
 from kubetrial.store import (
     Busy,
     Database,
+    HostingLocation,
     HostingPhase,
     HostingRecord,
     Hostings,
@@ -31,13 +33,27 @@ from kubetrial.store import (
 )
 from kubetrial.waiting import Stop, backoff
 
-Report = Callable[[str], None]
+Reporter = Callable[[str], None]
 
-_NOT_THE_SPECS_FAULT = (Reason.API_UNAVAILABLE, Reason.ENDPOINT_BUSY)
+log = logging.getLogger(__name__)
+
+_SHORTAGES = (
+    Reason.CLUSTER_FULL,
+    Reason.INSUFFICIENT_CAPACITY,
+    Reason.NOT_SCHEDULED,
+    Reason.QUOTA_EXCEEDED,
+)
+# A trial retries these. Here they are caused by a wrong image, Secret or account in the file.
+_WRONG_REFERENCES = (
+    Reason.IMAGE_PULL_FAILED,
+    Reason.POD_NOT_CREATED,
+    Reason.POD_NOT_STARTED,
+    "CreateContainer",
+)
 
 
 def connect(kubeconfig: Kubeconfig) -> Api:
-    """A cluster that is down before we start is reported, not waited for."""
+    """Connect to the cluster. If it is down, say so at once rather than wait for it."""
     api = Api.connect(kubeconfig)
     try:
         api.but(timeout=CONNECT_TIMEOUT).clock()
@@ -60,17 +76,21 @@ def desired_state(
     record: HostingRecord, document: Object, *, deleting: bool = False
 ) -> DesiredState:
     deployment = HostingDeployment.model_validate(document)
-    return DesiredState(deployment, record.namespace, record.uid, record.traces, deleting)
+    serving = HostingDeployment.model_validate(record.serving) if record.serving else None
+    return DesiredState(deployment, record.namespace, record.uid, record.traces, deleting, serving)
 
 
 @dataclass
 class HostingController:
+    """Runs passes over a deployment whose lock is held, and records how each one ended."""
+
     lock: RunLock
     record: HostingRecord
     api: Api
-    report: Report
+    report: Reporter
     roll_out: RollOut = Reconciler.roll_out
     delete_unused: bool = True
+    adopt: bool = False
 
     def change(self, **changes: Any) -> None:
         self.record = Hostings(self.lock.database).change(self.lock, self.record, **changes)
@@ -79,15 +99,18 @@ class HostingController:
         target = self.record.target
         return reconciling(self.api, desired, target, self.report, delete_unused=self.delete_unused)
 
-    def reconcile(self, document: Object, served: Report = lambda address: None) -> dict[str, str]:
+    def reconcile(
+        self, document: Object, served: Reporter = lambda address: None
+    ) -> dict[str, str]:
         """Make this spec the live one. `served` gets the address once it has the traffic."""
-        desired = desired_state(self.record, document)
-        if desired.trace not in self.record.traces:
-            self.change(traces=(*self.record.traces, desired.trace))
-        with self.reconciler(desired) as reconciler:
+        adopt = self.adopt and document == self.record.desired
+        with self.reconciler(
+            replace(desired_state(self.record, document), adopt=adopt)
+        ) as reconciler:
+            reconciler.remember = self._remember
             names = self.roll_out(reconciler, served)
-        if self.delete_unused:
-            self.change(traces=(desired.trace,))
+            if self.delete_unused:
+                self.change(traces=(reconciler.target.location,))
         return names
 
     def enforce(self) -> dict[str, str]:
@@ -97,11 +120,13 @@ class HostingController:
                 try:
                     return self.reconcile(self.record.desired, self._promote)
                 except Fault as fault:
-                    repair = self.record.desired == self.record.serving
-                    if repair or fault.reason in _NOT_THE_SPECS_FAULT:
-                        raise
-                    self.change(failure=_explained(fault))
-            raise KubetrialError(self._fall_back())
+                    self._record_failure(fault)
+            cause, _, output = self.record.failure.partition("\n")
+            summary = (
+                f"{self.record.name} did not roll out: {cause.rstrip('.')}. {self._fall_back()}. "
+                "This spec is not tried again until you change it, or apply it with --retry."
+            )
+            raise KubetrialError(f"{summary}\nLast output:\n{output}" if output else summary)
 
     def restore(self) -> None:
         """Put back what served before an experiment."""
@@ -112,7 +137,7 @@ class HostingController:
     def destroy(self) -> None:
         desired = desired_state(self.record, self.record.desired, deleting=True)
         with self._in_phase(HostingPhase.DELETING), self.reconciler(desired) as reconciler:
-            reconciler.observe()
+            reconciler.preview()
             reconciler.prune()
         self.change(
             phase=HostingPhase.DESTROYED, serving=None, previous=None, failure="", traces=()
@@ -126,21 +151,37 @@ class HostingController:
     def _in_service(self, address: str) -> None:
         self.change(phase=HostingPhase.IN_SERVICE, message=address, experiment="")
 
+    def _remember(self, location: HostingLocation) -> None:
+        if location not in self.record.traces:
+            self.change(traces=(*self.record.traces, location))
+
+    def _record_failure(self, fault: Fault) -> None:
+        """Record that the desired spec has failed, or raise if the next pass should try again."""
+        if self.record.desired == self.record.serving:
+            log.debug("%s while repairing a spec that has served", fault.reason)
+            raise fault
+        if fault.reason in _SHORTAGES:
+            message = (
+                f"{fault.message.rstrip('.')}. {self._fall_back()}. This is no fault of the spec, "
+                "so the next run tries again."
+            )
+            raise InfrastructureFault(fault.reason, message) from fault
+        if isinstance(fault, InfrastructureFault) and not fault.reason.startswith(
+            _WRONG_REFERENCES
+        ):
+            log.debug("%s is not caused by the spec", fault.reason)
+            raise fault
+        self.change(failure=_explained(fault))
+
     def _fall_back(self) -> str:
-        """Returns a line that sums up the failure, and below it the model's last output."""
-        standing = "Nothing has served yet"
-        if self.record.serving:
-            standing = "The last good version is serving"
-            try:
-                self.reconcile(self.record.serving)
-            except Fault as fault:
-                standing = f"The last good version is in trouble too: {fault}"
-        cause, _, output = self.record.failure.partition("\n")
-        summary = (
-            f"{self.record.name} did not roll out: {cause.rstrip('.')}. {standing}. "
-            "This spec is not tried again until you change it, or apply it with --retry."
-        )
-        return f"{summary}\nLast output:\n{output}" if output else summary
+        """Repair the spec that served, and say how that went."""
+        if not self.record.serving:
+            return "Nothing has served from this file yet"
+        try:
+            self.reconcile(self.record.serving)
+        except Fault as fault:
+            return f"The last good version is in trouble too: {fault}"
+        return "The last good version is serving"
 
     @contextmanager
     def _in_phase(self, phase: HostingPhase) -> Iterator[None]:
@@ -158,7 +199,7 @@ class HostingController:
 def locked(
     database: Database, record: HostingRecord, stop: Stop, timeout: float
 ) -> Iterator[RunLock]:
-    """Hold the deployment's claim, waiting that long for a pass under way, but for no experiment.
+    """Hold the deployment's lock. Waits up to `timeout` for another pass, never for an experiment.
 
     `stop` is set if someone else asks to free or destroy the deployment meanwhile.
     """

@@ -32,6 +32,8 @@ _API_CHANGE_TIMEOUT = 60
 
 @dataclass(frozen=True)
 class ModelResources:
+    """Reads and writes the Model resources of one deployment."""
+
     api: Api
     desired: DesiredState
 
@@ -94,19 +96,19 @@ class ModelResources:
         if left:
             raise KubetrialError(f"{Ref.of(left[0])} is still being deleted; see its finalizers")
 
-    def refuse_if_contested(self, models: list[Object]) -> None:
+    def refuse_if_operator_runs(self, models: list[Object]) -> None:
         """AWS's operator acts on every Model that it sees, and would make each a second time."""
         everywhere = self.api.find_if_allowed(Ref("apps/v1", "Deployment"))
-        if everywhere is None:  # so all that we can go by is the mark that it leaves
+        if everywhere is None:  # we may not list Deployments, so look for its finalizer instead
             marked = (
                 m for m in models if _OPERATOR_FINALIZER in m["metadata"].get("finalizers", ())
             )
-            rivals = [f"it has put its finalizer on {Ref.of(model)}" for model in marked]
+            signs = [f"it has put its finalizer on {Ref.of(model)}" for model in marked]
         else:
-            rivals = [str(Ref.of(obj)) for obj in everywhere if self._is_operator(obj)]
-        if rivals:
+            signs = [str(Ref.of(obj)) for obj in everywhere if self._is_operator(obj)]
+        if signs:
             raise InputError(
-                f"AWS's SageMaker operator ({rivals[0]}) would also act on the Models in namespace "
+                f"AWS's SageMaker operator ({signs[0]}) would also act on the Models in namespace "
                 f"{self.desired.namespace}; scale it to 0, or uninstall it"
             )
 

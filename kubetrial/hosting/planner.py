@@ -1,15 +1,19 @@
-"""Decides, for each model, between create, update, delete and noop. It is pure."""
+"""Compares what is desired with what exists, and decides what each model needs. It is pure."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from kubetrial.backends import Action
-from kubetrial.objects import Object, Ref, dig, labels_of
+from kubetrial.objects import Object, Ref, dig, labels_of, parse_quantity
+
+_QUANTITIES = ("averageValue", "resources")
 
 
 @dataclass(frozen=True)
 class ModelChange:
+    """What a pass is to do about one Model resource."""
+
     action: Literal["create", "update", "delete", "noop"]
     model: Object
     """The resource as it should be. An update keeps the metadata that it has."""
@@ -50,18 +54,33 @@ def _change(
     name = desired["metadata"]["name"]
     metadata = actual["metadata"] | {"labels": labels_of(actual) | labels_of(desired)}
     model = actual | {"metadata": metadata, "spec": desired["spec"]}
-    if _meaning(actual.get("spec")) != _meaning(desired["spec"]):
+    if _without_defaults(actual.get("spec")) != _without_defaults(desired["spec"]):
         return ModelChange("update", model, actual, "its spec differs")
     if dig(actual, "status", "sageMakerModelName") != name or not is_backed(name):
         return ModelChange("update", model, actual, "nothing backs it yet")
     return ModelChange("noop", actual, actual)
 
 
-def _meaning(value: Any) -> Any:
-    """Without the defaults, which a definition that someone else installed may fill in."""
+def _without_defaults(value: Any) -> Any:
+    """Drop default values, which a definition of Model that someone else installed may fill in."""
     if isinstance(value, list):
-        return [_meaning(item) for item in value]
+        return [_without_defaults(item) for item in value]
     if isinstance(value, dict):
-        inner = {key: _meaning(item) for key, item in value.items()}
+        inner = {key: _without_defaults(item) for key, item in value.items()}
         return {k: v for k, v in inner.items() if v and (k, v) != ("mode", "SingleModel")}
     return value
+
+
+def satisfies(live: Any, desired: Any, *, amounts: bool = False) -> bool:
+    """Whether a live object has all that is desired. What the server has added is not drift."""
+    if isinstance(desired, dict):
+        live = live if isinstance(live, dict) else {}
+        return all(
+            satisfies(live.get(key), inner, amounts=amounts or key in _QUANTITIES)
+            for key, inner in desired.items()
+        )
+    if isinstance(desired, list):
+        return len(live or ()) == len(desired) and all(map(satisfies, live or (), desired))
+    if live is None:  # the server leaves out what is empty
+        return not desired
+    return bool(parse_quantity(live) == parse_quantity(desired) if amounts else live == desired)

@@ -1,13 +1,13 @@
 """One run of the reconciler on a stored deployment, with or without a new desired spec."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
 from kubetrial.backends import Plan
 from kubetrial.errors import InputError
 from kubetrial.hosting.controller import (
     HostingController,
-    Report,
+    Reporter,
     api_of,
     connect,
     desired_state,
@@ -30,16 +30,21 @@ _LOCK_TIMEOUT = 30  # enough for a scheduled pass that finds nothing to do
 
 @dataclass
 class HostingRun:
-    """Creating one changes nothing. Unless it `replaces` the desired spec, it is a schedule's."""
+    """An apply, a rollback or a scheduled pass, checked and ready to `go`.
+
+    Creating one changes nothing. `replaces` is set if it brings a new desired spec. Otherwise it
+    enforces the stored one, as a schedule does.
+    """
 
     database: Database
     record: HostingRecord
     replaces: bool = False
     retry: bool = False
     delete_unused: bool = True
+    adopt: bool = False
     changes: Plan | None = None
     stop: Stop = field(default_factory=Stop)
-    listeners: list[Report] = field(default_factory=list)
+    listeners: list[Reporter] = field(default_factory=list)
 
     @classmethod
     def of_file(
@@ -49,6 +54,7 @@ class HostingRun:
         target: TargetName | None = None,
         retry: bool = False,
         delete_unused: bool = True,
+        adopt: bool = False,
         namespace: str | None = None,
         context: str | None = None,
     ) -> Self:
@@ -75,7 +81,7 @@ class HostingRun:
             context=None if config.in_cluster else config.context,
             desired=deployment.to_object(),
         )
-        run = cls(database, record, True, retry, delete_unused)
+        run = cls(database, record, True, retry, delete_unused, adopt)
         run.record = run._replacing(stored)
         run.changes = run._planned(api, warnings)
         return run
@@ -91,7 +97,7 @@ class HostingRun:
         return run
 
     def go(self, roll_out: RollOut = Reconciler.roll_out) -> dict[str, str]:
-        """Returns each model's backing name, or nothing if a schedule has no business here."""
+        """Returns each model's backing name, or nothing if the deployment is busy or paused."""
         try:
             timeout = _LOCK_TIMEOUT if self.replaces else 0
             with locked(self.database, self.record, self.stop, timeout) as lock:
@@ -116,7 +122,7 @@ class HostingRun:
             return {}
         api = api_of(record).but(stop=self.stop)
         controller = HostingController(
-            lock, record, api, self._report, roll_out, self.delete_unused
+            lock, record, api, self._report, roll_out, self.delete_unused, self.adopt
         )
         controller.change(experiment="", failure="" if self.retry else record.failure)
         if record.wanted == "destroy":
@@ -143,11 +149,14 @@ class HostingRun:
             warnings += (f"this spec has failed, and only --retry tries it again: {cause}",)
         if not (document := record.serving if record.failure else record.desired):
             return Plan(where, (), warnings)
-        desired = desired_state(record, document)
+        desired = replace(desired_state(record, document), adopt=self.adopt and not record.failure)
         with reconciling(
             api, desired, record.target, delete_unused=self.delete_unused
         ) as reconciler:
-            return Plan(where, tuple(reconciler.observe()), warnings)
+            actions = tuple(reconciler.preview())
+            if account := reconciler.target.location.account:
+                where = f"{record.target} in account {account}, from {api.transport.kubeconfig}"
+            return Plan(where, actions, (*warnings, *reconciler.warnings()))
 
     def _report(self, what: str) -> None:
         for listener in self.listeners:
@@ -167,7 +176,7 @@ def _target(name: str, asked: TargetName | None, stored: HostingRecord | None) -
 
 
 def _uid(api: Api, identity: Identity) -> str:
-    """The same from any store, and yet not that of a namesake in another cluster or namespace."""
+    """The owner label's value: the same from any store, but unique to the namespace and name."""
     try:
         namespace = api.get(Ref("v1", "Namespace", "", identity.namespace))
     except ApiError as error:

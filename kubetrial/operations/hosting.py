@@ -7,7 +7,7 @@ from kubetrial.backends import Plan
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.hosting.controller import (
     HostingController,
-    Report,
+    Reporter,
     api_of,
     desired_state,
     locked,
@@ -33,6 +33,8 @@ _LOCK_TIMEOUT = 120
 
 
 class ManagedHosting:
+    """Lets `status`, `pause`, `resume`, `free` and `destroy` act on a hosting deployment."""
+
     def __init__(self, database: Database, record: HostingRecord) -> None:
         self._database, self._hostings = database, Hostings(database)
         self.record = record
@@ -86,7 +88,7 @@ class ManagedHosting:
         self._hostings.want(self.record.identity, "run")
         return not holder_of(self._database, self.record.subject)
 
-    def free(self, warn: Report) -> None:
+    def free(self, warn: Reporter) -> None:
         self._refuse_if_destroyed()
         with self._taken_over("free", Stop()) as lock:
             self._hostings.change(lock, self.record, phase=HostingPhase.FREED, experiment="")
@@ -95,9 +97,10 @@ class ManagedHosting:
         record = self._refresh()
         desired = desired_state(record, record.desired, deleting=True)
         with reconciling(api_of(record), desired, record.target) as reconciler:
-            return Plan(str(record.identity), tuple(reconciler.observe()))
+            return Plan(str(record.identity), tuple(reconciler.preview()))
 
-    def destroy(self, warn: Report, *, purge: bool) -> None:
+    def destroy(self, warn: Reporter, *, purge: bool) -> None:
+        self.plan_destroy()  # which refuses another account's credentials before anything is stored
         stop = Stop()
         api = api_of(self.record).but(stop=stop)
         with self._taken_over("destroy", stop) as lock:

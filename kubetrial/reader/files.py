@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kubetrial.reader.experiment import build_experiment
 from kubetrial.reader.hosting import KIND as HOSTING
-from kubetrial.reader.hosting import HostingFile, build_hosting
+from kubetrial.reader.hosting import POLICY_KIND, HostingFile, build_hosting, with_policies_moved
 from kubetrial.reader.layouts import API_VERSIONS
 from kubetrial.reader.problems import Problems
 from kubetrial.reader.resources import read_resource, remember_secrets
@@ -90,7 +90,7 @@ def read_either(source: Source, *, strict: bool = False) -> Reading | HostingFil
     documents = read_documents(source, strict=strict)
     read = _read(documents)
     kinds = {kind for _, kind, _ in read}
-    if HOSTING in kinds and "Experiment" not in kinds:
+    if kinds & {HOSTING, POLICY_KIND} and "Experiment" not in kinds:
         return _hosting_in(documents, read)
     return _experiment_in(documents, read, "")
 
@@ -174,7 +174,7 @@ def _read(documents: Documents) -> _Read:
         if node.get("kind").value == "Secret":
             remember_secrets(node, problems)
     read: _Read = []
-    for node in documents.nodes:
+    for node in with_policies_moved(list(documents.nodes)):
         if (kind := _kind_of(node, problems)) in _KINDS:
             read.append((node, kind, _KINDS[kind].read(node, documents)))
         elif kind:

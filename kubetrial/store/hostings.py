@@ -19,6 +19,10 @@ class HostingLocation(Record):
     api_url: str
     endpoint: str
     tag_keys: tuple[str, ...]
+    account: str = ""
+    """The AWS account. Empty on Kubernetes, and if it was stored before accounts were."""
+    policies: tuple[tuple[str, str], ...] = ()
+    """The variant and the name of each scaling policy."""
 
 
 class HostingRecord(Record):

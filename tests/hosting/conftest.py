@@ -65,7 +65,7 @@ def kubernetes(kube, requests, load_images):
 
 @pytest.fixture
 def sagemaker(kube, requests):
-    from tests.hosting.sagemaker import stand_in
+    from tests.hosting.aws import stand_in
 
     with stand_in() as aws:
         yield OnSageMaker(kube, requests, aws)

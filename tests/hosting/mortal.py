@@ -29,9 +29,9 @@ def count_writes(owner, method, reads):
 
 count_writes(Transport, "open", "GET")
 if target == "sagemaker":
-    from kubetrial.hosting.targets.sagemaker.client import SageMakerClient
+    from kubetrial.hosting.targets.sagemaker.service import AwsService
 
-    count_writes(SageMakerClient, "call", ("Describe", "List"))
+    count_writes(AwsService, "call", ("Describe", "Get", "List"))
 if document:
     HostingRun.of_file(read_hosting(document), target=target, namespace=namespace).go()
 else:

@@ -1,65 +1,44 @@
-"""A stand-in for what moto lacks: updates, transitions, rollbacks, paging and throttling.
+"""A stand-in for SageMaker where moto falls short: updates, transitions, rollbacks and paging.
 
-botocore's own service model validates every request that it gets and every reply that it gives.
 A model whose ANSWER is `broken` fails its health check, and an operation takes a few looks to end.
+The rules are those of AWS's API reference and developer guide. `aws.py` serves it.
 """
 
 import json
-import re
-import threading
 import time
-from contextlib import contextmanager
-from functools import cache, partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 
-import botocore.session
 from botocore import xform_name
-from botocore.validate import validate_parameters
 
 KINDS = {"Model": "model", "EndpointConfig": "endpoint configuration", "Endpoint": "endpoint"}
 UNHEALTHY = "The primary container did not pass the ping health check"
+NO_CAPACITY = (
+    "Unable to provision requested ML compute capacity due to InsufficientInstanceCapacity error."
+)
 
 
 class Refusal(Exception):
+    """An error that the service answers with."""
+
     def __init__(self, message, code="ValidationException"):
         self.body = {"__type": code, "message": message}
 
 
-@cache
-def service():
-    return botocore.session.get_session().get_service_model("sagemaker")
-
-
-def validate(value, shape):
-    """botocore leaves patterns, enums and maxima to the service, so they are checked here."""
-    if shape is None:
-        assert not value
-        return
-    validate_parameters(value, shape)
-    _check_limits(value, shape)
-
-
-def _check_limits(value, shape):
-    limits = shape.metadata
-    if shape.type_name == "structure":
-        for key, inner in value.items():
-            _check_limits(inner, shape.members[key])
-    elif shape.type_name in ("list", "string"):
-        assert len(value) <= limits.get("max", len(value)), (shape.name, value)
-        for item in value if shape.type_name == "list" else ():
-            _check_limits(item, shape.member)
-    if shape.type_name == "string":
-        assert value in limits.get("enum", [value]), (shape.name, value)
-        pattern = limits.get("pattern", r"\p")
-        assert r"\p" in pattern or re.fullmatch(pattern, value), (shape.name, value)
-
-
 class Region:
-    def __init__(self, name):
-        self.name = name
+    """SageMaker in one region of one account. Each operation is a method."""
+
+    def __init__(self, name, account):
+        self.name, self.account = name, account
         self.objects = {kind: {} for kind in KINDS}
         self.tags = {}
         self.pending = {}
+        self.scaling = Scaling(self)
+        self.quota = self.capacity = 100
+        """The most instances of a variant that the account may ask for, and that AWS has."""
+        self.alarms = set()
+        """The CloudWatch alarms that go off during an update."""
+        self.looks = 1
+        """How many looks at an endpoint find an operation still under way."""
 
     def __getattr__(self, operation):
         verb, _, rest = operation.partition("_")
@@ -69,47 +48,57 @@ class Region:
     def create_endpoint_config(self, **request):
         for variant in request["ProductionVariants"]:
             self._get("Model", variant["ModelName"])
-            if variant["InitialInstanceCount"] > 100:
-                raise Refusal("The service limit is 100 instances", "ResourceLimitExceeded")
+            sized = "InstanceType" in variant, "InitialInstanceCount" in variant
+            if sized != ("ServerlessConfig" not in variant,) * 2:
+                raise Refusal("A variant needs either a serverless config, or instances")
         return self._create("EndpointConfig", **request)
 
     def create_endpoint(self, **request):
         config = self._get("EndpointConfig", request["EndpointConfigName"])
+        fleet = _fleet(config)
+        problem = self._problem(fleet, config)
         reply = self._create("Endpoint", **request, LastModifiedTime=time.time())
-        healthy = {"ProductionVariants": _fleet(config)}
-        failed = {"EndpointStatus": "Failed", "FailureReason": UNHEALTHY}
-        self._begin(request["EndpointName"], "Creating", healthy if self._works(config) else failed)
+        failed = problem and problem | {"EndpointStatus": "Failed"}
+        self._begin(request["EndpointName"], "Creating", failed or {"ProductionVariants": fleet})
         return reply
 
-    def update_endpoint(self, EndpointName, EndpointConfigName, **retention):
+    def update_endpoint(self, EndpointName, EndpointConfigName, DeploymentConfig=None, **retention):
         endpoint, config = self._idle(EndpointName), self._get("EndpointConfig", EndpointConfigName)
-        self._get("EndpointConfig", endpoint["EndpointConfigName"])
+        before = _types(self._get("EndpointConfig", endpoint["EndpointConfigName"]))
         if endpoint["EndpointConfigName"] == EndpointConfigName:
             raise Refusal("Cannot update endpoint with the currently in use endpoint configuration")
+        for name, kind in before.items():
+            registered = f"endpoint/{EndpointName}/variant/{name}" in self.scaling.targets
+            if registered and _types(config).get(name) != kind:
+                raise Refusal(f"The variant {name} must be deregistered as a scalable target")
         fleet, old = _fleet(config), {v["VariantName"]: v for v in endpoint["ProductionVariants"]}
         excluded = retention.get("ExcludeRetainedVariantProperties", ())
         kept = {"DesiredInstanceCount", "DesiredWeight"} - {
             e["VariantPropertyType"] for e in excluded
         }
         for variant in fleet if retention.get("RetainAllVariantProperties") else ():
-            _resize(variant, {field: old[variant["VariantName"]][field] for field in kept})
+            namesake = old.get(variant["VariantName"], {})
+            _resize(variant, {field: namesake[field] for field in kept & namesake.keys()})
+        problem = self._problem(fleet, config)
         done = {"EndpointConfigName": EndpointConfigName, "ProductionVariants": fleet}
+        if DeploymentConfig:
+            endpoint["LastDeploymentConfig"] = DeploymentConfig
+            watched = DeploymentConfig.get("AutoRollbackConfiguration", {}).get("Alarms", ())
+            if self.alarms & {alarm["AlarmName"] for alarm in watched}:
+                problem = {"FailureReason": "One or more configured alarms went off"}
         endpoint["PendingDeploymentSummary"] = {"EndpointConfigName": EndpointConfigName}
-        self._begin(
-            EndpointName, "Updating", done if self._works(config) else {"FailureReason": UNHEALTHY}
-        )
+        self._begin(EndpointName, "Updating", problem or done)
         return {"EndpointArn": endpoint["EndpointArn"]}
 
     def update_endpoint_weights_and_capacities(self, EndpointName, DesiredWeightsAndCapacities):
         endpoint = self._idle(EndpointName)
+        if sum("DesiredInstanceCount" in each for each in DesiredWeightsAndCapacities) > 1:
+            raise Refusal("The capacity of only one variant can be updated at a time")
         fleet = {each["VariantName"]: dict(each) for each in endpoint["ProductionVariants"]}
         for wanted in DesiredWeightsAndCapacities:
-            _resize(fleet[wanted.pop("VariantName")], wanted)
-        fits = all(each["DesiredInstanceCount"] <= 100 for each in fleet.values())
-        done = (
-            {"ProductionVariants": [*fleet.values()]} if fits else {"FailureReason": "No capacity"}
-        )
-        self._begin(EndpointName, "Updating", done)
+            _resize(fleet[wanted["VariantName"]], wanted)
+        done = {"ProductionVariants": [*fleet.values()]}
+        self._begin(EndpointName, "Updating", self._problem(fleet.values()) or done)
         return {"EndpointArn": endpoint["EndpointArn"]}
 
     def delete_endpoint(self, EndpointName):
@@ -147,7 +136,7 @@ class Region:
         name = request[f"{kind}Name"]
         if name in self.objects[kind]:
             raise Refusal(f'Cannot create already existing {KINDS[kind]} "{name}".')
-        arn = f"arn:aws:sagemaker:{self.name}:123456789012:{xform_name(kind, '-')}/{name.lower()}"
+        arn = f"arn:aws:sagemaker:{self.name}:{self.account}:{xform_name(kind, '-')}/{name.lower()}"
         self.objects[kind][name] = request | {f"{kind}Arn": arn, "CreationTime": time.time()}
         self.tags[arn] = {}
         self.add_tags(arn, Tags)
@@ -169,6 +158,7 @@ class Region:
     def _list(self, kind, NameContains="", MaxResults=10, NextToken="0"):
         found = [obj for name, obj in sorted(self.objects[kind].items()) if NameContains in name]
         start, fields = int(NextToken), (f"{kind}Name", f"{kind}Arn", "CreationTime")
+        fields += ("LastModifiedTime", "EndpointStatus") if kind == "Endpoint" else ()
         page = [{f: obj[f] for f in fields} for obj in found[start : start + MaxResults]]
         more = {"NextToken": str(start + MaxResults)} if start + MaxResults < len(found) else {}
         return {f"{kind}s": page} | more
@@ -185,76 +175,100 @@ class Region:
 
     def _begin(self, name, status, outcome):
         self.objects["Endpoint"][name]["EndpointStatus"] = status
-        self.pending[name] = [1, outcome]
+        self.pending[name] = [self.looks, outcome]
 
-    def _works(self, config):
-        models = [self._get("Model", each["ModelName"]) for each in config["ProductionVariants"]]
-        return '"ANSWER": "broken"' not in json.dumps(models)
+    def _problem(self, fleet, config=None):
+        """A quota refuses the request at once. Anything else shows when the operation has ended."""
+        most = max(each.get("DesiredInstanceCount", 0) for each in fleet)
+        if most > self.quota:
+            limit = f"The account-level service limit for endpoint usage is {self.quota} Instances"
+            raise Refusal(limit, "ResourceLimitExceeded")
+        if most > self.capacity:
+            return {"FailureReason": NO_CAPACITY}
+        variants = config["ProductionVariants"] if config else ()
+        models = [self._get("Model", each["ModelName"]) for each in variants]
+        return {"FailureReason": UNHEALTHY} if '"ANSWER": "broken"' in json.dumps(models) else None
+
+
+class Scaling:
+    """Application Auto Scaling for a region's variants. It keeps the records, and never scales."""
+
+    def __init__(self, region):
+        self._region = region
+        self.targets, self.policies, self.scheduled = {}, {}, []
+
+    def register_scalable_target(self, **request):
+        _, name, _, variant = request["ResourceId"].split("/")
+        variants = self._region._idle(name)["ProductionVariants"]
+        if variant not in [each["VariantName"] for each in variants]:
+            raise Refusal(f"Variant {variant} does not exist")
+        suspensions = ("DynamicScalingIn", "DynamicScalingOut", "ScheduledScaling")
+        new = {"RoleARN": "role", "CreationTime": time.time()}
+        new["SuspendedState"] = {f"{each}Suspended": False for each in suspensions}
+        target = self.targets.setdefault(request["ResourceId"], new)
+        target["SuspendedState"] |= request.pop("SuspendedState", {})
+        target |= request
+        return {}
+
+    def deregister_scalable_target(self, ResourceId, **_):
+        self._registered(ResourceId)
+        del self.targets[ResourceId]
+        self.policies = {key: each for key, each in self.policies.items() if key[0] != ResourceId}
+        self.scheduled = [each for each in self.scheduled if each["ResourceId"] != ResourceId]
+        return {}
+
+    def put_scaling_policy(self, **request):
+        self._registered(request["ResourceId"])
+        added = {"PolicyARN": "policy", "CreationTime": time.time()}
+        self.policies[request["ResourceId"], request["PolicyName"]] = request | added
+        return {"PolicyARN": "policy"}
+
+    def delete_scaling_policy(self, ResourceId, PolicyName, **_):
+        if self.policies.pop((ResourceId, PolicyName), None) is None:
+            raise Refusal("No scaling policy found", "ObjectNotFoundException")
+        return {}
+
+    def put_scheduled_action(self, **request):
+        self.scheduled.append(request | {"ScheduledActionARN": "action", "CreationTime": 0})
+        return {}
+
+    def describe_scalable_targets(self, ResourceIds, NextToken="0", **_):
+        found = [target for name, target in self.targets.items() if name in ResourceIds]
+        return _page("ScalableTargets", found, int(NextToken))
+
+    def describe_scaling_policies(self, ResourceId, NextToken="0", **_):
+        found = [policy for key, policy in self.policies.items() if key[0] == ResourceId]
+        return _page("ScalingPolicies", found, int(NextToken))
+
+    def describe_scheduled_actions(self, ResourceId, NextToken="0", **_):
+        found = [each for each in self.scheduled if each["ResourceId"] == ResourceId]
+        return _page("ScheduledActions", found, int(NextToken))
+
+    def _registered(self, resource):
+        if resource not in self.targets:
+            raise Refusal("No scalable target registered", "ObjectNotFoundException")
+
+
+def _page(field, found, start):
+    """One item a page, which the service is free to do."""
+    more = {"NextToken": str(start + 1)} if start + 1 < len(found) else {}
+    return {field: found[start : start + 1]} | more
+
+
+def _types(config):
+    return {each["VariantName"]: each.get("InstanceType") for each in config["ProductionVariants"]}
 
 
 def _fleet(config):
     fleet = [{"VariantName": each["VariantName"]} for each in config["ProductionVariants"]]
     for variant, each in zip(fleet, config["ProductionVariants"], strict=True):
-        count, weight = each["InitialInstanceCount"], each.get("InitialVariantWeight", 1.0)
-        _resize(variant, {"DesiredInstanceCount": count, "DesiredWeight": weight})
+        _resize(variant, {"DesiredWeight": each.get("InitialVariantWeight", 1.0)})
+        if "ServerlessConfig" in each:
+            variant["CurrentServerlessConfig"] = each["ServerlessConfig"]
+        else:
+            _resize(variant, {"DesiredInstanceCount": each["InitialInstanceCount"]})
     return fleet
 
 
 def _resize(variant, desired):
     variant |= desired | {key.replace("Desired", "Current"): v for key, v in desired.items()}
-
-
-class StandIn(ThreadingHTTPServer):
-    request_queue_size = 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.regions = {name: Region(name) for name in ("us-east-1", "eu-west-1")}
-        self.calls, self.violations = [], []
-        self.interfere = lambda operation: None
-        """Called before each request is served, and may raise a `Refusal`."""
-        self._lock = threading.Lock()
-
-    def answer(self, region, operation, request):
-        model = service().operation_model(operation)
-        with self._lock:
-            self.calls.append(operation)
-            try:
-                validate(request, model.input_shape)
-                self.interfere(operation)
-                reply = getattr(self.regions[region], xform_name(operation))(**request)
-                validate(reply, model.output_shape)
-            except Refusal as refusal:
-                return 400, json.dumps(refusal.body)
-            except Exception as error:
-                self.violations.append(f"{operation}: {error!r}")
-                return 400, json.dumps({"__type": "Violation", "message": repr(error)})
-            return 200, json.dumps(reply)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        region = self.headers["Authorization"].split("/")[2]
-        status, body = self.server.answer(
-            region, self.headers["X-Amz-Target"].split(".")[1], request
-        )
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def stand_in():
-    with StandIn() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-    assert not server.violations

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from kubetrial.hosting.run import HostingRun
+from kubetrial.hosting.targets.support import check_support
 from kubetrial.operations import lookup
 from kubetrial.reader import read_hosting
 from tests.support.kube import eventually
@@ -13,6 +14,7 @@ from tests.support.manifests import BUSYBOX
 
 ROLE = "arn:aws:iam::123456789012:role/test"
 IMAGE = "localhost/test-model:1"
+READS = ("AssumeRole", "Describe", "Get", "List")
 TINY = {"requests": {"cpu": "0.004"}, "limits": {"memory": "0.125Gi"}}
 
 
@@ -60,6 +62,33 @@ def split(a, b):
     )
 
 
+def source(uri, kind="S3Prefix", compression="None"):
+    """A container's `modelDataSource`."""
+    fields = {"s3Uri": uri, "s3DataType": kind, "compressionType": compression}
+    return {"modelDataSource": {"s3DataSource": fields}}
+
+
+def judged(document, target):
+    """The warnings about a file on a target. Raises if the target refuses it."""
+    file = read_hosting(document)
+    return "\n".join(file.judge(check_support(file.deployment, target)))
+
+
+def policy(variant_name="main", **fields):
+    """The spec of a HostingAutoscalingPolicy."""
+    metric = {"metricName": "CPUUtilization", "namespace": "/aws/sagemaker/Endpoints"}
+    tracking = {
+        "targetValue": 60,
+        "customizedMetricSpecification": metric | {"statistic": "Average"},
+    }
+    return {
+        "resourceId": [{"variantName": variant_name}],
+        "minCapacity": 1,
+        "maxCapacity": 4,
+        "targetTrackingScalingPolicyConfiguration": tracking,
+    } | fields
+
+
 class World:
     """The verbs without Prefect, which costs seconds a run."""
 
@@ -101,13 +130,16 @@ class World:
 
 
 class OnKubernetes(World):
+    """The Kubernetes target, as kubectl and a client pod see it."""
+
     cause = "cannot load the model"
 
     def census(self):
         found = self.kube.list(
             "models,deployments,services,replicasets,pods", "-l", "kubetrial.dev/owner"
         )
-        return Counter(obj["kind"] for obj in found)
+        # A ReplicaSet that has been replaced is removed by its controller, in its own time.
+        return Counter(obj["kind"] for obj in found if obj["spec"].get("replicas") != 0)
 
     def expected(self, variants=1, models=1):
         each = dict.fromkeys(("Deployment", "Service", "ReplicaSet"), variants + 1)
@@ -136,6 +168,16 @@ class OnKubernetes(World):
         name = self.variants()[0]["metadata"]["name"]
         self.kube("scale", f"deployment/{name}", f"--replicas={count}")
         self.kube("rollout", "status", f"deployment/{name}")
+
+    def add_autoscaler(self):
+        """One of someone else's."""
+        name = self.variants()[0]["metadata"]["name"]
+        self.kube("autoscale", f"deployment/{name}", "--name=theirs", "--max=9")
+
+    def autoscalers(self):
+        """The bounds of each."""
+        specs = [obj["spec"] for obj in self.kube.list("hpa")]
+        return [(spec["minReplicas"], spec["maxReplicas"]) for spec in specs]
 
     def occupy(self, name):
         self.kube("create", "service", "clusterip", name, "--tcp=80")
@@ -182,6 +224,8 @@ class OnKubernetes(World):
 
 
 class OnSageMaker(World):
+    """The SageMaker target, as the stand-in sees it."""
+
     cause = "did not pass the ping health check"
 
     def __init__(self, kube, requests, aws):
@@ -197,7 +241,7 @@ class OnSageMaker(World):
         return document | {"spec": document["spec"] | {"sageMakerEndpoint": self.aws.url}}
 
     def writes(self):
-        sent = [call for call in self.aws.calls if not call.startswith(("Describe", "List"))]
+        sent = [call for call in self.aws.calls if not call.startswith(READS)]
         return super().writes() + sent
 
     def census(self):
@@ -235,6 +279,26 @@ class OnSageMaker(World):
     def autoscale(self, count):
         sizes = {"CurrentInstanceCount": count, "DesiredInstanceCount": count}
         self.endpoint["ProductionVariants"][0] |= sizes
+
+    def add_autoscaler(self):
+        """One of someone else's."""
+        target = {
+            "ServiceNamespace": "sagemaker",
+            "ResourceId": f"endpoint/{self.endpoint['EndpointName']}/variant/main",
+            "ScalableDimension": "sagemaker:variant:DesiredInstanceCount",
+        }
+        self.region.scaling.register_scalable_target(**target, MinCapacity=1, MaxCapacity=9)
+        self.region.scaling.put_scaling_policy(
+            **target, PolicyName="theirs", PolicyType="StepScaling"
+        )
+
+    def autoscalers(self):
+        """The bounds of each."""
+        targets = self.region.scaling.targets.values()
+        return [(target["MinCapacity"], target["MaxCapacity"]) for target in targets]
+
+    def sent(self, operation):
+        return [request for name, request in self.aws.requests if name == operation]
 
     def occupy(self, name):
         theirs = {"EndpointConfigName": "theirs", "EndpointStatus": "InService"}

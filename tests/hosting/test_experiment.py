@@ -5,7 +5,10 @@ import json
 import pytest
 
 from kubetrial.errors import InputError
+from kubetrial.experiments.request import Request
+from kubetrial.hosting.tuning.backend import HostingBackend
 from kubetrial.operations import cluster
+from kubetrial.reader import load_experiment
 from kubetrial.store import Busy
 from tests.hosting.support import container, hosting
 from tests.support import manifests as m
@@ -56,6 +59,22 @@ def test_an_experiment_that_could_not_work_is_refused_before_any_change(sagemake
 
     with sagemaker.without_writes(), pytest.raises(InputError, match="initialInstanceCount"):
         run(experiment(sagemaker, (7,), count=0))
+    sagemaker.add_autoscaler()
+    with sagemaker.without_writes(), pytest.raises(InputError, match="an autoscaler owns"):
+        run(experiment(sagemaker, (7,)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "note"), [("Deployment", "not a HostingDeployment"), ("HostingDeployment", "")]
+)
+def test_a_patch_is_for_hosting_by_its_kind_alone(kube, kind, note):
+    metadata = {"name": "shop", "annotations": {"note": f"{note} {{{{ values.size }}}}"}}
+    patch = {"patch": json.dumps({"kind": kind, "metadata": metadata}, indent=1)}
+    document = m.experiment(kube.namespace, (7,), patches=[patch])
+
+    _, backend, _ = Request(load_experiment(document)).locate()
+
+    assert isinstance(backend, HostingBackend) == (kind == "HostingDeployment")
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import signal
 import threading
@@ -15,7 +16,7 @@ from tests.support.command import background, kubetrial
 from tests.support.kube import eventually
 from tests.support.prefect import Api
 
-STEPS = ["validate", "observe", "provide", "await_names", "switch_traffic", "prune"]
+STEPS = ["validate", "observe", "plan", "await_names", "switch_traffic", "prune"]
 
 
 @pytest.fixture
@@ -40,8 +41,8 @@ def test_the_flow_takes_its_steps_as_tasks_and_returns_the_backing_names(sagemak
     assert sorted(names) == ["main", "spare"]
     assert set(names.values()) == set(sagemaker.region.objects["Model"])
     tasks = [
-        *(step for step in STEPS if step != "provide"),
-        *(f"provide {n}" for n in names.values()),
+        *STEPS,
+        *(f"create {n}" for n in names.values()),
     ]
     run = {"id": str(state.state_details.flow_run_id)}
     eventually(lambda: api.tasks(run) == dict.fromkeys(tasks, "COMPLETED"))
@@ -72,6 +73,21 @@ def test_plan_apply_status_and_destroy(sagemaker, command, prefect):
 
     assert "delete Endpoint " in command("destroy", "shop", "--yes").stderr
     assert not sagemaker.census()
+
+
+@pytest.mark.long
+def test_apply_adopts_only_when_asked_and_shows_the_plan_first(sagemaker, command, prefect):
+    sagemaker.apply(hosting(name="other", endpointName="shared"))
+    document = hosting("v2", endpointName="shared")
+
+    assert "--adopt" in command("apply", "--target=sagemaker", document=document, code=2).stderr
+    done = command("apply", "--target=sagemaker", "--adopt", "--json", document=document)
+
+    assert done.stderr.index("adopted, with new instances") < done.stderr.index("UpdateEndpoint")
+    assert json.loads(done.stdout)["address"].endswith("/endpoints/shared/invocations")
+    assert sagemaker.shares() == {"v2": 1}
+    with pytest.raises(InputError, match="needs the deployment's YAML"):
+        reconcile_models("shop", adopt=True)
 
 
 @pytest.mark.long
@@ -141,6 +157,7 @@ def test_an_interrupted_apply_is_finished_by_resume(sagemaker, command, prefect,
 
     def interfere(operation):
         if operation == "CreateEndpoint":
+            sagemaker.region.looks = math.inf  # so that the run cannot end before the signal comes
             running.signal(number)
             reached.set()
 
@@ -150,6 +167,7 @@ def test_an_interrupted_apply_is_finished_by_resume(sagemaker, command, prefect,
 
     assert reached.is_set()
     assert sagemaker.managed().inspect(items=False).phase == "Stopped"
+    sagemaker.region.finish(sagemaker.endpoint["EndpointName"])
     command("resume", "shop")
     assert sagemaker.census() == sagemaker.expected()
 

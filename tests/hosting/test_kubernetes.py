@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from kubetrial.errors import KubetrialError
-from tests.hosting.support import container, hosting, model, split, variant
+from tests.hosting.support import container, hosting, model, source, split, variant
 from tests.support import manifests as m
+from tests.support.kube import eventually
 
 _FILE_SERVER = """
 cat > /tmp/nginx.conf <<END
@@ -19,7 +20,15 @@ http {
   scgi_temp_path /tmp/4; uwsgi_temp_path /tmp/5;
   server {
     listen 8080 ssl; ssl_certificate /data/tls.crt; ssl_certificate_key /data/tls.key;
-    location /bucket/ { alias /data/; }
+    location /public/ { alias /data/; }
+    location /bucket/ {
+      if (\\$http_authorization !~ ^AWS4) { return 403; }
+      alias /data/;
+    }
+    location = /bucket {
+      return 200 '<ListBucketResult><Contents><Key>data.txt</Key><Size>5</Size>
+        <LastModified>2024-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>';
+    }
   }
 }
 END
@@ -111,7 +120,7 @@ def test_edits_by_hand_are_undone(kubernetes):
 
 @pytest.fixture
 def downloads(kube, load_images, tmp_path):
-    """The options with which pods get files from https://web:80/bucket/, as S3 or as they are."""
+    """Options with which pods get files from https://web:80, whose `bucket` needs a signature."""
     load_images("downloads")
     (tmp_path / "data.txt").write_text("+data")
     shutil.make_archive(tmp_path / "model", "gztar", tmp_path, "data.txt")
@@ -121,7 +130,7 @@ def downloads(kube, load_images, tmp_path):
     )
     files = {
         name: base64.b64encode((tmp_path / name).read_bytes()).decode()
-        for name in ("model.tar.gz", "tls.crt", "tls.key")
+        for name in ("data.txt", "model.tar.gz", "tls.crt", "tls.key")
     }
     settings = {
         "AWS_ACCESS_KEY_ID": "testing",
@@ -147,14 +156,46 @@ def downloads(kube, load_images, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-def test_model_data_is_unpacked_from_s3_and_https(kubernetes, downloads):
-    def stages(*urls):
-        each = [container(str(n), f"c{n}", modelDataUrl=url) for n, url in enumerate(urls)]
+def test_model_data_is_fetched_in_every_form(kubernetes, downloads):
+    def stages(*fields):
+        each = [container(str(n), f"c{n}", **given) for n, given in enumerate(fields)]
         return hosting(models=[model("main", *each)], options=downloads)
 
-    kubernetes.apply(stages("s3://bucket/model.tar.gz", "https://web:80/bucket/model.tar.gz"))
-    for url, cause in (("none", "404"), ("tls.crt", "unpack-0-data")):
+    kubernetes.apply(
+        stages(
+            {"modelDataUrl": "s3://bucket/model.tar.gz"},
+            {"modelDataUrl": "https://web:80/public/model.tar.gz"},
+            source("s3://bucket/"),
+            # The Secret's AWS_ENDPOINT_URL sends this, too, to the server in the cluster.
+            source("https://bucket.s3.us-east-1.amazonaws.com/data.txt", "S3Object"),
+        )
+    )
+    for name, cause in (("none", "404"), ("tls.crt", "unpack-0-data")):
         with pytest.raises(KubetrialError, match=cause):
-            kubernetes.apply(stages(f"https://web:80/bucket/{url}"))
+            kubernetes.apply(stages({"modelDataUrl": f"https://web:80/public/{name}"}))
 
-    assert kubernetes.shares() == {"0+data1+data": 1}
+    assert kubernetes.shares() == {"0+data1+data2+data3+data": 1}
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_pods_pass_restricted_pod_security_and_a_quota_and_take_openshifts_user(
+    kubernetes, downloads
+):
+    kube, namespace = kubernetes.kube, f"namespace/{kubernetes.kube.namespace}"
+    kubernetes.client()  # which would not pass
+    kube("label", namespace, "pod-security.kubernetes.io/enforce=restricted")
+    hard = {"requests.cpu": 1, "requests.memory": "4Gi"}
+    kube.apply(m.core("ResourceQuota", "requests", spec={"hard": hard}))
+    eventually(lambda: kube.get("quota/requests").get("status"))
+    stages = container("1", "one", modelDataUrl="s3://bucket/model.tar.gz"), container("2", "two")
+
+    kubernetes.apply(hosting(models=[model("main", *stages)], options=downloads))
+    assert kubernetes.shares() == {"1+data2": 1}
+
+    kube("annotate", namespace, "openshift.io/sa.scc.uid-range=1000680000/10000")
+    kubernetes.schedule()
+    assert kubernetes.shares() == {"1+data2": 1}
+    pods = [pod["spec"] for pod in kube.list("pods", "-l", "kubetrial.dev/owner")]
+    containers = [c for pod in pods for c in pod["containers"] + pod.get("initContainers", [])]
+    assert {c["securityContext"]["runAsUser"] for c in containers} == {1000680000}

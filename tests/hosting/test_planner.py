@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubetrial.hosting.desired import DesiredState, slug
-from kubetrial.hosting.planner import plan_models
-from kubetrial.hosting.targets.kubernetes.manifests import Manifests, satisfies
+from kubetrial.hosting.planner import plan_models, satisfies
+from kubetrial.hosting.targets.kubernetes.manifests import Manifests
 from kubetrial.hosting.targets.sagemaker.requests import config_request
 from kubetrial.hosting.tuning.patching import patched
 from kubetrial.objects import PatchError

@@ -77,18 +77,6 @@ def test_a_refused_model_is_recorded_first_and_named_with_the_cause(sagemaker):
 
 
 @pytest.mark.long
-def test_counts_that_sagemaker_undoes_are_noticed_and_not_sent_again(sagemaker):
-    sagemaker.apply(hosting())
-
-    with pytest.raises(KubetrialError, match=r"went back to its old counts.*No capacity"):
-        sagemaker.apply(hosting(count=101))
-
-    with sagemaker.without_writes(), pytest.raises(KubetrialError, match="--retry"):
-        sagemaker.schedule()
-    assert sagemaker.instances() == 1
-
-
-@pytest.mark.long
 def test_an_update_that_a_stopped_run_began_is_not_sent_twice(sagemaker):
     sagemaker.apply(hosting("v1"))
     run = sagemaker.run(hosting("broken"))

@@ -12,9 +12,8 @@ import yaml
 from kubetrial.errors import InputError
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.targets.kubernetes.manifests import Manifests
-from kubetrial.hosting.targets.support import check_support
 from kubetrial.reader import read_hosting
-from tests.hosting.support import container, hosting, model, split, variant
+from tests.hosting.support import container, hosting, judged, model, split, variant
 
 ONE = container("v1")
 
@@ -25,11 +24,6 @@ def with_model(*containers, **fields):
 
 def with_variant(**fields):
     return hosting(productionVariants=[variant("main") | fields])
-
-
-def judged(document, target):
-    file = read_hosting(document)
-    return "\n".join(file.judge(check_support(file.deployment, target)))
 
 
 INVALID = {

@@ -22,7 +22,7 @@ def test_a_store_of_the_second_format_still_opens_and_names_the_same_objects(rec
     desired = desired_state(record, record.serving)
 
     assert desired.backing_name("main") == "main-0123456789ab-287a884a5b"
-    assert record.traces[0].endpoint == desired.trace.endpoint
+    assert record.traces[0].endpoint == desired.location.endpoint
     assert record.failure.startswith("RolloutFailed")
 
 

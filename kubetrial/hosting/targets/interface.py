@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from kubetrial.backends import Action
-from kubetrial.objects import Object
+from kubetrial.objects import Object, Ref
+from kubetrial.store import HostingLocation
 
 TargetName = Literal["kubernetes", "sagemaker"]
 
@@ -16,7 +17,7 @@ AT_ONCE = 8
 
 @dataclass(frozen=True)
 class HostedResource:
-    """One live piece of a deployment."""
+    """An endpoint, a variant or a model, with its state, as `kubetrial status` lists it."""
 
     kind: str
     name: str
@@ -25,22 +26,40 @@ class HostedResource:
 
 
 class HostingTarget(Protocol):
-    """Made for one `DesiredState`, and used in this order. Every step can be repeated.
+    """A place where models are served.
 
-    A `TrialFailure` blames the spec and an `InfrastructureFault` the surroundings, as in a trial.
+    One is made for each `DesiredState`, and used in this order. Every step can be repeated.
+    As in a trial, a `TrialFailure` is caused by the spec, and an `InfrastructureFault` is not.
     """
 
     @property
     def address(self) -> str:
         """The URL that takes invocations."""
 
-    def observe(self) -> list[Action]:
-        """What `switch` and `prune` would do. Raises if something not ours is in the way."""
+    @property
+    def location(self) -> HostingLocation:
+        """Where this pass puts things."""
+
+    @property
+    def autoscaled(self) -> set[str]:
+        """The variants whose counts an autoscaler owns, as `observe` saw them."""
+
+    def observe(self, records: list[Object]) -> None:
+        """Read what exists, given the Model resources. Raises if it is not ours to change."""
+
+    def plan(self) -> list[Action]:
+        """What `switch` would do."""
+
+    def unused(self) -> list[Ref]:
+        """What `prune` would delete."""
+
+    def warnings(self) -> list[str]:
+        """What someone who applies the file should know besides the plan."""
 
     def has_model(self, name: str) -> bool:
         """Whether `observe` saw the model."""
 
-    def provide(self, model: Object) -> Object:
+    def provide(self, name: str) -> Object:
         """Make what backs a Model resource, and return any more fields for its status."""
 
     def switch(self) -> None:

@@ -1,6 +1,6 @@
-"""A site on which an experiment's patches may also go to hosting deployments.
+"""A backend on which an experiment's patches may also go to hosting deployments.
 
-It takes those patches out of each trial, and leaves all the rest to the cluster's own site.
+It takes those patches out of each trial, and leaves all the rest to the cluster's own backend.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from kubetrial.backends import (
 from kubetrial.errors import InputError, TrialFailure
 from kubetrial.hosting.tuning.override import (
     TrialOverride,
+    refuse_if_autoscaled,
     refuse_unless_tunable,
     restore_after_experiment,
     trial_spec,
@@ -34,13 +35,15 @@ from kubetrial.usage import TrialUsage
 
 
 class HostingBackend:
+    """Wraps the cluster's backend, and rolls out the patches that are for HostingDeployments."""
+
     def __init__(self, inner: Backend, identity: Identity) -> None:
         self._inner, self._identity = inner, identity
         self._database = Database()
         self._overrides: dict[Ref, TrialOverride] = {}
 
     def _without_hosting(self, experiment: Experiment) -> Experiment:
-        """What the cluster's site is to see. One deployment can serve only one trial at a time."""
+        """What the cluster's backend is to see. A deployment serves one trial at a time."""
 
         def is_hosting(patch: Patch) -> bool:
             alone = _with_spec(experiment, patches=(patch,))
@@ -66,6 +69,7 @@ class HostingBackend:
                 trial_spec(record, patches)
             except TrialFailure as failure:
                 raise InputError(failure.message) from failure
+            refuse_if_autoscaled(record, patches)
         plan = self._inner.plan(self._without_hosting(experiment))
         actions = (
             Action("update", ref, "rolled out for each trial, then restored") for ref in targets
@@ -154,7 +158,7 @@ class HostingBackend:
 
 
 class _ClusterJournal(Journal):
-    """The run's journal without the entries for hosting, which the cluster's site cannot undo."""
+    """The run's journal without the hosting entries, which the cluster's backend cannot undo."""
 
     def __init__(self, whole: Journal) -> None:
         self._whole = whole
@@ -172,6 +176,8 @@ class _ClusterJournal(Journal):
 
 
 class _HostingExecutor:
+    """Runs one attempt as the cluster would, and adds the hosting rollouts to its patch step."""
+
     def __init__(
         self,
         inner: TrialExecutor,

@@ -1,9 +1,10 @@
-"""A hosting deployment in the hands of an experiment.
+"""Serving a trial's spec in place of a deployment's own.
 
 The desired spec never changes. Each trial's spec is that one with the trial's patches, and lives
 only in memory, so whoever reconciles next after a dead experiment restores the deployment.
 """
 
+import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +13,7 @@ from datetime import datetime
 from kubetrial.backends import AttemptInputs
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.hosting.controller import HostingController, api_of, desired_state, locked
+from kubetrial.hosting.reconciler import reconciling
 from kubetrial.hosting.targets.support import check_support
 from kubetrial.hosting.tuning.patching import patched
 from kubetrial.objects import Object, PatchError
@@ -35,6 +37,19 @@ def refuse_unless_tunable(record: HostingRecord) -> None:
         )
 
 
+def refuse_if_autoscaled(record: HostingRecord, patches: Sequence[RenderedPatch]) -> None:
+    """A trial would otherwise report a count that was never tried."""
+    if not any("initialInstanceCount" in json.dumps(patch.data) for patch in patches):
+        return
+    with reconciling(api_of(record), desired_state(record, record.desired), record.target) as live:
+        live.observe()
+        if autoscaled := sorted(live.target.autoscaled):
+            raise InputError(
+                f"an autoscaler owns the count of variant {autoscaled[0]} of {record.name}; remove "
+                "it for the experiment, or take `initialInstanceCount` out of the patch"
+            )
+
+
 def trial_spec(record: HostingRecord, patches: Sequence[RenderedPatch]) -> Object:
     """Raises `TrialFailure` if the patches do not leave a deployment that its target can run."""
     document = record.desired
@@ -55,7 +70,10 @@ def trial_spec(record: HostingRecord, patches: Sequence[RenderedPatch]) -> Objec
 
 
 class TrialOverride:
-    """Holds the deployment's claim from its creation until `close`, which keeps schedules away."""
+    """Rolls out each trial's spec, and restores the deployment at the end.
+
+    It holds the deployment's lock from its creation until `close`, which keeps schedules away.
+    """
 
     def __init__(
         self, database: Database, record: HostingRecord, experiment: str, stop: Stop
@@ -82,7 +100,7 @@ class TrialOverride:
             desired_state(self._controller.record, self._trying)
         ) as reconciler:
             reconciler.target.verify(since)
-            if drift := [action for action in reconciler.observe() if action.action != "noop"]:
+            if drift := [action for action in reconciler.preview() if action.action != "noop"]:
                 raise InfrastructureFault(
                     Reason.PATCH_UNDONE, f"someone has changed {drift[0].ref}"
                 )

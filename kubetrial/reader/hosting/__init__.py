@@ -1,15 +1,23 @@
-"""HostingDeployment files: their model, their rules, and reading one from a tree."""
+"""HostingDeployment files. Read `spec` first, for the model, and then `document`, which reads one.
 
-from kubetrial.reader.hosting.checks import containers_in, placeholders
+`checks` has the rules, `autoscaling` those of scaling policies, and `api_fields` takes the newer
+fields of SageMaker from botocore's description of them.
+"""
+
+from kubetrial.reader.hosting.api_fields import api_fields_in
+from kubetrial.reader.hosting.autoscaling import POLICY_KIND, with_policies_moved
+from kubetrial.reader.hosting.checks import placeholders
 from kubetrial.reader.hosting.document import HostingFile, build_hosting, options_of
 from kubetrial.reader.hosting.spec import (
     API_VERSION,
     KIND,
     OPTIONS,
-    Container,
     HostedModel,
     HostingDeployment,
+    InstanceResources,
     KubernetesOptions,
-    Resources,
+    ModelContainer,
+    ScalingPolicy,
     Variant,
+    containers_in,
 )

@@ -3,7 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence, Sized
 
-from kubetrial.reader.hosting.spec import Container, HostedModel, HostingDeployment, HostingSpec
+from kubetrial.objects import dig
+from kubetrial.reader.hosting.api_fields import check_api_fields
+from kubetrial.reader.hosting.autoscaling import check_policies
+from kubetrial.reader.hosting.spec import (
+    HostedModel,
+    HostingDeployment,
+    HostingSpec,
+    ModelContainer,
+    Variant,
+)
 from kubetrial.reader.problems import Finding, warning
 from kubetrial.spec.syntax import Path, suggestion
 
@@ -44,6 +53,8 @@ def check_hosting(deployment: HostingDeployment) -> Iterator[Finding]:
     yield from _unique((*_SPEC, "models"), "name", [model.name for model in spec.models])
     for index, model in enumerate(spec.models):
         yield from _check_model((*_SPEC, "models", index), model)
+    yield from check_policies(deployment)
+    yield from check_api_fields(deployment)
     for path, message, _ in placeholders(deployment):
         yield warning(path, message)
 
@@ -59,12 +70,6 @@ def placeholders(deployment: HostingDeployment) -> Iterator[Finding]:
                 yield from search((*path, step), inner)
 
     return search(_SPEC, deployment.spec.to_object())
-
-
-def containers_in(deployment: HostingDeployment) -> Iterator[tuple[Path, Container]]:
-    for index, model in enumerate(deployment.spec.models):
-        for position, container in enumerate(model.containers):
-            yield (*_SPEC, "models", index, "containers", position), container
 
 
 def _check_tags(spec: HostingSpec) -> Iterator[Finding]:
@@ -98,20 +103,27 @@ def _check_variants(spec: HostingSpec) -> Iterator[Finding]:
         here, name = (*path, index), variant.model_name
         yield from _text((*here, "variantName"), variant.variant_name, required=True)
         yield from _text((*here, "modelName"), name, required=True)
-        yield from _text((*here, "instanceType"), variant.instance_type, required=True)
+        yield from _check_instances(here, variant)
         if name and models and name not in models:
             fix = suggestion(name, models, f"add it, or use one of {', '.join(models[:10])}")
             yield Finding(
                 (*here, "modelName"), f"the model `{name}` is not defined in `models`; {fix}"
             )
-        if not 1 <= variant.initial_instance_count < 2**31:
-            yield Finding(
-                (*here, "initialInstanceCount"), "set `initialInstanceCount` to 1 or more"
-            )
         if not 0 <= variant.initial_variant_weight <= 1e38:  # the API's are single-precision
             yield Finding((*here, "initialVariantWeight"), "make the weight from 0 to 1e38")
     if variants and not any(variant.initial_variant_weight for variant in variants):
         yield Finding(path, "every weight is 0, so nothing would be served; raise one")
+
+
+def _check_instances(path: Path, variant: Variant) -> Iterator[Finding]:
+    if not variant.serverless:
+        yield from _text((*path, "instanceType"), variant.instance_type, required=True)
+        if not 1 <= variant.initial_instance_count < 2**31:
+            fix = "set `initialInstanceCount` to 1 or more"
+            yield Finding((*path, "initialInstanceCount"), fix)
+    elif variant.instance_type or variant.initial_instance_count:
+        fix = "remove `instanceType` and `initialInstanceCount`"
+        yield Finding((*path, "serverlessConfig"), f"a serverless variant has no instances; {fix}")
 
 
 def _check_model(path: Path, model: HostedModel) -> Iterator[Finding]:
@@ -134,10 +146,11 @@ def _check_model(path: Path, model: HostedModel) -> Iterator[Finding]:
         yield from _count((*here, "subnets"), vpc.subnets, least=1, most=16)
 
 
-def _check_container(path: Path, container: Container) -> Iterator[Finding]:
+def _check_container(path: Path, container: ModelContainer) -> Iterator[Finding]:
     yield from _text((*path, "containerHostname"), container.container_hostname, required=True)
     yield from _text((*path, "image"), container.image, required=not container.model_package_name)
-    many = container.mode == "MultiModel"
+    yield from _check_source((*path, "modelDataSource"), container)
+    many = container.mode == "MultiModel" and "modelDataSource" not in container.api_fields
     yield from _text((*path, "modelDataUrl"), container.model_data_url, required=many)
     path, variables = (*path, "environment"), container.environment
     yield from _count(path, variables, most=100)
@@ -150,10 +163,24 @@ def _check_container(path: Path, container: Container) -> Iterator[Finding]:
             yield Finding((*path, index, "value"), "a value is up to 1024 characters; shorten it")
 
 
+def _check_source(path: Path, container: ModelContainer) -> Iterator[Finding]:
+    """The rules that AWS's reference states, but botocore's service model lacks."""
+    source = dig(container.api_fields, "modelDataSource", "s3DataSource", default={})
+    if source and container.model_data_url:
+        yield Finding(path, "the container also has a `modelDataUrl`; keep one of them")
+    if source.get("s3DataType") == "S3Prefix":
+        if not source.get("s3Uri", "/").endswith("/"):
+            yield Finding((*path, "s3DataSource", "s3Uri"), "a prefix ends in /; add it")
+        if source.get("compressionType") == "Gzip" and container.mode != "MultiModel":
+            fix = "use None, or name one archive as an S3Object"
+            here = (*path, "s3DataSource", "compressionType")
+            yield Finding(here, f"a prefix cannot be compressed; {fix}")
+
+
 def _text(
     path: Path, value: str, *, required: bool = False, literal: bool = False
 ) -> Iterator[Finding]:
-    """Unless it must be `literal`, a value with a placeholder is excused from its form."""
+    """Unless it must be `literal`, a value with a placeholder need not match the pattern."""
     field = str(path[-1])
     if not value and required:
         yield Finding(path, f"`{field}` is missing; add it")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from kubetrial.reader.hosting.api_fields import deployment_shape
 from kubetrial.reader.hosting.checks import check_hosting
 from kubetrial.reader.hosting.spec import API_VERSION, OPTIONS, HostingDeployment, KubernetesOptions
 from kubetrial.reader.models import build
@@ -14,7 +15,7 @@ from kubetrial.spec.syntax import Node, Note, TreeError, conform, model_shape, p
 
 @dataclass(frozen=True)
 class HostingFile:
-    """A valid deployment, which still knows its lines for the checks that depend on a target."""
+    """A valid deployment and its file's line numbers, for later checks that depend on a target."""
 
     deployment: HostingDeployment
     root: Node
@@ -35,7 +36,7 @@ def build_hosting(root: Node, documents: Documents) -> HostingFile | None:
         problems.error(version, f"there is no such version as {version.value}; use {API_VERSION}")
     drop_bookkeeping(root)
     root.fields.pop("status", None)
-    problems.extend(conform(root, model_shape(HostingDeployment, {})))
+    problems.extend(conform(root, deployment_shape()))
     deployment = build(HostingDeployment, root, problems)
     if deployment is None:
         return None

@@ -1,7 +1,9 @@
 """SageMaker's instance types as the resources of a pod."""
 
+from math import ceil
+
 from kubetrial.objects import Object, parse_quantity
-from kubetrial.reader.hosting import KubernetesOptions, Resources
+from kubetrial.reader.hosting import InstanceResources, KubernetesOptions, Variant
 
 _GIB_A_CORE = {"c5": 2, "c6i": 2, "c7i": 2, "m4": 4, "m5": 4, "m6i": 4, "m7i": 4}
 _GIB_A_CORE |= {"r5": 8, "r6i": 8, "r7i": 8}
@@ -22,11 +24,27 @@ _SHAPES = {  # cores, GiB and GPUs
 }
 
 
-def instance_types(options: KubernetesOptions) -> dict[str, Resources]:
+def instance_types(options: KubernetesOptions) -> dict[str, InstanceResources]:
     return {name: _resources(*shape) for name, shape in _SHAPES.items()} | options.instance_types
 
 
-def shared_among(resources: Resources, containers: int) -> list[Object]:
+def resources_of(variant: Variant, options: KubernetesOptions) -> InstanceResources:
+    """A serverless variant gets its memory, and a core for each 2 GiB of that."""
+    if not variant.serverless:
+        return instance_types(options)[variant.instance_type]
+    memory = variant.api_fields["serverlessConfig"]["memorySizeInMB"]
+    amounts = {"cpu": f"{memory * 1000 // 2048}m", "memory": f"{memory}Mi"}
+    return InstanceResources(requests=amounts, limits=amounts)
+
+
+def cores_or_gpus(resources: Object) -> int:
+    """How many GPUs a container has, or with none how many cores, rounded up. 0 if unknown."""
+    amounts = resources.get("requests", {}) | resources.get("limits", {})
+    gpus, cores = (ceil(parse_quantity(amounts.get(n, 0))) for n in ("nvidia.com/gpu", "cpu"))
+    return gpus or cores
+
+
+def shared_among(resources: InstanceResources, containers: int) -> list[Object]:
     """An instance's resources, split evenly. What cannot be split goes to the last container."""
 
     def share(amounts: Object, last: bool) -> Object:
@@ -46,6 +64,6 @@ def shared_among(resources: Resources, containers: int) -> list[Object]:
     ]
 
 
-def _resources(cores: int, gib: int, gpus: int) -> Resources:
+def _resources(cores: int, gib: int, gpus: int) -> InstanceResources:
     amounts = {"cpu": cores, "memory": f"{gib}Gi"} | ({"nvidia.com/gpu": gpus} if gpus else {})
-    return Resources(requests=amounts, limits=amounts)
+    return InstanceResources(requests=amounts, limits=amounts)

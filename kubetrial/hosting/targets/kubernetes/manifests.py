@@ -1,23 +1,26 @@
-"""A goal as Kubernetes objects. Everything here is pure.
+"""The desired state as Kubernetes objects. Everything here is pure.
 
 Each variant is a Deployment behind a Service, both named for the pod's content, so that a new
 version comes up beside the old. A router in front holds the weights, which a Service cannot.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from kubetrial.hosting.desired import Capacity, DesiredState, slug
 from kubetrial.hosting.targets.kubernetes import nginx
+from kubetrial.hosting.targets.kubernetes.autoscaling import autoscaler_spec
 from kubetrial.hosting.targets.kubernetes.instance import pod, pod_spec
-from kubetrial.objects import Object, Ref, annotations_of, dig, parse_quantity
+from kubetrial.hosting.targets.kubernetes.security import SecurityContexts, security_contexts
+from kubetrial.objects import Object, Ref, annotations_of, dig
 from kubetrial.reader.hosting import KubernetesOptions, Variant, options_of
 
 VARIANT = "kubetrial.dev/variant"
 """A label on a variant's objects and pods, with its name."""
+
+AUTOSCALER = Ref("autoscaling/v2", "HorizontalPodAutoscaler")
 
 _WORKLOAD = "kubetrial.dev/workload"
 _ROUTES = "kubetrial.dev/routes"
@@ -26,8 +29,13 @@ _ROUTERS = 2
 
 @dataclass(frozen=True)
 class Manifests:
+    """Makes the objects of a deployment, given what is in its namespace."""
+
     desired: DesiredState
     live: Mapping[Ref, Object]
+    namespace: Object | None = None
+    other_autoscalers: Sequence[Object] = ()
+    """The namespace's HorizontalPodAutoscalers that are not ours."""
 
     @cached_property
     def options(self) -> KubernetesOptions:
@@ -36,6 +44,10 @@ class Manifests:
     @property
     def endpoint_name(self) -> str:
         return slug(self.desired.deployment.spec.endpoint_name or self.desired.deployment.name)
+
+    @property
+    def endpoint_ref(self) -> Ref:
+        return Ref("v1", "Service", self.desired.namespace, self.endpoint_name)
 
     @property
     def router_ref(self) -> Ref:
@@ -52,12 +64,42 @@ class Manifests:
     def deployment_ref(self, name: str) -> Ref:
         return Ref("apps/v1", "Deployment", self.desired.namespace, name)
 
+    def is_autoscaled(self, variant: Variant) -> bool:
+        declared = self.desired.deployment.spec.policies_of(variant.variant_name)
+        return bool(declared or self.others_scaling(variant))
+
+    def others_scaling(self, variant: Variant) -> list[Object]:
+        """The autoscalers of others that name this variant's Deployment, in any version."""
+        stem = self.workload_name(variant).rpartition("-")[0]
+        return [
+            autoscaler
+            for autoscaler in self.other_autoscalers
+            if scaled_by(autoscaler).rpartition("-")[0] == stem
+        ]
+
+    def workload_name(self, variant: Variant) -> str:
+        readable = f"{self.desired.deployment.name}-{variant.variant_name}"
+        return self.desired.name_for(readable, self._pod_spec(variant))
+
     def variants(self) -> list[Object]:
         objects = []
         for variant in self.desired.variants:
-            (name, spec), labels = self._workload(variant), {VARIANT: variant.variant_name}
-            replicas = self._capacity(variant).instances
-            objects += [self._service(name, name), self._deployment(name, spec, replicas, labels)]
+            name, labels = self.workload_name(variant), {VARIANT: variant.variant_name}
+            replicas = max(self._capacity(variant).instances, 1)
+            deployment = self._deployment(name, self._pod_spec(variant), replicas, labels)
+            if self.is_autoscaled(variant) and Ref.of(deployment) in self.live:
+                del deployment["spec"]["replicas"]
+            objects += [self._service(name, name, nginx.PORT), deployment]
+        return objects
+
+    def autoscalers(self) -> list[Object]:
+        objects = []
+        for variant in self.desired.variants:
+            if policies := self.desired.deployment.spec.policies_of(variant.variant_name):
+                name = self.workload_name(variant)
+                kind = {"apiVersion": AUTOSCALER.api_version, "kind": AUTOSCALER.kind}
+                spec = autoscaler_spec(name, policies)
+                objects.append(kind | {"metadata": self._metadata(name), "spec": spec})
         return objects
 
     def front(self) -> list[Object]:
@@ -69,23 +111,34 @@ class Manifests:
             return []
         routes, notes = [], {}
         for variant in self.desired.variants:
-            name, weight = self._workload(variant)[0], self._capacity(variant).weight
+            name, weight = self.workload_name(variant), self._capacity(variant).weight
             service = self.live.get(Ref("v1", "Service", self.desired.namespace, name))
             host = dig(service, "spec", "clusterIP", default=name)
-            routes.append(nginx.Route(variant.variant_name, host, weight))
+            routes.append(nginx.VariantRoute(variant.variant_name, host, weight))
             notes[variant.variant_name] = {"workload": name, "weight": weight}
-        spec = pod([nginx.router(self.options.images.proxy, routes)])
+        spec = pod(
+            [
+                nginx.router(self.options.images.proxy, routes)
+                | {"securityContext": self._security.ours}
+            ]
+        )
         router = self._deployment(self.router_ref.name, spec, _ROUTERS, {})
         router["metadata"]["annotations"] = {_ROUTES: json.dumps(notes, sort_keys=True)}
-        return [router, self._service(self.endpoint_name, self.router_ref.name)]
+        return [
+            router,
+            self._service(self.endpoint_name, self.router_ref.name, self.options.service_port),
+        ]
 
-    def _workload(self, variant: Variant) -> tuple[str, Object]:
-        spec = pod_spec(
-            self.desired.models[variant.model_name], variant.instance_type, self.options
-        )
-        return self.desired.name_for(
-            f"{self.desired.deployment.name}-{variant.variant_name}", spec
-        ), spec
+    @cached_property
+    def _security(self) -> SecurityContexts:
+        return security_contexts(self.namespace, self.options)
+
+    def _pod_spec(self, variant: Variant) -> Object:
+        model = self.desired.definitions[self.desired.backing_name(variant.model_name)]
+        return pod_spec(model, variant, self.options, self._security)
+
+    def _metadata(self, name: str) -> Object:
+        return {"name": name, "namespace": self.desired.namespace, "labels": self.desired.labels}
 
     def _capacity(self, variant: Variant) -> Capacity:
         live = None
@@ -93,14 +146,14 @@ class Manifests:
             serving = self.live.get(self.deployment_ref(route["workload"]))
             count = dig(serving, "spec", "replicas", default=variant.initial_instance_count)
             live = Capacity(count, route["weight"])
-        return self.desired.capacity(variant, live)
+        return self.desired.capacity(variant, live, autoscaled=self.is_autoscaled(variant))
 
     def _deployment(self, name: str, spec: Object, replicas: int, more: dict[str, str]) -> Object:
         labels = self.desired.labels | more | {_WORKLOAD: name}
         return {
             "apiVersion": "apps/v1",
             "kind": "Deployment",
-            "metadata": {"name": name, "namespace": self.desired.namespace, "labels": labels},
+            "metadata": self._metadata(name) | {"labels": labels},
             "spec": {
                 "replicas": replicas,
                 "paused": False,
@@ -114,30 +167,22 @@ class Manifests:
             },
         }
 
-    def _service(self, name: str, workload: str) -> Object:
-        ref = Ref("v1", "Service", self.desired.namespace, name)
-        strays = dict.fromkeys(dig(self.live.get(ref), "spec", "selector", default={}))
+    def _service(self, name: str, workload: str, port: int) -> Object:
+        """A port keeps its name, by which an Ingress may know the Service that was adopted."""
+        live = dig(self.live.get(Ref("v1", "Service", self.desired.namespace, name)), "spec") or {}
+        strays = dict.fromkeys(live.get("selector", {}))
+        names = [each.get("name", "") for each in live.get("ports", ()) if each["port"] == port]
         return {
             "apiVersion": "v1",
             "kind": "Service",
-            "metadata": {"name": name, "namespace": ref.namespace, "labels": self.desired.labels},
+            "metadata": self._metadata(name),
             "spec": {
                 "selector": strays | {_WORKLOAD: workload},
-                "ports": [{"name": "http", "port": nginx.PORT, "targetPort": nginx.PORT}],
+                "ports": [{"name": [*names, "http"][0], "port": port, "targetPort": nginx.PORT}],
             },
         }
 
 
-def satisfies(live: Any, desired: Any, *, amounts: bool = False) -> bool:
-    """Whether a live object has all that is desired. What the server has added is not drift."""
-    if isinstance(desired, dict):
-        live = live if isinstance(live, dict) else {}
-        return all(
-            satisfies(live.get(key), inner, amounts=amounts or key == "resources")
-            for key, inner in desired.items()
-        )
-    if isinstance(desired, list):
-        return len(live or ()) == len(desired) and all(map(satisfies, live or (), desired))
-    if live is None:  # the server leaves out what is empty
-        return not desired
-    return bool(parse_quantity(live) == parse_quantity(desired) if amounts else live == desired)
+def scaled_by(autoscaler: Object) -> str:
+    """The name of the workload that a HorizontalPodAutoscaler scales."""
+    return str(autoscaler["spec"]["scaleTargetRef"]["name"])

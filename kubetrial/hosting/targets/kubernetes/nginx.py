@@ -26,13 +26,15 @@ exec nginx -e stderr -c /tmp/nginx.conf"""
 _STOP = f"touch /tmp/draining; sleep {DRAIN_SECONDS}; kill -QUIT 1; sleep 60"
 
 
-class Route(NamedTuple):
+class VariantRoute(NamedTuple):
+    """Where the router finds a variant, and how much of the traffic that gets."""
+
     variant: str
     host: str
     weight: float
 
 
-def router(image: str, routes: Sequence[Route]) -> Object:
+def router(image: str, routes: Sequence[VariantRoute]) -> Object:
     """The container that gives an endpoint its one address."""
     total = sum(route.weight for route in routes) or 1
     upstreams = [
@@ -73,10 +75,4 @@ def _container(name: str, image: str, environment: dict[str, str]) -> Object:
             "failureThreshold": 10,
         },
         "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", _STOP]}}},
-        "securityContext": {
-            "runAsUser": 65534,
-            "runAsNonRoot": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        },
     }

@@ -1,7 +1,7 @@
-"""A goal as Deployments and Services, changed in an order that drops no request.
+"""The desired state as Deployments and Services, changed in an order that drops no request.
 
-New variants become ready before the router learns of them, and old ones shrink or go only when the
-last router that knew them has drained.
+New variants become ready before they get traffic, and old ones shrink or go only when the
+last router pod that sent them traffic has stopped.
 """
 
 from collections.abc import Iterator
@@ -10,9 +10,10 @@ from datetime import datetime
 from kubetrial.backends import Action
 from kubetrial.errors import Fault, InputError, KubetrialError, TrialFailure
 from kubetrial.hosting.desired import DesiredState
+from kubetrial.hosting.planner import satisfies
 from kubetrial.hosting.targets.interface import HostedResource
-from kubetrial.hosting.targets.kubernetes.manifests import Manifests, satisfies
-from kubetrial.hosting.targets.kubernetes.nginx import PORT
+from kubetrial.hosting.targets.kubernetes.instance import rollout_timeout
+from kubetrial.hosting.targets.kubernetes.manifests import AUTOSCALER, Manifests, scaled_by
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting
@@ -20,7 +21,9 @@ from kubetrial.kube.labels import is_owned, template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
 from kubetrial.objects import Object, Ref, dig
+from kubetrial.reader.hosting import OPTIONS
 from kubetrial.reasons import Reason
+from kubetrial.store import HostingLocation
 from kubetrial.waiting import backoff
 
 _DELETION_TIMEOUT = 180
@@ -28,6 +31,8 @@ _ROUTER_READY_TIMEOUT = 300
 
 
 class KubernetesTarget:
+    """Serves a deployment from pods. `HostingTarget` describes its methods."""
+
     def __init__(self, desired: DesiredState, cache: ClusterCache) -> None:
         self._desired, self._cache, self._api = desired, cache, cache.api
         self._live: dict[Ref, Object] = {}
@@ -35,35 +40,70 @@ class KubernetesTarget:
 
     @property
     def address(self) -> str:
-        return f"http://{self._manifests.endpoint_name}.{self._desired.namespace}.svc:{PORT}/invocations"
+        host = f"{self._manifests.endpoint_name}.{self._desired.namespace}.svc"
+        return f"http://{host}:{self._manifests.options.service_port}/invocations"
 
-    def observe(self) -> list[Action]:
-        self._live.clear()
-        self._live.update(self._ours())
+    @property
+    def location(self) -> HostingLocation:
+        return self._desired.location
+
+    @property
+    def autoscaled(self) -> set[str]:
+        return {v.variant_name for v in self._desired.variants if self._manifests.is_autoscaled(v)}
+
+    def observe(self, records: list[Object]) -> None:
+        autoscalers = self._autoscalers()
+        others = [each for each in autoscalers if not is_owned(each, self._desired.uid)]
+        self._live = dict(self._ours(autoscalers))
+        self._manifests = Manifests(self._desired, self._live, self._namespace(), others)
+        if self._desired.adopt and self._manifests.endpoint_ref not in self._live:
+            self._live[self._manifests.endpoint_ref] = self._adoptable()
+
+    def plan(self) -> list[Action]:
         actions = [self._action(obj) for obj in self._objects()]
         for action in actions:
             if action.action == "create":
                 self._refuse_if_foreign(action.ref)
-        return actions + [Action("delete", Ref.of(obj)) for obj in self._leftovers()]
+        return [*(Action("delete", Ref.of(obj)) for obj in self._dropped_autoscalers()), *actions]
+
+    def unused(self) -> list[Ref]:
+        return [Ref.of(obj) for obj in self._leftovers() if obj not in self._dropped_autoscalers()]
+
+    def warnings(self) -> list[str]:
+        manifests = self._manifests
+        found = [
+            f"{Ref.of(autoscaler)} scales {scaled_by(autoscaler)}, but variant "
+            f"{variant.variant_name} is to be {name}; point it there, or declare a policy instead"
+            for variant in self._desired.variants
+            for autoscaler in manifests.others_scaling(variant)
+            if scaled_by(autoscaler) != (name := manifests.workload_name(variant))
+        ]
+        service = self._live.get(manifests.endpoint_ref)
+        if service and not is_owned(service, self._desired.uid):
+            found.append(f"the pods now behind {Ref.of(service)} stay; delete them afterwards")
+        return found
 
     def has_model(self, name: str) -> bool:
         return True
 
-    def provide(self, model: Object) -> Object:
+    def provide(self, name: str) -> Object:
         """A model is only a definition, here as on SageMaker. Its variants are what runs it."""
         return {}
 
     def switch(self) -> None:
-        variants, timeout = self._manifests.variants(), self._manifests.options.startup_timeout
-        shrinking = list(filter(self._sheds_instances, variants))
+        manifests, variants = self._manifests, self._manifests.variants()
+        timeout = max(rollout_timeout(each, manifests.options) for each in self._desired.variants)
+        shrinking = list(filter(self._is_shrinking, variants))
+        self._delete(self._dropped_autoscalers())
         try:
             self._bring_up([obj for obj in variants if obj not in shrinking], timeout)
         except Fault as fault:
-            if fault.reason != "ApiUnavailable":
-                self._withdraw(variants)
+            if fault.reason != Reason.API_UNAVAILABLE:
+                self._remove_failed(variants)
             raise
-        self._bring_up(self._manifests.front(), _ROUTER_READY_TIMEOUT)
-        self._bring_up(shrinking, timeout)
+        for obj in manifests.front():  # one by one, so that an adopted Service finds a ready router
+            self._bring_up([obj], _ROUTER_READY_TIMEOUT)
+        self._bring_up([*shrinking, *manifests.autoscalers()], timeout)
 
     def prune(self) -> None:
         leftovers = self._leftovers()
@@ -73,7 +113,7 @@ class KubernetesTarget:
 
     def parts(self) -> list[HostedResource]:
         manifests, router = self._manifests, self._live.get(self._manifests.router_ref)
-        service = Ref("v1", "Service", self._desired.namespace, manifests.endpoint_name)
+        service = manifests.endpoint_ref
         state = _state(router if service in self._live else None)
         parts = [HostedResource("Endpoint", service.name, state, {"address": self.address})]
         for variant, route in manifests.routes.items():
@@ -83,6 +123,7 @@ class KubernetesTarget:
                 "currentInstanceCount": dig(workload, "status", "readyReplicas", default=0),
                 "desiredInstanceCount": dig(workload, "spec", "replicas", default=0),
                 "currentWeight": route["weight"],
+                "autoscaled": variant in self.autoscaled,
             }
             parts.append(HostedResource("Variant", variant, _state(workload), facts))
         return parts
@@ -95,15 +136,55 @@ class KubernetesTarget:
                 if crash.time and crash.time >= since:
                     raise self._cache.failure(crash, Reason.CRASHED)
 
-    def _ours(self) -> Iterator[tuple[Ref, Object]]:
+    def _ours(self, autoscalers: list[Object]) -> Iterator[tuple[Ref, Object]]:
+        found = [each for each in autoscalers if is_owned(each, self._desired.uid)]
         for version, kind in (("v1", "Service"), ("apps/v1", "Deployment")):
-            for obj in self._api.find(
-                Ref(version, kind, self._desired.namespace), self._desired.selector
-            ):
-                yield Ref.of(obj), obj
+            ref = Ref(version, kind, self._desired.namespace)
+            found += self._api.find(ref, self._desired.selector)
+        return ((Ref.of(obj), obj) for obj in found)
+
+    def _autoscalers(self) -> list[Object]:
+        """A role may lack the right to list them, unless the file declares some."""
+        ref = AUTOSCALER._replace(namespace=self._desired.namespace)
+        if self._desired.location.policies:
+            return self._api.find(ref)
+        return self._api.find_if_allowed(ref) or []
+
+    def _namespace(self) -> Object | None:
+        try:
+            return self._api.get(Ref("v1", "Namespace", "", self._desired.namespace))
+        except ApiError as error:
+            if error.denied:
+                return None
+            raise
+
+    def _adoptable(self) -> Object:
+        """The endpoint's Service, if its clients would not notice it turning to our router."""
+        ref = self._manifests.endpoint_ref
+        if (service := self._api.get(ref)) is None:
+            raise InputError(f"there is no {ref} to adopt; set `endpointName`, or drop --adopt")
+        spec = service["spec"]
+        ports = [each["port"] for each in spec.get("ports", ())]
+        if len(ports) != 1 or not spec.get("selector") or spec.get("clusterIP") in (None, "None"):
+            raise InputError(
+                f"only a Service with one port, a selector and a cluster IP can be adopted, and "
+                f"{ref} is not one; choose another `endpointName`"
+            )
+        if ports != [self._manifests.options.service_port]:
+            raise InputError(
+                f"the clients of {ref} use port {ports[0]}; "
+                f"put `servicePort: {ports[0]}` in the annotation {OPTIONS}"
+            )
+        return service
 
     def _objects(self) -> list[Object]:
-        return self._manifests.variants() + self._manifests.front()
+        return self._manifests.variants() + self._manifests.front() + self._manifests.autoscalers()
+
+    def _dropped_autoscalers(self) -> list[Object]:
+        """Those of variants that stay, deleted first, or they would undo the file's count."""
+        staying = set(map(self._manifests.workload_name, self._desired.variants))
+        unused = (obj for obj in self._leftovers() if obj["kind"] == AUTOSCALER.kind)
+        return [obj for obj in unused if scaled_by(obj) in staying]
 
     def _leftovers(self) -> list[Object]:
         desired = set(map(Ref.of, self._objects()))
@@ -113,18 +194,22 @@ class KubernetesTarget:
         ref = Ref.of(obj)
         if ref not in self._live or pods.is_leaving(self._live[ref]):
             return Action("create", ref)
+        if not is_owned(self._live[ref], self._desired.uid):
+            return Action("update", ref, "adopted, once the new pods are ready")
         return Action("noop" if satisfies(self._live[ref], obj) else "update", ref)
 
-    def _sheds_instances(self, obj: Object) -> bool:
-        """A variant in service keeps its instances for as long as it has its old share."""
+    def _is_shrinking(self, obj: Object) -> bool:
+        """Whether this takes instances from a serving variant, which must wait for the router."""
         live = self._live.get(Ref.of(obj))
-        if obj["kind"] != "Deployment" or not dig(live, "status", "readyReplicas"):
+        if "replicas" not in obj["spec"] or not dig(live, "status", "readyReplicas"):
             return False
         return bool(obj["spec"]["replicas"] < dig(live, "spec", "replicas"))
 
     def _refuse_if_foreign(self, ref: Ref) -> None:
         if (existing := self._api.get(ref)) and not is_owned(existing, self._desired.uid):
-            raise InputError(f"{ref} exists and is not ours; remove it, or set `endpointName`")
+            fix = "take it over with `kubetrial apply --adopt`, or choose another `endpointName`"
+            fix = fix if ref == self._manifests.endpoint_ref else "remove it"
+            raise InputError(f"{ref} exists and is not ours; {fix}")
 
     def _bring_up(self, objects: list[Object], timeout: float) -> None:
         for obj in objects:
@@ -166,7 +251,7 @@ class KubernetesTarget:
 
         self._cache.wait(remaining, timeout, Reason.NOT_READY)
 
-    def _withdraw(self, variants: list[Object]) -> None:
+    def _remove_failed(self, variants: list[Object]) -> None:
         """Remove what failed before it had any traffic, so that another try starts afresh."""
         routed = {route["workload"] for route in self._manifests.routes.values()}
         refs = [ref for ref in map(Ref.of, variants) if ref.name not in routed]
@@ -181,11 +266,14 @@ class KubernetesTarget:
                 policy = "Foreground" if obj["kind"] == "Deployment" else "Background"
                 self._api.delete(obj, propagationPolicy=policy)
         self._await_gone(objects)
+        for obj in objects:
+            del self._live[Ref.of(obj)]
 
     def _await_gone(self, objects: list[Object]) -> None:
         doomed, left = {obj["metadata"]["uid"] for obj in objects}, list(map(Ref.of, objects))
         for _ in backoff(self._api.stop, _DELETION_TIMEOUT, longest=0.5) if doomed else ():
-            if not (left := [ref for ref, obj in self._ours() if obj["metadata"]["uid"] in doomed]):
+            ours = self._ours(self._autoscalers())
+            if not (left := [ref for ref, obj in ours if obj["metadata"]["uid"] in doomed]):
                 break
         if left:
             raise KubetrialError(f"{left[0]} is still being deleted; see its pods and finalizers")

@@ -1,11 +1,14 @@
-"""One SageMaker endpoint: whose it is, and changing it, which takes minutes and may be undone."""
+"""Reads and changes one SageMaker endpoint. A change takes minutes, and may be rolled back."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
-from kubetrial.hosting.targets.sagemaker.client import SageMakerClient, SageMakerError
+from kubetrial.hosting.targets.sagemaker.autoscaling import deregister_all
+from kubetrial.hosting.targets.sagemaker.client import SageMakerClient
+from kubetrial.hosting.targets.sagemaker.service import AccessDenied, RequestRejected
 from kubetrial.kube.labels import OWNER
 from kubetrial.objects import Object, dig
 from kubetrial.reasons import Reason
@@ -13,13 +16,23 @@ from kubetrial.waiting import backoff
 
 BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")
 
-_UPDATE_TIMEOUT = 3 * 3600
+_UPDATE_TIMEOUT = 12 * 3600  # a `deploymentConfig` may allow eight hours, and then roll back
 _SLOWEST_POLL = 30  # polling faster for long gets throttled
 _CONSISTENCY_TIMEOUT = 30
+_NOT_THE_SPECS_FAULT = {
+    "Request to service failed": Reason.API_UNAVAILABLE,
+    "InsufficientInstanceCapacity": Reason.INSUFFICIENT_CAPACITY,
+    "Unable to provision requested ML compute capacity": Reason.INSUFFICIENT_CAPACITY,
+    "ResourceLimitExceeded": Reason.QUOTA_EXCEEDED,
+    "account-level service limit": Reason.QUOTA_EXCEEDED,
+}
+"""By a phrase in an endpoint's `FailureReason`, which has no code."""
 
 
 @dataclass(frozen=True)
 class SageMakerEndpoint:
+    """Looks at one endpoint, changes it, and waits until each change has ended."""
+
     client: SageMakerClient
     name: str
     owner: str
@@ -31,14 +44,17 @@ class SageMakerEndpoint:
         return live and live | {"Tags": self.client.tags(live["EndpointArn"])}
 
     def is_ours(self, live: Object) -> bool:
-        return bool(live["Tags"].get(OWNER) == self.owner)
+        """An adopted endpoint is tagged last, so until then it is known by our config."""
+        pending = dig(live, "PendingDeploymentSummary", "EndpointConfigName", default="")
+        configs = f"{live.get('EndpointConfigName')} {pending}"
+        return live["Tags"].get(OWNER) == self.owner or f"-{self.owner}-" in configs
 
     def ours(self) -> Object | None:
         """Like `look`, but raises if the endpoint is someone else's."""
         if (live := self.look()) and not self.is_ours(live):
             raise InputError(
                 f"the endpoint {self.name} in {self.client.region} exists and is not ours; "
-                "choose another `endpointName`, or delete it"
+                "take it over with `kubetrial apply --adopt`, or choose another `endpointName`"
             )
         return live
 
@@ -59,7 +75,7 @@ class SageMakerEndpoint:
         for _ in backoff(self.client.stop, _CONSISTENCY_TIMEOUT):
             try:
                 self.client.call(operation, EndpointName=self.name, **request)
-            except SageMakerError as error:
+            except RequestRejected as error:
                 refusal = error
             else:
                 return self.settled()
@@ -77,7 +93,9 @@ class SageMakerEndpoint:
         raise refusal
 
     def delete(self) -> None:
-        if self.settled():
+        if live := self.settled():
+            with suppress(AccessDenied):  # SageMaker refuses next, if that matters
+                deregister_all(self.client, live)
             self.report(f"DeleteEndpoint {self.name}")
             self.client.delete("Endpoint", self.name)
             if live := self.settled():
@@ -86,6 +104,7 @@ class SageMakerEndpoint:
     def failure(self, live: Object | None, what: str) -> TrialFailure | InfrastructureFault:
         reason = dig(live, "FailureReason", default="SageMaker gives no reason")
         message = f"endpoint {self.name} {what}: {reason}"
-        if reason.startswith("Request to service failed"):
-            return InfrastructureFault(Reason.API_UNAVAILABLE, message)
+        for phrase, cause in _NOT_THE_SPECS_FAULT.items():
+            if phrase in reason:
+                return InfrastructureFault(cause, message)
         return TrialFailure(Reason.ROLLOUT_FAILED, message)
