@@ -5,6 +5,7 @@
 #   proxy      nginx with njs, as the official image has it, and the tests' tiny model server.
 #   downloads  curl and the aws command, which fetch model data.
 #   example    the scikit-learn server of examples/hosting, with its trained models.
+#   embeddings the ONNX Runtime server of examples/embeddings, with its model from Hugging Face.
 set -euo pipefail
 
 ROOT=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
@@ -61,7 +62,16 @@ example() {
     "$ROOT/examples/hosting/serve.py=/usr/local/bin/serve"
 }
 
+embeddings() {
+  local packages=$WORK/python/site-packages example=$ROOT/examples/embeddings
+  "$(dirname "$PYTHON")/uv" pip install -q --python "$PYTHON" --target "$packages" \
+    gunicorn huggingface_hub onnxruntime tokenizers
+  PYTHONPATH=$packages "$PYTHON" "$example/download.py" "$WORK/minilm" >&2
+  python_image localhost/embeddings:1 "$WORK/minilm=/opt/models/minilm" \
+    "$example/serve.py=/usr/local/bin/serve"
+}
+
 case ${1:-} in
-  proxy | downloads | example) "$1" ;;
+  proxy | downloads | example | embeddings) "$1" ;;
   *) sed -n '2,/^set /s/^# \?//p' "${BASH_SOURCE[0]}" >&2; exit 2 ;;
 esac
