@@ -68,6 +68,8 @@ class AttemptInputs:
     """Takes a description of what the attempt is waiting for."""
     bounded: tuple[Metric, ...] = ()
     """The metrics whose `min` or `max` this trial fails by, with relative bounds worked out."""
+    may_reuse_pods: bool = False
+    """Whether it only guides the search, so that the last trial's pods will do if resized."""
 
 
 @dataclass(frozen=True)

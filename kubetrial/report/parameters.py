@@ -81,6 +81,8 @@ class ResourceParameters:
         if field.resource == "memory":
             amounts = [c.peak_memory_mib for c in containers]
             short = any(c.oom_killed for c in containers)
+        elif any(c.kind == "Job" for c in containers):
+            return None  # a Job uses the CPU that it is given, and only takes longer with less
         else:
             amounts = [c.cpu_millicores for c in containers]
             throttled = any((c.throttled_share or 0) > _THROTTLED for c in containers)
@@ -184,7 +186,7 @@ def _fields(trial: RenderedTrial) -> Iterator[tuple[ResourceField, float]]:
 
 def _written(trial: RenderedTrial) -> Iterator[tuple[str, Path, Any]]:
     """Every value that the trial writes: the object's name, the path to it, and the value."""
-    for patch in (patch for patch in trial.patches if patch.data and not patch.for_job):
+    for patch in (patch for patch in trial.patches if patch.data):
         parts: list[tuple[Path, Any]] = [((), patch.data)]
         if patch.type == "json":
             parts = [
@@ -192,8 +194,9 @@ def _written(trial: RenderedTrial) -> Iterator[tuple[str, Path, Any]]:
                 for op in patch.data
                 if op.get("op") in ("add", "replace") and "value" in op
             ]
+        name = patch.target.name or ("job" if patch.for_job else "")
         for start, data in parts:
-            yield from ((patch.target.name, path, value) for path, value in _leaves(start, data))
+            yield from ((name, path, value) for path, value in _leaves(start, data))
     for setup in trial.setup:
         for setting in setup.helm_values:
             yield "", ("helm", setup.task.name, *setting.name.split(".")), setting.value

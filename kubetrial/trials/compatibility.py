@@ -6,7 +6,7 @@ from kubetrial.errors import InputError
 from kubetrial.objects.changes import changes_between, describe
 from kubetrial.spec import Experiment
 
-# Fields that say what to look for, or how patiently. They change no measurement.
+# Fields that say what to look for, or how long to wait. They change no measurement.
 _BOUNDS = ("min", "max", "maxIncrease", "maxDecrease", "tolerance")
 _METRIC_GOALS = ("minimize", "optimize", *_BOUNDS, "goal", "voids", "headers", "bearerToken")
 _TRIAL_LIMITS = (

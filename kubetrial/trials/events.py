@@ -17,23 +17,31 @@ class Planned:
 
 @dataclass(frozen=True)
 class PhaseChanged:
+    """The experiment has moved to another phase."""
+
     phase: ExperimentPhase
     message: str
 
 
 @dataclass(frozen=True)
 class TrialChanged:
+    """A trial's record has been stored, with a new phase or a result."""
+
     trial: TrialRecord
 
 
 @dataclass(frozen=True)
 class TrialWaiting:
+    """A running trial has begun to wait for something, such as a pod to be ready."""
+
     number: int
     what: str
 
 
 @dataclass(frozen=True)
 class Progressed:
+    """How many trials are done, the best so far, and the time that is left."""
+
     done: int
     total: int
     """Trials in all, confirmation included, as far as can be told."""
@@ -43,6 +51,8 @@ class Progressed:
 
 @dataclass(frozen=True)
 class Warned:
+    """Something that the user should know, and that does not stop the run."""
+
     message: str
 
 

@@ -12,7 +12,7 @@ from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped
 from kubetrial.metrics import collect as collect_metrics
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
-from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialValue
+from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialRole, TrialValue
 from kubetrial.templates import RenderedPatch, TemplateError, Window, render_trial
 from kubetrial.trials import status
 from kubetrial.trials.attempt import Attempt
@@ -33,6 +33,7 @@ class Place:
             raise TrialFailure(Reason.PATCH_FAILED, str(error)) from error
         timeout = experiment.trial.timeout
         bounded = status.bounded_metrics(experiment, trial, run.trials)
+        searching = trial.role == TrialRole.SEARCH and not trial.requested
         self.inputs = AttemptInputs(
             experiment,
             replace(rendered, job=with_bounds(rendered.job, bounded)),
@@ -41,6 +42,7 @@ class Place:
             stop=TrialClock(attempt.token, timeout) if timeout else attempt.token,
             report=lambda what: run.events.emit(TrialWaiting(trial.number, redact(what))),
             bounded=bounded,
+            may_reuse_pods=searching and run.record.settings.confirm > 0,
         )
         self.executor: TrialExecutor = attempt.session.backend.executor(self.inputs)
 

@@ -93,6 +93,7 @@ def compose(found: Workload, options: WorkloadOptions, *, copy: bool) -> Draft:
         notes=settings.notes,
         patches=list(patches_for(found, sizing, settings, scaling)),
         job=load and load.job,
+        load=load and load.metrics and load.description,
         seconds=seconds,
         documents=documents,
         warnings=warnings,

@@ -106,6 +106,16 @@ def test_an_unmeasured_container_tells_only_of_its_kill():
     assert found == {"b": ResourceUsage("memory", 500, short=True)}
 
 
+def test_of_a_job_only_memory_guides_the_search():
+    patch = sets(limits={"cpu": f"{A}m", "memory": f"{B}Mi"})
+    patch["targetRef"] = {"apiVersion": "batch/v1", "kind": "Job"}
+    measured = APP.model_copy(update={"workload": "job", "kind": "Job"})
+    trial = {"jobTemplate": m.job("true", {"name": "web", "image": m.BUSYBOX})}
+
+    assert used(usage(patch, containers=[measured], trial=trial)) == {"b": ("memory", 64)}
+    assert usage(patch, containers=[APP], trial=trial) == {}, "the load is not the application"
+
+
 def studied(growth):
     """A whole run on a service that uses 150 millicores and 100 MiB."""
     amounts = {"cpu": "{{ values.cpu }}m", "memory": "{{ values.memory }}Mi"}

@@ -229,3 +229,9 @@ def test_a_few_slow_requests_at_the_start_do_not_end_a_load(tmp_path, server):
 
     assert (code, len(server.seen) > 90) == (0, True), output
     assert "thresholds_failed=1\n" in output
+
+
+def test_the_load_is_described_for_the_report():
+    annotations = Drafted(options={"rate": 7, "path": '/a"b'}).experiment.metadata.annotations
+
+    assert annotations["kubetrial.dev/load"].startswith("7 requests a second to http://web:80/a")

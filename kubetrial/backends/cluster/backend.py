@@ -37,6 +37,7 @@ from kubetrial.backends.cluster.setup.manifests import has_chart
 from kubetrial.backends.cluster.setup.runner import SetupRunner
 from kubetrial.backends.cluster.trial.application import Application
 from kubetrial.backends.cluster.trial.executor import ClusterExecutor
+from kubetrial.backends.cluster.trial.resize import FinishedRollout
 from kubetrial.backends.cluster.trial.usage import UsageRecorder
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.kube.cache import ClusterCache
@@ -77,6 +78,7 @@ class ClusterBackend:
         self._watches = Watches(self._api)
         self._charts = ChartCache()
         self._image_users = ImageUsers()
+        self._finished_rollouts: dict[str, FinishedRollout] = {}
 
     def plan(self, experiment: Experiment) -> Plan:
         with self._reading(), self._api.transport.notices.collecting() as said:
@@ -177,7 +179,7 @@ class ClusterBackend:
         patcher = Patcher(api, self._owner, self._context.warn)
         return ClusterExecutor(
             SetupRunner(attempt, cache, creator, helm, self._charts_of(attempt.experiment)),
-            Application(attempt, cache, patcher, creator),
+            Application(attempt, cache, patcher, creator, self._finished_rollouts),
             UsageRecorder(attempt, cache, self._image_users),
             self._undo(api),
             self._context.read_block,

@@ -17,7 +17,7 @@ from kubetrial.backends import (
 from kubetrial.backends.local.executor import LocalExecutor, raise_if_failed
 from kubetrial.backends.local.processes import Launcher, Process, kill_marked, wait
 from kubetrial.backends.local.support import needs_cluster
-from kubetrial.backends.local.variables import Sources
+from kubetrial.backends.local.variables import VariableSources
 from kubetrial.errors import Fault, InputError, KubetrialError
 from kubetrial.objects import Object, Ref
 from kubetrial.reasons import Reason
@@ -30,6 +30,8 @@ _TEARDOWN_TIMEOUT = 300
 
 
 class LocalBackend:
+    """Runs trials as processes of this machine, and ends them at teardown."""
+
     def __init__(self) -> None:
         self.address = socket.gethostname()
         self._started: dict[int | None, list[Process]] = {}
@@ -43,7 +45,7 @@ class LocalBackend:
             )
         pod = trial.job["spec"]["template"]["spec"]
         containers = pod.get("initContainers", []) + pod["containers"]
-        sources = Sources(
+        sources = VariableSources(
             trial, {(o["kind"], o["metadata"]["name"]): o for o in experiment.resources}
         )
         for container in containers:
@@ -74,10 +76,10 @@ class LocalBackend:
         return [WorkerInfo(name, {}, frozenset({name})) for name in self.places(experiment)]
 
     def occupy(self, place: str) -> None:
-        """A slot is only a name."""
+        """Nothing needs preparing, as a local place is only a name."""
 
     def vacate(self, place: str) -> None:
-        """Teardown has left nothing in it."""
+        """Nothing needs undoing, as teardown has ended the trial's processes."""
 
     def join(
         self, context: BackendContext, experiment: Experiment, place: str, number: int

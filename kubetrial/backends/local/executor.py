@@ -15,7 +15,7 @@ from kubetrial.backends import (
     setup_container,
 )
 from kubetrial.backends.local.processes import Launcher, Process, wait
-from kubetrial.backends.local.variables import Sources
+from kubetrial.backends.local.variables import VariableSources
 from kubetrial.errors import InputError, TrialFailure
 from kubetrial.metrics import Reply, fetch
 from kubetrial.objects import Object, PatchError, Ref, apply_patch
@@ -36,12 +36,14 @@ def raise_if_failed(processes: Sequence[Process], reason: str) -> None:
 
 @dataclass
 class LocalExecutor:
+    """Does the steps of one attempt, with a process in place of each container."""
+
     attempt: AttemptInputs
     launcher: Launcher
     journal: Journal
     read_block: Callable[[str], str]
     started: list[Process]
-    """Shared with the site, which ends them at teardown."""
+    """Shared with the backend, which ends them at teardown."""
     _documents: dict[tuple[str, str], Object] = field(default_factory=dict)
     _job: list[Process] = field(default_factory=list)
 
@@ -108,8 +110,8 @@ class LocalExecutor:
         """Nothing else can reach a local trial's settings, so there is nothing to check."""
 
     @property
-    def _sources(self) -> Sources:
-        return Sources(self.attempt.trial, self._documents)
+    def _sources(self) -> VariableSources:
+        return VariableSources(self.attempt.trial, self._documents)
 
     def _start(self, container: Object) -> Process:
         self.started.append(self.launcher.start(container, self._sources.variables(container)))
@@ -173,8 +175,10 @@ class LocalExecutor:
 
 @dataclass(frozen=True)
 class LocalEnvironment:
+    """Gives metrics the output of a local trial's processes, its credentials and HTTP."""
+
     job: Sequence[Process]
-    sources: Sources
+    sources: VariableSources
     read_block: Callable[[str], str]
 
     def logs(self, container: str) -> list[str]:

@@ -26,6 +26,8 @@ _MARK = "KUBETRIAL_ATTEMPT"
 
 @dataclass(frozen=True)
 class Process:
+    """A process that runs in place of one container, with the file that has its output."""
+
     name: str
     handle: subprocess.Popen[bytes]
     log: Path
@@ -46,6 +48,8 @@ class Process:
 
 @dataclass(frozen=True)
 class Launcher:
+    """Starts the processes of one attempt, each with its mark and its scratch folder."""
+
     mark: str
     directory: str
     scratch: Path

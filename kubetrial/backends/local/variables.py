@@ -21,7 +21,9 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Sources:
+class VariableSources:
+    """Looks up a container's environment variables in the file's ConfigMaps and Secrets."""
+
     trial: RenderedTrial
     documents: Mapping[tuple[str, str], Object]
     """The file's ConfigMaps and Secrets, by kind and name."""

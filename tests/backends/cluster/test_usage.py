@@ -190,3 +190,21 @@ def test_prometheus_serves_where_pods_are_not_to_be_entered(kube):
     assert 10 < used.cpu_millicores < 70
     assert 16 < used.peak_memory_mib < 24
     assert used.throttled_share > 0.2
+
+
+def test_a_job_whose_resources_are_tuned_is_measured_itself(kube):
+    job = m.job(f"{HOLD_16_MIB} & sleep 6")
+    pod = {"containers": [{"name": "load", "resources": {"limits": {"memory": "64Mi"}}}]}
+    patch = {
+        "targetRef": {"apiVersion": "batch/v1", "kind": "Job"},
+        "patch": json.dumps({"spec": {"template": {"spec": pod}}}, indent=1),
+    }
+    metrics = [{"name": "peak", "query": "{{ usage('job').peak_memory_mib }}"}]
+    trial = {"jobTemplate": job}
+
+    (only,) = run(
+        m.experiment(kube.namespace, (1,), trial=trial, patches=[patch], metrics=metrics)
+    ).trials
+
+    assert 16 < only.measured["peak"] < 32
+    assert (only.usage[0].memory_growth_mib_per_minute, only.startup_seconds) == (None, None)

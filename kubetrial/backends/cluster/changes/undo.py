@@ -12,6 +12,7 @@ from datetime import datetime
 
 from kubetrial.backends.cluster.changes.creator import placed
 from kubetrial.backends.cluster.changes.patcher import Patcher
+from kubetrial.backends.cluster.copies.labels import COPY
 from kubetrial.backends.cluster.setup.manifests import FAILURE_REASON
 from kubetrial.errors import Fault, KubetrialError, Stopped
 from kubetrial.kube.cache import ClusterCache
@@ -19,7 +20,7 @@ from kubetrial.kube.client.api import UnknownKind
 from kubetrial.kube.client.helm import Helm
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.jobs import JobWatcher
-from kubetrial.kube.labels import UNDO, is_owned, template_attempt
+from kubetrial.kube.labels import UNDO, attempt_of, is_owned, template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
 from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of, parse_time
@@ -39,7 +40,7 @@ class Undoer:
     helm: Helm
     warn: Callable[[str], None]
     terminating: dict[str, Ref] | None = None
-    """If given, a Job's pods that have ended are noted here by uid, and not waited for."""
+    """If given, a Job's ended pods and a copy's stopping ones are noted here, not waited for."""
 
     def await_terminated(self, terminating: dict[str, Ref]) -> None:
         """Wait for the pods that an earlier replay has noted."""
@@ -103,6 +104,19 @@ class Undoer:
         if ref.kind == "StatefulSet":
             in_parallel(self.remove, self._claims([obj], ref.namespace, pods.created(obj)))
 
+    def _remove_copy(self, copy: Object, terminating: dict[str, Ref]) -> None:
+        """Wait only until its pods have been told to stop, as no later trial sends them load."""
+        self.cache.api.delete(copy)
+        self._await_gone(copy)
+
+        def remaining() -> Waiting | None:
+            left = self.cache.pods_of(copy)
+            terminating.update({pod["metadata"]["uid"]: Ref.of(pod) for pod in left})
+            stopping = all(map(pods.is_leaving, left))
+            return None if stopping else Waiting(f"the pods of {Ref.of(copy)} to be deleted")
+
+        self.cache.wait(remaining, _SETTLE_TIMEOUT, Reason.TEARDOWN_FAILED)
+
     def _stop_pods(self, job: Ref, belongs: Callable[[Object], bool]) -> None:
         """End a Job's pods without their grace period: a sidecar or a load would spoil the next."""
         deleted = set()
@@ -135,7 +149,8 @@ class Undoer:
 
         def remaining() -> Waiting | None:
             rollout.raise_if_crashing(excuse=False)
-            return rollout.remaining()
+            stopping = any(attempt_of(p) and pods.is_leaving(p) for p in self.cache.pods_of(obj))
+            return rollout.remaining() or (Waiting("the trials' pods to go") if stopping else None)
 
         try:
             self.cache.wait(remaining, _SETTLE_TIMEOUT, Reason.NOT_READY)
@@ -146,7 +161,11 @@ class Undoer:
     def _delete(self, entry: JournalEntry) -> None:
         obj = self.cache.api.get(entry.ref)
         if obj and is_owned(obj, entry.owner):
-            self.remove(obj)
+            is_copy = workloads.is_workload(entry.ref) and COPY in labels_of(obj)
+            if is_copy and self.terminating is not None:
+                self._remove_copy(obj, self.terminating)
+            else:
+                self.remove(obj)
         elif obj is None and entry.ref.kind == "Job":
 
             def orphaned(pod: Object) -> bool:

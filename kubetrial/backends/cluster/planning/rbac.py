@@ -9,6 +9,7 @@ from kubetrial.backends.cluster.namespaces.lease_manager import namespace_ref
 from kubetrial.backends.cluster.planning.controllers import vertical_autoscalers_in
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.trial.environment import target_ref
+from kubetrial.backends.cluster.trial.usage import sized_job
 from kubetrial.kube.client.permissions import Permission, Permissions
 from kubetrial.kube.rollout import history_of
 from kubetrial.kube.status import workloads
@@ -100,6 +101,7 @@ def _for_patches(permissions: Permissions, footprint: Footprint) -> None:
         permissions.add(ref, "get patch" if ref.name else "get list patch")
         if workloads.is_workload(ref):
             _for_workload(permissions, ref)
+            permissions.add(workloads.pods_in(ref.namespace), "patch", "resize", required=False)
         elif ref.kind not in ("ConfigMap", "Secret"):
             permissions.add(ref, "list watch")
         else:
@@ -156,7 +158,10 @@ def _for_usage(permissions: Permissions, footprint: Footprint) -> None:
     """None of these is required: without them, usage is unknown."""
     settings = footprint.experiment.trial.usage
     involved = (*footprint.targets, *footprint.copies.workloads, *map(Ref.of, footprint.expected))
-    for namespace in {ref.namespace for ref in involved if workloads.is_workload(ref)}:
+    namespaces = {ref.namespace for ref in involved if workloads.is_workload(ref)}
+    if sized_job(footprint.trial):
+        namespaces.add(footprint.trial.namespace)
+    for namespace in namespaces:
         pods = workloads.pods_in(namespace)
         if {"exec", "ephemeral"} & set(settings.sources):
             permissions.add(pods, "get create", "exec", required=False)

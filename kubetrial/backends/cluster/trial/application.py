@@ -16,7 +16,8 @@ from kubetrial.backends.cluster.changes.targets import (
 )
 from kubetrial.backends.cluster.trial.copy import TrialCopy
 from kubetrial.backends.cluster.trial.gates import APP_READY, ConditionCheck, built_in
-from kubetrial.backends.cluster.trial.traffic import Traffic
+from kubetrial.backends.cluster.trial.resize import FinishedRollout, Resize
+from kubetrial.backends.cluster.trial.traffic import Traffic, has_switched
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.transport import ApiError
@@ -28,18 +29,26 @@ from kubetrial.objects import Object, PatchError, Ref
 from kubetrial.objects.changes import overwritten
 from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
+from kubetrial.usage import TrialUsage
 from kubetrial.waiting import backoff
 
 _TARGET_EXISTS_TIMEOUT = 20  # for an operator or a setup Job to create what we patch
 _ROUTING_DELAY = 1.0  # kube-proxy may take this long to send traffic to a pod that is ready
+_OVERLOADED = 0.5  # throttled in more periods than this, a pod may be left with a backlog
 
 
 @dataclass
 class Application:
+    """Gives the workloads one attempt's settings, and says when they are ready or disturbed."""
+
     attempt: AttemptInputs
     cache: ClusterCache
     patcher: Patcher
     creator: Creator
+    finished: dict[str, FinishedRollout]
+    """By namespace, what the run's last trial there has left for the next one to resize."""
+    _resize: Resize | None = None
+    _asked: dict[Ref, Object] = field(default_factory=dict)
     _copy: TrialCopy | None = None
     _patched: dict[Ref, Patched] = field(default_factory=dict)
     _rollouts: dict[Ref, RolloutWatcher] = field(default_factory=dict)
@@ -48,10 +57,15 @@ class Application:
     _autoscaled: set[Ref] = field(default_factory=set)
     _installed: set[Ref] = field(default_factory=set)
     _patched_at: float = 0.0
+    _switched_at: float | None = None
 
     @property
     def has_pods(self) -> bool:
         return bool(self._rollouts)
+
+    @property
+    def is_resized(self) -> bool:
+        return self._resize is not None
 
     def rollouts(self) -> dict[Ref, RolloutWatcher]:
         """The workloads under test, by the names under which their usage is reported."""
@@ -66,12 +80,26 @@ class Application:
         else:
             targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
         self._release_earlier_targets(targets)
+        involved = filter(workloads.is_workload, (*targets, *self._rollouts))
+        for namespace in {ref.namespace for ref in involved}:
+            self._autoscaled |= autoscaled(self.cache.api, namespace)
+        if last := self.finished.pop(self.attempt.trial.target_namespace, None):
+            self._resize = Resize.made(self.attempt, self.cache, last, targets, self._autoscaled)
         for ref, target in targets.items():
             restart = target.changes_pods or not installed.get(ref)
             self._patch(ref, target, self.attempt.token if restart else None)
         self._patched_at = time.monotonic()
-        for namespace in {ref.namespace for ref in self._rollouts}:
-            self._autoscaled |= autoscaled(self.cache.api, namespace)
+
+    def offer_pods(self, usage: TrialUsage) -> None:
+        """Let the next trial resize the pods, now that they have come through this one's load."""
+        if any((used.throttled_share or 0) > _OVERLOADED for used in usage.containers):
+            return
+        namespace = self.attempt.trial.target_namespace
+        if self._resize:
+            self.finished[namespace] = self._resize.rollout
+        elif self._patched and usage.startup_seconds is not None:
+            rollout = FinishedRollout(self._patched, self._asked, usage.startup_seconds)
+            self.finished[namespace] = rollout
 
     def job(self) -> Object:
         """The trial's Job, as it must be to reach this application."""
@@ -104,7 +132,9 @@ class Application:
                 self.cache.wait(self._remaining, max(left, 1), Reason.READINESS_FAILURE_THRESHOLD)
         for rollout in self._awaited:
             rollout.prune_history()
-        routing = ready_at + _ROUTING_DELAY - time.monotonic() if self._awaited else 0
+        has_new_pods = self._awaited and not self._resize
+        routed_at = min(self._switched_at or ready_at, ready_at) + _ROUTING_DELAY
+        routing = routed_at - time.monotonic() if has_new_pods else 0
         self._hold(max(spec.initial_delay_seconds, routing), "the initial delay")
         self.cache.wait(self._remaining, timeout, Reason.READINESS_FAILURE_THRESHOLD)
 
@@ -123,6 +153,8 @@ class Application:
             rollout.raise_if_disturbed(start, end, rollout.ref in self._autoscaled)
 
     def raise_if_undone(self) -> None:
+        if self._resize:
+            self._resize.raise_if_undone()
         for ref, patched in self._patched.items():
             live = self.cache.api.get(ref)
             if fields := overwritten(live or {}, patched.changes):
@@ -134,6 +166,8 @@ class Application:
 
     def _remaining(self) -> Waiting | None:
         rollouts = {ref: r.remaining() for ref, r in self._rollouts.items() if r in self._awaited}
+        switched = all(map(has_switched, self._awaited))
+        self._switched_at = (self._switched_at or time.monotonic()) if switched else None
         starting = {
             ref
             for ref, waiting in rollouts.items()
@@ -178,7 +212,11 @@ class Application:
     def _patch(self, ref: Ref, target: PatchTarget, token: str | None) -> None:
         is_workload = workloads.is_workload(ref)
         seen = self.cache.warnings(ref.namespace) if is_workload else []
-        patched = self._patched[ref] = self._apply(ref, target, token)
+        if self._resize:
+            patched = self._patched[ref] = self._resize.rollout.patched[ref]
+        else:
+            patched = self._patched[ref] = self._apply(ref, target, token)
+            self._asked[ref] = target.edit(patched.original, None)
         generation, conditions = patched.obj["metadata"].get("generation", 0), target.conditions
         unchecked = conditions is not None and all(built_in(c) == "always-true" for c in conditions)
         if is_workload:
@@ -188,6 +226,7 @@ class Application:
                 generation,
                 template_attempt(patched.obj),
                 must_be_ready=conditions is None,
+                exact=not self._resize,
                 old_warnings=frozenset(event["metadata"]["resourceVersion"] for event in seen),
                 original=None if ref in self._installed else patched.original,
             )

@@ -32,8 +32,8 @@ _STATUS_LAG = 2.0  # how long the kubelet may take to report a container's death
 
 
 @contextmanager
-def _blamed() -> Iterator[None]:
-    """Say whose fault a refusal from the API server is."""
+def _refusals_as_faults() -> Iterator[None]:
+    """Raise a refusal from the API server as bad input, a failed trial or a fault to retry."""
     try:
         yield
     except ApiError as error:
@@ -45,6 +45,8 @@ def _blamed() -> Iterator[None]:
 
 
 class ClusterExecutor:
+    """Does the steps of one attempt on a cluster: sets up, patches, runs the Job and measures."""
+
     def __init__(
         self,
         setup: SetupRunner,
@@ -71,25 +73,25 @@ class ClusterExecutor:
             self._logs.late = True
         return self._run is not None
 
-    @_blamed()
+    @_refusals_as_faults()
     def setup(self) -> None:
         if self._run is None:
             self._setup.run()
 
-    @_blamed()
+    @_refusals_as_faults()
     def patch(self) -> None:
         """For an adopted Job this writes nothing, as long as the patches are still in place."""
         self._application.patch(self._installed())
-        self._recorder.start(self._application.rollouts())
+        self._recorder.start(self._application.rollouts(), fresh=not self._application.is_resized)
 
-    @_blamed()
+    @_refusals_as_faults()
     def stabilize(self) -> None:
         if self._run is None:
             self._await_prometheus()
             self._application.await_ready()
             self._application.raise_if_undone()
 
-    @_blamed()
+    @_refusals_as_faults()
     def run(self) -> Window:
         self._recorder.prepare_for_load()
         self._early_stop.check(0, self._recorder.startup_seconds)
@@ -111,11 +113,12 @@ class ClusterExecutor:
             self._cache, trial, window, job_pods, self._logs, installed, self._read_block
         )
 
-    @_blamed()
+    @_refusals_as_faults()
     def verify(self, window: Window) -> None:
         self._cache.api.guard(self._attempt.trial.namespace)  # or the values may be another run's
         self._application.raise_if_undone()
         self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
+        self._application.offer_pods(self.usage())
 
     def _load(self) -> Window:
         spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds
@@ -133,7 +136,7 @@ class ClusterExecutor:
             self._under_load(remaining, job_timeout(self._attempt))
         except TrialFailure as failure:
             if failure.reason == Reason.JOB_FAILED:
-                self._look_for_a_deeper_cause()
+                self._raise_if_application_crashed()
             raise
         finally:
             self._logs.close()
@@ -143,7 +146,9 @@ class ClusterExecutor:
         return installed_workloads(self._creator.journal.entries(), self._attempt.number)
 
     def _create_job(self) -> Object:
-        job = with_metadata(self._application.job(), "annotations", {ATTEMPT: self._attempt.token})
+        # A run that resumes knows nothing of a resize, so it must not adopt that Job.
+        token = self._attempt.token + ("-resized" if self._application.is_resized else "")
+        job = with_metadata(self._application.job(), "annotations", {ATTEMPT: token})
         # Teardown removes the Job. Its own TTL could do so before its output has been read.
         job["spec"] = {k: v for k, v in job["spec"].items() if k != "ttlSecondsAfterFinished"}
         earlier = self._cache.one(Ref.of(job))
@@ -169,20 +174,20 @@ class ClusterExecutor:
 
         self._cache.wait(check, timeout, Reason.JOB_TIMEOUT)
 
-    def _look_for_a_deeper_cause(self) -> None:
-        """A load generator often gives up before the death that it ran into has been reported."""
+    def _raise_if_application_crashed(self) -> None:
+        """A load tool often exits before Kubernetes reports the crash that made it fail."""
         self._application.raise_if_undone()
         if self._application.has_pods:
-            self._pass(_STATUS_LAG, "the cause of the Job's failure")
+            self._wait_under_load(_STATUS_LAG, "the cause of the Job's failure")
             self._application.raise_if_disturbed(self._load_began)
 
     def _idle(self, seconds: float) -> Window:
         self._load_began = began = self._cache.api.clock()
-        self._pass(seconds, f"{seconds:g} s to pass")
+        self._wait_under_load(seconds, f"{seconds:g} s to pass")
         ended = began + timedelta(seconds=seconds)
         return measured_window(self._attempt.experiment.trial, began, ended)
 
-    def _pass(self, seconds: float, what: str) -> None:
+    def _wait_under_load(self, seconds: float, what: str) -> None:
         end = time.monotonic() + seconds
         self._under_load(lambda: Waiting(what) if time.monotonic() < end else None, seconds + 60)
 

@@ -19,6 +19,8 @@ def built_in(condition: str) -> str | None:
 
 @dataclass(frozen=True)
 class ConditionCheck:
+    """Checks whether an object, or all that a selector matches, has a gate's conditions."""
+
     ref: Ref
     conditions: tuple[str, ...]
     selector: Selector | None = None

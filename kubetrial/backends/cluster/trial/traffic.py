@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 
 from kubetrial.backends import AttemptInputs
 from kubetrial.kube.cache import ClusterCache
+from kubetrial.kube.labels import attempt_of
+from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
 from kubetrial.objects import Object, Ref, dig, labels_of
 
@@ -22,7 +24,7 @@ _MONITORING = ("prometheus", "datadog", "newrelic")
 
 @dataclass(frozen=True)
 class Traffic:
-    """Judges the old pods of one attempt, each once."""
+    """Decides for each old pod, once, whether an attempt's load may still reach it."""
 
     attempt: AttemptInputs
     cache: ClusterCache
@@ -57,6 +59,20 @@ class Traffic:
         services = self.cache.api.find_if_allowed(Ref("v1", "Service", namespace)) or []
         load = json.dumps([job["containers"], scripts])
         return reason_to_wait(pod, services, load, has_neighbours=others)
+
+
+def has_switched(rollout: RolloutWatcher) -> bool:
+    """Whether the new pods are ready and the old are stopping, so that Services can follow.
+
+    The workload's status says so a moment later.
+    """
+    if (obj := rollout.cache.one(rollout.ref)) is None:
+        return False
+    own = rollout.cache.pods_of(obj)
+    serving = [pod for pod in own if not (pods.is_leaving(pod) or pods.is_over(pod))]
+    return len(serving) == workloads.desired_pods(obj) and all(
+        pods.is_ready(pod) and attempt_of(pod) == rollout.token for pod in serving
+    )
 
 
 def reason_to_wait(

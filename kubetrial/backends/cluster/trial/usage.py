@@ -9,7 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kubetrial.backends import AttemptInputs
@@ -26,7 +26,7 @@ from kubetrial.kube.usage.ephemeral import ImageUsers
 from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.kube.usage.workloads import container_usage, pod_count, startup_seconds
 from kubetrial.objects import Object, Ref, dig
-from kubetrial.templates import Window
+from kubetrial.templates import RenderedTrial, Window
 from kubetrial.usage import ContainerUsage, TrialUsage, UsageSource
 
 log = logging.getLogger(__name__)
@@ -41,14 +41,24 @@ _CLOCKS_AGREE = 2.0  # seconds; the API server's clock can only be read to the s
 
 @dataclass
 class _Workload:
-    """What has been seen of one workload so far."""
+    """Holds the pods, pod counts and start-up times seen of one workload so far."""
 
-    rollout: RolloutWatcher
+    ref: Ref
+    token: str | None = None
+    """The attempt that is stamped on the trial's pods."""
+    is_job: bool = False
     pods: dict[str, Object] = field(default_factory=dict)
     """The trial's pods as last seen, by name."""
     counts: list[tuple[float, int]] = field(default_factory=list)
     startups: dict[str, float] = field(default_factory=dict)
     oom_killed: set[str] = field(default_factory=set)
+
+
+def sized_job(trial: RenderedTrial) -> Ref | None:
+    """If patches set the resources of the trial's own Job, the name to report its usage under."""
+    patches = (patch for patch in trial.patches if patch.for_job)
+    sizing = (patch.target for patch in patches if "resources" in str(patch.data))
+    return next((target.named(target.name or "job") for target in sizing), None)
 
 
 class UsageRecorder:
@@ -65,12 +75,20 @@ class UsageRecorder:
         self._points: dict[ContainerKey, set[metrics_server.Point]] = defaultdict(set)
         self._looking, self._finished = threading.Lock(), threading.Event()
         self._began, self._loading = time.time(), False
+        self._fresh = True
 
-    def start(self, rollouts: Mapping[Ref, RolloutWatcher]) -> None:
-        """Begin to follow the workloads, each of which is reported under its key."""
-        self._workloads = {ref: _Workload(rollout) for ref, rollout in rollouts.items()}
+    def start(self, rollouts: Mapping[Ref, RolloutWatcher], *, fresh: bool) -> None:
+        """Begin to follow the workloads, each of which is reported under its key.
+
+        Pods that are not `fresh` started with other settings, so their start-up time is unknown.
+        """
+        self._fresh = fresh
+        self._workloads = {name: _Workload(r.ref, r.token) for name, r in rollouts.items()}
         self._began = time.time()
-        if rollouts:
+        if not rollouts and (name := sized_job(self._attempt.trial)):
+            self._workloads = {name: _Workload(Ref.of(self._attempt.trial.job), is_job=True)}
+            self._fresh = False  # a Job's pod is ready as soon as it runs
+        if self._workloads:
             threading.Thread(target=self._follow, name="usage", daemon=True).start()
 
     def prepare_for_load(self) -> None:
@@ -121,21 +139,21 @@ class UsageRecorder:
                 log.debug("cannot see the pods whose usage is measured: %s", error)
 
     def _look_at(self, seen: _Workload) -> None:
-        obj = self._cache.one(seen.rollout.ref)
+        obj = self._cache.one(seen.ref)
         current = [
             pod
             for pod in (self._cache.pods_of(obj) if obj else ())
-            if attempt_of(pod) == seen.rollout.token
-            and not (pods.is_over(pod) or pods.is_leaving(pod))
+            if attempt_of(pod) == seen.token
+            and not (pods.is_leaving(pod) or (pods.is_over(pod) and not seen.is_job))
         ]
         count = sum(bool(pod["spec"].get("nodeName")) for pod in current)
-        if not seen.counts or seen.counts[-1][1] != count:
+        if not seen.is_job and (not seen.counts or seen.counts[-1][1] != count):
             seen.counts.append((time.time(), count))
         for index, pod in enumerate(sorted(current, key=pods.created)):
             name = pod["metadata"]["name"]
             seen.pods[name] = pod
             seen.oom_killed |= {c.container for c in pods.crashes(pod) if c.out_of_memory}
-            if (seconds := startup_seconds(pod)) is not None:
+            if self._fresh and (seconds := startup_seconds(pod)) is not None:
                 seen.startups.setdefault(name, seconds)
             if index < _PODS_SAMPLED:
                 for container in lasting_containers(pod["spec"]):
@@ -181,6 +199,8 @@ class UsageRecorder:
                     source = next((s for s, r in by_source.items() if r.keys() & keys), None)
                     known = by_source[source] if source else {}
                     readings = [known[key] for key in keys if key in known]
+                    if seen.is_job:  # its memory may well climb until its work is done
+                        readings = [replace(r, memory_growth_mib_per_minute=None) for r in readings]
                     killed = container["name"] in seen.oom_killed
                     usage = container_usage(ref, container, readings, source, oom_killed=killed)
                     log.debug("trial %d used %r", self._attempt.number, usage)
@@ -200,7 +220,7 @@ class UsageRecorder:
             return prometheus.read(
                 lambda address: services.get(self._api, homes, address, {}, _PROMETHEUS_TIMEOUT),
                 url,
-                {seen.rollout.ref.namespace for seen in self._workloads.values()},
+                {seen.ref.namespace for seen in self._workloads.values()},
                 end - start,
                 end + self._clock_offset,
             )
