@@ -7,7 +7,7 @@
 // come is an estimate, and the search learns most from whole runs that are close to the bound.
 const MARGIN = 2;
 const CHECKS = [1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3]; // as shares of the run's length
-const STEPS = 200;
+const STEPS = 60;
 
 // A scenario's rate, or its number of users, at that time since the run began.
 function loadAt(scenario, time, milliseconds) {

@@ -55,7 +55,8 @@ const longest = Math.max(...Object.values(declared()).map(length));
 const stretch = __ENV.LOAD_SECONDS && longest ? (__ENV.LOAD_SECONDS * 1000) / longest : 1;
 
 const planned = Object.fromEntries(Object.entries(declared()).map(([name, each]) => [name, scaled(each, stretch)]));
-const earlyStops = hopeless(Object.values(planned), longest * stretch, milliseconds);
+// Every virtual user runs this file again, but only the first reading of the options counts.
+const earlyStops = __VU ? {} : hopeless(Object.values(planned), longest * stretch, milliseconds);
 const withOwn = ([name, rules]) => [name, [...(rest.thresholds?.[name] || []), ...rules]];
 const isEarlyStop = (name, rule) => earlyStops[name]?.some(({ threshold }) => threshold === rule);
 
