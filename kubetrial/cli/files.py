@@ -101,10 +101,9 @@ def rbac(
 
 
 def _as_yaml(*documents: "Object") -> str:
-    import yaml  # which quotes `on` and `off`, as Kubernetes needs
+    from kubetrial.spec.syntax import as_yaml
 
-    copies = (loads(dumps(document)) for document in documents)  # or it writes anchors
-    return yaml.safe_dump_all(copies, sort_keys=False).removesuffix("\n")
+    return as_yaml(*loads(dumps(documents))).removesuffix("\n")
 
 
 COMMANDS = (validate, render, schema, rbac, hints, pool)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting, Watches
+from kubetrial.kube.node_autoscalers import ScaleUp
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of, used_by
 from kubetrial.objects import Object, Ref, dig
@@ -20,9 +21,12 @@ _STUCK_POD_TIMEOUT = 20  # the kubelet has retried by then, so waiting longer ra
 
 @dataclass(frozen=True)
 class ClusterCache:
+    """Reads objects from shared watches, and explains what holds up or has ended a pod."""
+
     api: Api
     watches: Watches
     report: Callable[[str], None] = lambda what: None
+    _scale_ups: dict[str, ScaleUp] = field(default_factory=dict)
 
     def all(self, ref: Ref) -> list[Object]:
         return self.watches.all(self.api, ref)
@@ -79,7 +83,8 @@ class ClusterCache:
             if scheduled.get("reason") != "Unschedulable":
                 return Waiting(f"{name} to be scheduled", Reason.NOT_SCHEDULED)
             if pods.fits_no_node(pod, self._nodes):
-                raise TrialFailure(Reason.UNSCHEDULABLE, f"{name} fits on no node: {said}")
+                uid = pod["metadata"]["uid"]
+                return self._scale_ups.setdefault(uid, ScaleUp(self.api, pod)).waiting(said)
             return Waiting(f"room for {name}: {said}", Reason.CLUSTER_FULL)
         held = [waiting for s in pods.statuses(pod) if (waiting := dig(s, "state", "waiting"))]
         for waiting in held:

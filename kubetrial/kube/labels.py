@@ -8,6 +8,10 @@ OWNER = "kubetrial.dev/owner"
 ATTEMPT = "kubetrial.dev/attempt"
 """An annotation on Jobs and pod templates. It forces fresh pods, and tells them from old ones."""
 
+STOP_FIRST = "kubetrial.dev/stop-old-pods-first"
+"""An annotation on pod templates: old pods may be stopped to make room for these, and these for
+the next. It is kept there so that a restore knows it too, even one by `sweep`."""
+
 UNDO = "kubetrial.dev/undo"
 """An annotation on patched objects, with their owner and original fields."""
 

@@ -5,28 +5,34 @@ settings. So pods are judged one by one, by the attempt stamped on them, not by 
 status alone.
 """
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from kubetrial.errors import InfrastructureFault, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting
-from kubetrial.kube.labels import attempt_of, template_attempt
+from kubetrial.kube.labels import STOP_FIRST, attempt_of, template_attempt
 from kubetrial.kube.status import pods, settings, workloads
-from kubetrial.objects import Object, Ref, dig
+from kubetrial.objects import Object, Ref, annotations_of, dig
 from kubetrial.reasons import Reason
 
-_ROOM_AFTER = 2.0  # seconds without room, after which old pods make way
+log = logging.getLogger(__name__)
+
+_STOP_FIRST_HINT = (
+    "; the old pods keep serving meanwhile, unless the trial template sets `stopOldPodsFirst: true`"
+)
+_ROOM_AFTER = 2.0  # seconds without room, after which old pods may make way
 _REFUSED_AFTER = 1.0  # seconds without a pod, after which a refusal is taken to be about ours
 
 
 def history_of(workload: Ref) -> Ref:
     """The kind in which a workload keeps its earlier pod templates."""
-    kind = "ReplicaSet" if workload.kind == "Deployment" else "ControllerRevision"
+    kind = "ReplicaSet" if workload.kind in workloads.WITH_REPLICA_SETS else "ControllerRevision"
     return Ref("apps/v1", kind, workload.namespace)
 
 
@@ -66,14 +72,17 @@ class RolloutWatcher:
         self._raise_if_altered(obj, fresh)
         if not workloads.is_observed(obj):
             return Waiting(f"the controller of {self.ref}", Reason.CONTROLLER_SILENT)
+        if dig(obj, "status", "abort"):
+            said = dig(obj, "status", "message", default="it was aborted")
+            raise TrialFailure(Reason.ROLLOUT_FAILED, f"{self.ref} gave up on the new pods: {said}")
         self._replace_by_hand(obj, fresh, old)
         obstacles = [waiting for pod in fresh if (waiting := self.cache.why_pending(pod))]
         obstacles += self._refusal(obj, fresh)
-        no_room = next(
-            (waiting for waiting in obstacles if waiting.fault == Reason.CLUSTER_FULL), None
-        )
-        if self._lasted("no room", bool(no_room and old), _ROOM_AFTER):
-            self._make_room(obj)
+        no_room = [waiting for waiting in obstacles if waiting.fault == Reason.CLUSTER_FULL]
+        crowded = bool(no_room and old and self.generation) and self.ref.kind == "Deployment"
+        if self._lasted("no room", crowded, _ROOM_AFTER) and not self._make_room(obj):
+            hint = _STOP_FIRST_HINT if self.exact else ""
+            return replace(no_room[0], what=f"{no_room[0].what}{hint}")
         if obstacles:
             return max(obstacles, key=lambda waiting: waiting.timeout is not None)
         if self.must_be_ready and (waiting := self._unready(obj, fresh)):
@@ -186,7 +195,7 @@ class RolloutWatcher:
     def _refusal(self, obj: Object, fresh: list[Object]) -> list[Waiting]:
         wanted = workloads.desired_pods(obj)
         parents = [obj]
-        if self.ref.kind == "Deployment":
+        if self.ref.kind in workloads.WITH_REPLICA_SETS:
             parents = [rs for rs in self._history(obj) if template_attempt(rs) == self.token]
         events = [
             event
@@ -213,13 +222,23 @@ class RolloutWatcher:
                 self._deleted.add(pod["metadata"]["uid"])
                 self.cache.api.delete(pod)
 
-    def _make_room(self, obj: Object) -> None:
-        """A rolling update needs room for old and new at once, which the new alone might not."""
-        if self.ref.kind == "Deployment" and self.generation:
-            for old in self._history(obj):
-                if template_attempt(old) != self.token and dig(old, "spec", "replicas"):
-                    self.cache.api.merge(Ref.of(old), {"spec": {"replicas": 0}})
-            del self._since["no room"]
+    def _make_room(self, obj: Object) -> bool:
+        """Stop the old pods if the experiment allows it, and say whether it does.
+
+        A rolling update needs room for old and new at once, which the new alone might not.
+        """
+        allowed = [
+            old
+            for old in self._history(obj)
+            if template_attempt(old) != self.token
+            and any(STOP_FIRST in annotations_of(each["spec"]["template"]) for each in (obj, old))
+        ]
+        for old in allowed:
+            if dig(old, "spec", "replicas"):
+                log.debug("stopping the pods of %s to make room", Ref.of(old))
+                self.cache.api.merge(Ref.of(old), {"spec": {"replicas": 0}})
+                self._since.pop("no room", None)
+        return bool(allowed)
 
     def _lasted(self, state: str, holds: bool, seconds: float) -> bool:
         if not holds:

@@ -19,7 +19,7 @@ _SERVER_OWNED = ("creationTimestamp", "generation", "managedFields", "resourceVe
 
 
 class Change(TypedDict):
-    """A missing `was` or `now` means that the field was, or now is, absent."""
+    """A change to one field. A missing `was` or `now` means that the field was, or is, absent."""
 
     path: list[Step]
     was: NotRequired[Any]

@@ -1,8 +1,8 @@
 """What each trial does: its setup tasks, patches, readiness gates and Job."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kubetrial.objects import Object, PatchType
 from kubetrial.spec.base import ApiType, Metadata, Model, Named, Reference, Seconds, Selector
@@ -39,7 +39,7 @@ class ReadinessGate(Model):
     api_version: str = ""
     """The API version of the objects to check."""
     kind: str = ""
-    """Their kind. A gate without one only waits for its delay."""
+    """Their kind, by default Pod if there is a `selector`. With neither, the gate is a delay."""
     name: str = ""
     """The object to check."""
     selector: Selector | None = None
@@ -52,6 +52,13 @@ class ReadinessGate(Model):
     """Multiplied by `failureThreshold`, how long to wait after the delay."""
     failure_threshold: int = Field(3, ge=0)
     """Multiplied by `periodSeconds`, how long to wait after the delay."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pods_by_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("kind") or given.get("selector") is None:
+            return given
+        return given | {"kind": "Pod"}
 
 
 class HelmValueSource(Model):
@@ -153,6 +160,8 @@ class TrialSpec(Model):
     """A trial fails if it has no values this long after its setup began."""
     ready_timeout: Seconds = 300
     """How long setup tasks may take, and then how long patched objects may take to be ready."""
+    stop_old_pods_first: bool = False
+    """If a Deployment's new pods find no room, stop its old ones, which interrupts the service."""
     ttl_seconds_after_finished: int | None = None
     """Keep the Job this long after the trial, though not past the end of the run."""
     ttl_seconds_after_failure: int | None = None

@@ -15,7 +15,7 @@ class Scene:
     def __init__(self, kube, folder):
         self.kube, self.file, self.store = kube, folder / "experiment.yaml", folder / "store.db"
         kube.apply(m.workload(), m.service())
-        self.before = kube.snapshot()
+        self.before, self.owners = kube.snapshot(), kube.owners("deployment/web")
         self.write()
 
     def write(self, sizes=(1, 2), seconds=2, trial=None):
@@ -59,6 +59,7 @@ class Scene:
         with suppress(AssertionError):
             eventually(lambda: self.kube.snapshot() == self.before, 10)
         assert self.kube.snapshot() == self.before
+        assert self.kube.owners("deployment/web") == self.owners
 
     def assert_exact(self):
         found = trials("tune")

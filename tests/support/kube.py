@@ -77,6 +77,15 @@ class Kube:
     def list(self, kinds, *options):
         return json.loads(self("get", kinds, "-o", "json", *options))["items"]
 
+    def owners(self, name):
+        """The fields of an object that each manager owns, but for those of its controller."""
+        found = json.loads(self("get", name, "-o", "json", "--show-managed-fields"))
+        return {
+            (entry["manager"], entry["operation"]): entry["fieldsV1"]
+            for entry in found["metadata"].get("managedFields", ())
+            if entry.get("subresource") != "status"
+        }
+
     def snapshot(self):
         """All that a run must leave as it found it. Pods count by their settings, not names."""
         found = {}

@@ -31,6 +31,12 @@ sleep 10000 & wait
 FETCH = "for try in 1 2 3 4 5; do timeout 5 wget -qO- http://web/ && break; sleep 1; false; done"
 
 
+SIZE = [{"name": "size", "query": "{{ values.size }}"}]
+"""Metrics that need no Job."""
+IDLE = {"jobTemplate": {}, "approximateRuntime": "1ms"}
+"""A trial that has none."""
+
+
 def workload(kind="Deployment", name="web", container=None, **spec):
     main = {
         "name": "web",

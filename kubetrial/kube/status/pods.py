@@ -14,6 +14,8 @@ _NEVER_ADMITTED = ("usage per", "limit to request ratio", "must specify", "is in
 
 @dataclass(frozen=True)
 class Crash:
+    """One container's latest unwanted ending."""
+
     pod: Object
     container: str
     ending: Object

@@ -1,4 +1,4 @@
-"""Pure judgements about Deployments, StatefulSets and DaemonSets, and the pods that they own."""
+"""Pure judgements about Deployments, StatefulSets, DaemonSets and Argo Rollouts, and their pods."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,6 +6,11 @@ from typing import Any
 from kubetrial.objects import Object, Ref, dig, labels_of, matches
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
+"""The built-in kinds of workload."""
+ROLLOUT = Ref("argoproj.io/v1alpha1", "Rollout")
+WITH_REPLICA_SETS = ("Deployment", "Rollout")
+
+_HASH_LABELS = {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-template-hash"}
 
 # Fields of a pod spec that name a ConfigMap or a Secret.
 _USES = {
@@ -15,7 +20,7 @@ _USES = {
 
 
 def is_workload(ref: Ref) -> bool:
-    return ref.api_version == "apps/v1" and ref.kind in KINDS
+    return (ref.api_version == "apps/v1" and ref.kind in KINDS) or ref[:2] == ROLLOUT[:2]
 
 
 def pods_in(namespace: str) -> Ref:
@@ -31,8 +36,8 @@ def pods_of(obj: Object, pods: Iterable[Object]) -> list[Object]:
     """The object's pods. Where we know how a kind owns pods, matching labels are not enough."""
     if obj["kind"] == "Pod":
         return [obj]
-    if obj["kind"] == "Deployment":
-        return [pod for pod in pods if _deployment_of(pod) == obj["metadata"]["name"]]
+    if label := _HASH_LABELS.get(obj["kind"]):
+        return [pod for pod in pods if _workload_of(pod, label) == obj["metadata"]["name"]]
     if obj["kind"] in (*KINDS, "ReplicaSet", "Job"):
         return [pod for pod in pods if is_child(pod, obj)]
     selector = dig(obj, "spec", "selector")
@@ -51,8 +56,14 @@ def desired_pods(obj: Object) -> int:
 
 def is_observed(obj: Object) -> bool:
     """Whether the object's controller has seen its latest spec."""
-    seen = dig(obj, "status", "observedGeneration", default=0)
-    return bool(seen >= obj["metadata"].get("generation", 0))
+    return is_current(dig(obj, "status", "observedGeneration", default=0), obj)
+
+
+def is_current(observed: object, obj: Object) -> bool:
+    """Argo Rollouts gives the generation as text. What is no number is let pass."""
+    return not str(observed).isdecimal() or int(str(observed)) >= obj["metadata"].get(
+        "generation", 0
+    )
 
 
 def rollout_remaining(obj: Object) -> str | None:
@@ -69,6 +80,8 @@ def rollout_remaining(obj: Object) -> str | None:
         return "old pods to stop"
     if available < wanted:
         return f"pods to be ready ({available} of {wanted})"
+    if obj["kind"] == "Rollout" and status.get("phase", "Healthy") != "Healthy":
+        return f"it to be Healthy ({status.get('message') or status['phase']})"
     return None
 
 
@@ -78,6 +91,14 @@ def obstacle(obj: Object) -> str | None:
         return "is paused; run `kubectl rollout resume` on it"
     if dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition"):
         return "has an update partition, which would keep old pods serving; set it to 0"
+    if dig(obj, "spec", "workloadRef"):
+        return (
+            "takes its pods from a `workloadRef`, which trials cannot follow; give it a `template`"
+        )
+    steps = dig(obj, "spec", "strategy", "canary", "steps", default=())
+    manual = dig(obj, "spec", "strategy", "blueGreen", "autoPromotionEnabled") is False
+    if manual or any(step.get("pause") == {} for step in steps):
+        return "waits to be promoted by hand; remove that pause for the length of the run"
     return None
 
 
@@ -103,8 +124,9 @@ def _names(value: Any, fields: tuple[str, ...]) -> Iterator[str]:
                 yield from _names(item, fields)
 
 
-def _deployment_of(pod: Object) -> str | None:
-    suffix = f"-{labels_of(pod).get('pod-template-hash')}"
+def _workload_of(pod: Object, hash_label: str) -> str | None:
+    """A ReplicaSet is named after its workload and the hash of its pod template."""
+    suffix = f"-{labels_of(pod).get(hash_label)}"
     for owner in dig(pod, "metadata", "ownerReferences", default=()):
         if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
             return str(owner["name"].removesuffix(suffix))

@@ -24,3 +24,4 @@ from kubetrial.spec.syntax.shapes import (
     known_kinds,
     model_shape,
 )
+from kubetrial.spec.syntax.write import as_yaml

@@ -11,8 +11,6 @@ from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner, run
 
-IDLE = {"jobTemplate": {}, "approximateRuntime": "1ms"}
-SIZE = [{"name": "size", "query": "{{ values.size }}"}]
 CONTAINER = "/spec/template/spec/containers/0"
 
 
@@ -40,7 +38,7 @@ def test_each_trial_starts_from_the_original_whatever_the_type_of_patch(kube):
         },
     ]
     runner, seen = (
-        Runner(m.experiment(kube.namespace, patches=patches, metrics=SIZE, trial=IDLE)),
+        Runner(m.experiment(kube.namespace, patches=patches, metrics=m.SIZE, trial=m.IDLE)),
         [],
     )
 
@@ -149,7 +147,7 @@ def test_custom_resources_are_patched_and_both_kinds_of_gate_are_awaited(kube):
             (8,),
             patches=[patch],
             metrics=[metric],
-            trial=IDLE | {"readinessGates": [gate]},
+            trial=m.IDLE | {"readinessGates": [gate]},
         )
     )
 
@@ -185,7 +183,7 @@ def test_an_autoscaler_is_tuned_like_any_object(kube):
     metric = {"name": "most", "query": "{{ target.spec.maxReplicas }}", "target": target}
 
     (trial,) = run(
-        m.experiment(kube.namespace, (5,), patches=[patch], metrics=[metric], trial=IDLE)
+        m.experiment(kube.namespace, (5,), patches=[patch], metrics=[metric], trial=m.IDLE)
     ).trials
 
     assert trial.measured == {"most": 5}
@@ -228,8 +226,8 @@ def test_restoring_keeps_what_others_changed_meanwhile_and_says_so(kube):
             kube.namespace,
             (6,),
             patches=[m.container_patch(env=variables)],
-            metrics=SIZE,
-            trial=IDLE,
+            metrics=m.SIZE,
+            trial=m.IDLE,
         )
     )
     runner.run.events.listeners.append(
@@ -266,3 +264,18 @@ def test_a_patch_that_can_never_apply_is_refused_before_any_change(kube, patch, 
         run(m.experiment(kube.namespace, patches=[patch]))
 
     assert kube.snapshot() == before
+
+
+def test_a_gate_with_a_selector_and_no_kind_waits_for_pods(kube):
+    gate = {"selector": {"matchLabels": {"app": "db"}}, "conditionTypes": ["PodScheduled"]}
+    trial = m.IDLE | {"readinessGates": [gate]}
+    runner = Runner(m.experiment(kube.namespace, (1,), patches=[], metrics=m.SIZE, trial=trial))
+
+    with runner.in_background():
+        awaited = f"Pod {kube.namespace} to exist"
+        eventually(lambda: any(awaited in getattr(event, "what", "") for event in runner.events))
+        kube(
+            "run", "db", f"--image={m.BUSYBOX}", "--labels=app=db", "--restart=Never", "--", "true"
+        )
+
+    assert runner.trials[0].measured == {"size": 1}

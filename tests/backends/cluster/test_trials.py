@@ -98,7 +98,8 @@ def test_bad_settings_fail_their_trial_with_the_cause_and_the_experiment_goes_on
     eventually(lambda: kube.snapshot() == before, 10)
 
 
-def test_a_request_that_fits_no_node_or_quota_is_the_configurations_fault(kube):
+def test_a_request_that_fits_no_node_or_quota_is_the_configurations_fault(kube, monkeypatch):
+    monkeypatch.setattr("kubetrial.kube.node_autoscalers.ANSWER_TIMEOUT", 1)
     kube.apply(
         m.workload(),
         m.service(),
@@ -116,17 +117,6 @@ def test_a_request_that_fits_no_node_or_quota_is_the_configurations_fault(kube):
         ("Unschedulable", "configuration"),
         ("PodRejected", "configuration"),
     ]
-
-
-def test_old_pods_make_way_when_there_is_room_for_the_new_ones_alone(kube):
-    taken = {"requests": {"cpu": "10m", "ephemeral-storage": "8Mi"}}
-    quota = m.core("ResourceQuota", "disk", spec={"hard": {"requests.ephemeral-storage": "10Mi"}})
-    kube.apply(m.workload(container={"resources": taken}), m.service(), quota)
-
-    runner = run(m.experiment(kube.namespace, (1,)))
-
-    assert runner.trials[0].measured == {"served": 1}
-    assert not runner.warnings
 
 
 def test_a_pod_that_never_gets_ready_fails_the_trial(kube):

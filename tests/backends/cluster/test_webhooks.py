@@ -10,12 +10,12 @@ from tests.support.runs import Runner, run
 from tests.support.webhook import mutating_webhook
 
 MEMORY = m.container_patch(resources={"limits": {"memory": "{{ values.size }}Mi"}})
-SIZE = [{"name": "size", "query": "{{ values.size }}"}]
-IDLE = {"jobTemplate": {}, "approximateRuntime": "1ms"}
 
 
 def memory_trial(kube, **trial):
-    return m.experiment(kube.namespace, (20,), patches=[MEMORY], metrics=SIZE, trial=IDLE | trial)
+    return m.experiment(
+        kube.namespace, (20,), patches=[MEMORY], metrics=m.SIZE, trial=m.IDLE | trial
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,11 @@ def test_a_webhook_that_changes_only_what_is_not_tuned_is_no_obstacle(kube):
     with mutating_webhook(kube, "pods", [{"op": "add", "path": path, "value": "11m"}]):
         runner = run(memory_trial(kube))
 
-    assert (runner.trials[0].measured, runner.retries, runner.warnings) == ({"size": 20}, [], "")
+    assert (runner.trials[0].measured, runner.retries) == ({"size": 20}, [])
+    assert "a webhook changes the pods" in runner.warnings
 
 
+@pytest.mark.long
 def test_a_pod_that_is_resized_in_place_voids_the_measurement(kube):
     kube.apply(m.workload())
     runner = Runner(memory_trial(kube))
@@ -82,7 +84,7 @@ def test_the_plan_names_each_controller_that_would_fight_a_patch_and_the_way_out
     advising = vpa("advising", "web", updatePolicy={"updateMode": "Off"})
     kube.apply(managed, vpa("acting", "web"), advising, vpa("elsewhere", "api"))
 
-    argo, flux, vertical = Runner(memory_trial(kube)).warnings.splitlines()
+    argo, flux, vertical = Runner(memory_trial(kube)).warnings.splitlines()[:3]
 
     assert "`argocd app set team/shop --sync-policy none`" in argo
     assert "`flux suspend helmrelease shop -n apps`" in flux

@@ -6,6 +6,7 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, is_owned, with_metadata
+from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.status import settings, workloads
 from kubetrial.objects import Object, Ref
 from kubetrial.store import Journal, JournalEntry
@@ -53,6 +54,8 @@ class Creator:
         ref = Ref.of(obj)
         self.journal.record(entry or self.entry(ref, kept=kept))
         obj = with_metadata(obj, "labels", {OWNER: self.owner})
+        if self.trial is not None and not kept:
+            obj = undisrupted(obj)
         if ref.kind == "Job":  # its pods must be found even if someone deletes it
             template = with_metadata(obj["spec"]["template"], "labels", {OWNER: self.owner})
             obj["spec"] = obj["spec"] | {"template": template}

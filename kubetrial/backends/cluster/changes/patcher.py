@@ -3,10 +3,14 @@
 The original fields travel in an annotation written by the same request as the change, under a
 `resourceVersion` precondition, so there is no moment at which the cluster holds a change without
 its undo. A Secret's original fields go into a Secret of ours, which the annotation names.
+
+The annotation also says who owned the fields. Giving them back takes a second request, since the
+one that restores their values makes them ours again; the journal covers the moment between the two.
 """
 
 import base64
 import json
+import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,12 +20,14 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO, with_metadata
 from kubetrial.kube.status import settings
-from kubetrial.objects import Object, Ref, annotations_of, merge_patch_between
+from kubetrial.objects import Object, Ref, annotations_of, labels_of, merge_patch_between, ownership
 from kubetrial.objects.changes import Change, changes_between, editable, undo
 from kubetrial.reasons import Reason
 from kubetrial.redaction import opened
 from kubetrial.store import JournalEntry
 from kubetrial.waiting import backoff
+
+log = logging.getLogger(__name__)
 
 _UNDO_OF = "kubetrial.dev/undo-of"
 _ANNOTATION_LIMIT = 200_000  # an object's annotations may hold 256 KiB in all
@@ -51,7 +57,8 @@ class Patcher:
     def preview(self, live: Object, edit: Callable[[Object], Object]) -> list[Change]:
         """What `apply` would change, as the server's dry run has it."""
         original, _ = self._original(live)
-        return changes_between(original, self._accepted(live, edit(original)))
+        tried = self._write(live, edit(original), dry_run=True)
+        return changes_between(original, _tidy(editable(tried)))
 
     def apply(
         self, ref: Ref, edit: Callable[[Object], Object], record: Callable[[JournalEntry], None]
@@ -63,12 +70,15 @@ class Patcher:
             self._refuse_if_foreign(live)
             original, edited = self._original(live)
             try:
-                desired = self._accepted(live, asked := edit(original))
+                tried = self._write(live, asked := edit(original), dry_run=True)
+                desired = _tidy(editable(tried))  # with defaults filled in and units normalised
                 settings.raise_if_altered(asked, desired, original)
                 changes = changes_between(original, desired)
-                data = {} if _is_secret(ref) else {"uid": _uid(live), "changes": changes}
+                owners = ownership.taken(live, tried, _note_of(live).get("owners"))
+                data: Object = {"uid": _uid(live), "owners": owners}
+                data |= {} if _is_secret(ref) else {"changes": changes}
                 record(JournalEntry(kind="patch", ref=ref, owner=self.owner, data=data))
-                note = self._note(live, changes)
+                note = self._note(live, changes, owners)
                 written = self._write(live, with_metadata(desired, "annotations", {UNDO: note}))
             except ApiError as error:
                 if error.status not in (404, 409):
@@ -84,15 +94,16 @@ class Patcher:
             live = self.api.get(entry.ref)
             if live is None or _note_of(live).get("owner", self.owner) != self.owner:
                 return
-            spare = entry.data["changes"] if entry.data.get("uid") == _uid(live) else []
-            original, edited = self._original(live, spare)
+            spare = entry.data if entry.data.get("uid") == _uid(live) else {}
+            original, edited = self._original(live, spare.get("changes"))
             try:
-                self._write(live, original)
+                restored = self._write(live, original)
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
             else:
                 self._finish(live, edited, keep=None)
+                self._give_back(restored, (spare | _note_of(live)).get("owners"))
                 return
         raise KubetrialError(f"{entry.ref} keeps changing while we restore it")
 
@@ -100,8 +111,30 @@ class Patcher:
         """Take our marks off an object, leaving it otherwise as it is."""
         if live := self.api.get(ref):
             marks = {"labels": {OWNER: None}, "annotations": {UNDO: None}}
-            self.api.merge(ref, {"metadata": marks})
+            unmarked = self.api.merge(ref, {"metadata": marks})
             self._finish(live, [], keep=None)
+            if note := _note_of(live):
+                self._give_back(unmarked, note.get("owners"))
+
+    def _give_back(self, obj: Object, owners: list[Object] | None) -> None:
+        """Return the fields that we own to their managers, unless we created the object."""
+        ref = Ref.of(obj)
+        for _ in backoff(self.api.stop, 30, first=0.02):
+            if OWNER in labels_of(obj) or (fields := ownership.given_back(obj, owners)) is None:
+                return
+            log.debug("giving the fields of %s back to their managers", ref)
+            version = obj["metadata"]["resourceVersion"]
+            try:
+                self.api.merge(
+                    ref, {"metadata": {"managedFields": fields, "resourceVersion": version}}
+                )
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                obj = self.api.get(ref) or {}
+            else:
+                return
+        raise KubetrialError(f"{ref} keeps changing while we give its fields back")
 
     def _original(
         self, live: Object, spare: list[Change] | None = None
@@ -119,10 +152,6 @@ class Patcher:
         original, edited = undo(obj, changes)
         return _tidy(original), edited
 
-    def _accepted(self, live: Object, desired: Object) -> Object:
-        """`desired` as the server would store it, with defaults filled in and units normalised."""
-        return _tidy(editable(self._write(live, desired, dry_run=True)))
-
     def _write(self, live: Object, desired: Object, *, dry_run: bool = False) -> Object:
         if not (patch := merge_patch_between(editable(live), editable(desired))):
             return live
@@ -131,8 +160,9 @@ class Patcher:
             patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": version}
         return self.api.merge(Ref.of(live), patch, dry_run=dry_run)
 
-    def _note(self, live: Object, changes: list[Change]) -> str:
-        ref, note = Ref.of(live), json.dumps({"owner": self.owner, "changes": changes})
+    def _note(self, live: Object, changes: list[Change], owners: list[Object]) -> str:
+        ref, common = Ref.of(live), {"owner": self.owner, "owners": owners}
+        note = json.dumps(common | {"changes": changes})
         if not _is_secret(ref) and len(note) < _ANNOTATION_LIMIT:
             return note
         name = f"kubetrial-undo-{secrets.token_hex(6)}"
@@ -147,7 +177,7 @@ class Patcher:
             "stringData": {"changes": json.dumps(changes)},
         }
         self.api.create(holder)
-        return json.dumps({"owner": self.owner, "secret": name})
+        return json.dumps(common | {"secret": name})
 
     def _finish(self, before: Object, edited: list[str], keep: str | None) -> None:
         ref = Ref.of(before)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api, UnknownKind
-from kubetrial.kube.labels import ATTEMPT, with_metadata
+from kubetrial.kube.labels import ATTEMPT, STOP_FIRST, with_metadata
+from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.status import workloads
 from kubetrial.objects import Object, Ref, apply_patch, dig, labels_of
 from kubetrial.templates import RenderedPatch, RenderedTrial
@@ -39,7 +40,7 @@ class PatchTarget:
             return None
         return tuple(condition for conditions in given for condition in conditions or ())
 
-    def edit(self, original: Object, token: str | None) -> Object:
+    def edit(self, original: Object, token: str | None, *, stop_first: bool = False) -> Object:
         """The patched object, with the attempt stamped on its pods if a token is given."""
         obj = deepcopy(original)
         for patch in self.patches:
@@ -55,8 +56,9 @@ class PatchTarget:
         obj["metadata"] = (obj.get("metadata") or {}) | named
         if token and workloads.is_workload(Ref.of(obj)):
             template = dig(obj, "spec", "template", default={})
-            stamped = with_metadata(template, "annotations", {ATTEMPT: token})
-            obj["spec"] = dig(obj, "spec", default={}) | {"template": stamped}
+            marks = {ATTEMPT: token} | ({STOP_FIRST: "true"} if stop_first else {})
+            stamped = with_metadata(template, "annotations", marks)
+            obj = undisrupted(obj | {"spec": dig(obj, "spec", default={}) | {"template": stamped}})
         return obj
 
 
@@ -71,10 +73,9 @@ def find_targets(
                 targets.setdefault(ref, PatchTarget()).patches.append(patch)
     for ref in list(targets):
         if ref.api_version == "v1" and ref.kind in ("ConfigMap", "Secret"):
-            for kind in workloads.KINDS:
-                for obj in listed(Ref("apps/v1", kind, ref.namespace)):
-                    if workloads.uses(obj, ref):
-                        targets.setdefault(Ref.of(obj), PatchTarget()).reads_patched = True
+            for obj in _workloads_in(api, ref.namespace, listed):
+                if workloads.uses(obj, ref):
+                    targets.setdefault(Ref.of(obj), PatchTarget()).reads_patched = True
         autoscaler = get(ref) if ref.kind == "HorizontalPodAutoscaler" else None
         if autoscaler and workloads.is_workload(scaled := scale_target(autoscaler)):
             targets.setdefault(scaled, PatchTarget())
@@ -102,6 +103,13 @@ def autoscalers_in(namespace: str) -> Ref:
 
 def autoscaled(api: Api, namespace: str) -> set[Ref]:
     return set(map(scale_target, api.find_if_allowed(autoscalers_in(namespace)) or ()))
+
+
+def _workloads_in(api: Api, namespace: str, listed: Lister) -> list[Object]:
+    found = [obj for kind in workloads.KINDS for obj in listed(Ref("apps/v1", kind, namespace))]
+    if serves(api, workloads.ROLLOUT):
+        found += api.find_if_allowed(workloads.ROLLOUT._replace(namespace=namespace)) or ()
+    return found
 
 
 def _matching(ref: Ref, patch: RenderedPatch, listed: Lister) -> list[Ref]:

@@ -36,6 +36,8 @@ _TEARDOWN_JOB_TIMEOUT = 300
 
 @dataclass(frozen=True)
 class Undoer:
+    """Undoes what journal entries record: it restores what was patched, and deletes the rest."""
+
     cache: ClusterCache
     helm: Helm
     warn: Callable[[str], None]
@@ -98,7 +100,7 @@ class Undoer:
             api.delete(obj)
             self._stop_pods(ref, lambda pod: workloads.is_child(pod, obj))
             return
-        has_pods = ref.kind in (*workloads.KINDS, "ReplicaSet", "CronJob")
+        has_pods = workloads.is_workload(ref) or ref.kind in ("ReplicaSet", "CronJob")
         api.delete(obj, propagationPolicy="Foreground" if has_pods else "Background")
         self._await_gone(obj)
         if ref.kind == "StatefulSet":
@@ -252,7 +254,7 @@ class Undoer:
 
 
 def _has_pods(obj: Object) -> bool:
-    return obj["kind"] in (*workloads.KINDS, "Job")
+    return obj["kind"] in (*workloads.KINDS, workloads.ROLLOUT.kind, "Job")
 
 
 def _group(entry: JournalEntry) -> str:

@@ -53,8 +53,18 @@ def seconds_left(lease: Object, clock: datetime) -> float:
     return float(spec.get("leaseDurationSeconds", DURATION) - age)
 
 
+def _brief(entry: JournalEntry) -> JournalEntry:
+    """A patch's own annotation has its values, which would not fit in the Lease."""
+    if entry.kind != "patch":
+        return entry
+    return entry.but(data={"changes": []} | {k: v for k, v in entry.data.items() if k != "changes"})
+
+
 class Lease:
-    """`run` names the experiment's row in a store, and `epoch` which of its runs this is."""
+    """One run's hold on one namespace, which lapses unless it is renewed.
+
+    `run` names the experiment's row in a store, and `epoch` which of its runs this is.
+    """
 
     def __init__(self, api: Api, namespace: str, run: str, epoch: int, description: str) -> None:
         self.ref = lease_in(namespace)
@@ -88,9 +98,7 @@ class Lease:
         """Extend the Lease, and replace its list of changes if given one. This may find it lost."""
         notes = {}
         if entries is not None:
-            # A patch's own annotation has its fields, which would not fit here.
-            brief = [entry.but(data={}) if entry.kind == "patch" else entry for entry in entries]
-            notes[_JOURNAL] = json.dumps([entry.to_object() for entry in brief])
+            notes[_JOURNAL] = json.dumps([_brief(entry).to_object() for entry in entries])
         while current := self._still_held(api):
             with suppress(_Raced):
                 self._write(api, current, notes)

@@ -31,7 +31,10 @@ def is_active(api: Api, namespace: str) -> bool:
 
 
 class LeaseManager:
-    """With `guest`, a trial's number, it is that trial's share in Leases that its run holds."""
+    """Takes, renews and releases the Leases of one run.
+
+    With `forwarded_trial`, it acts for that trial alone, under Leases that its run holds.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,7 @@ class LeaseManager:
         self._forwarded_trial = forwarded_trial
         self._unanswered_since: float | None = None
         self.api = api.but(stop=context.stop)
-        """Unguarded, as Leases are written with it. The site swaps it while restoring."""
+        """Unguarded, as Leases are written with it. The backend swaps it while restoring."""
         self._context, self._description = context, description
         self._leases: dict[str, Lease] = {}
         self._mirroring = threading.Lock()
@@ -73,7 +76,7 @@ class LeaseManager:
         self._copy_journal(lease)
 
     def join(self, namespace: str) -> None:
-        """As a guest. That the run's Lease is there also proves that this is the run's cluster."""
+        """Share the run's Lease, whose presence also proves that this is the run's cluster."""
         lease = self._lease(namespace)
         listed = lease.listed()
         if lease.lost:
@@ -102,9 +105,8 @@ class LeaseManager:
 
     def guard(self, namespace: str) -> None:
         """Raise unless we may still write to the namespace. Any of our Leases covers the rest."""
-        if (
-            self._forwarded_trial is not None
-        ):  # the Lease does not show whether the run has recalled us
+        if self._forwarded_trial is not None:
+            # Only the store shows whether the run has given this trial to another worker.
             with self._context.lock.writing():
                 pass
         leases = self._leases.copy()

@@ -20,6 +20,8 @@ _RBAC = "rbac.authorization.k8s.io"
 
 @dataclass(frozen=True)
 class TrialNamespace:
+    """A namespace that could take a trial, with what a trial there would need."""
+
     sample: RenderedTrial
     """A trial as it would look here."""
     documents: list[Object]
@@ -43,6 +45,8 @@ class TrialNamespace:
 
 @dataclass(frozen=True)
 class NamespaceSelection:
+    """Finds the namespaces in which an experiment's trials may run."""
+
     api: Api
     experiment: Experiment
     home: str

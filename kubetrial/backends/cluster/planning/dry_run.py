@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from kubetrial.backends import Action
 from kubetrial.backends.cluster.changes.patcher import Patcher
 from kubetrial.backends.cluster.changes.targets import PatchTarget
+from kubetrial.backends.cluster.planning.admission import pod_warnings
 from kubetrial.backends.cluster.planning.controllers import controller_warnings
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.setup.runner import refuse_foreign_release, release_ref
@@ -40,6 +42,7 @@ class DryRun:
         for obj in self._footprint.place.documents:
             if obj in self._footprint.missing:
                 self._try_creating(obj)
+                self._try_pods(obj, every_trial=False)
                 yield Action("create", Ref.of(obj), "until the run ends")
             else:
                 yield Action("noop", Ref.of(obj), "already exists")
@@ -49,8 +52,11 @@ class DryRun:
         for obj in footprint.manifests + footprint.setup_jobs:
             self._refuse_if_taken(Ref.of(obj))
             yield Action("create", Ref.of(obj), _EACH_TRIAL)
+            self._try_pods(obj, every_trial=True)
         for job in footprint.setup_jobs:
             self._try_creating(job)
+        for obj in chain.from_iterable(footprint.charted.values()):
+            self._try_pods(obj, every_trial=False)
         for task in footprint.experiment.trial.setup_tasks:
             if task.name in footprint.charted:
                 release = release_ref(task, footprint.trial.target_namespace)
@@ -67,9 +73,11 @@ class DryRun:
         for ref, target in footprint.targets.items():
             note = "patched" if target.patches else "restarted"
             if live := footprint.live(ref):
-                if workloads.is_workload(ref) and (obstacle := workloads.obstacle(live)):
-                    raise InputError(f"{ref} {obstacle}")
-                changes = self._try_patching(live, target)
+                changes, patched = self._try_patching(live, target)
+                if workloads.is_workload(ref):
+                    if obstacle := workloads.obstacle(live) or workloads.obstacle(patched):
+                        raise InputError(f"{ref} {obstacle}")
+                    self._try_pods(patched, every_trial=False)
                 self.warnings += controller_warnings(self._api, live, target, changes)
                 fields = changed_fields(changes)
                 note += f" ({', '.join(fields)})" if fields else ""
@@ -91,15 +99,17 @@ class DryRun:
         if trial.idle_seconds is None:
             self._refuse_if_taken(Ref.of(trial.job))
             self._try_creating(trial.job)
+            self._try_pods(trial.job, every_trial=not any(p.for_job for p in trial.patches))
             yield Action("create", Ref.of(trial.job), f"one {_EACH_TRIAL}")
 
-    def _try_patching(self, live: Object, target: PatchTarget) -> list[Change]:
+    def _try_patching(self, live: Object, target: PatchTarget) -> tuple[list[Change], Object]:
         """Some assignments may be refused and others not, so the highest get a second chance."""
         ref, patcher = Ref.of(live), Patcher(self._api, self._footprint.owner, lambda _: None)
         problems = []
         for candidate in (target, self._at_highest(target)):
             try:
-                return patcher.preview(live, partial(candidate.edit, token=None))
+                edit = partial(candidate.edit, token=None)
+                return patcher.preview(live, edit), edit(patcher.original(live))
             except (ApiError, PatchError) as error:
                 problems.append(redact(str(error)))
         raise InputError(f"the patch for {ref} is refused: {problems[0]}")
@@ -121,6 +131,9 @@ class DryRun:
             # What it depends on, such as its namespace, may only be created before it.
             if error.status in (400, 422):
                 raise InputError(f"{Ref.of(obj)} is refused: {error}") from error
+
+    def _try_pods(self, obj: Object, *, every_trial: bool) -> None:
+        self.warnings += pod_warnings(self._footprint, obj, every_trial=every_trial)
 
     def _refuse_if_taken(self, ref: Ref) -> None:
         live = self._footprint.live(ref)

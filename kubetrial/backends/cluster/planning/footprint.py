@@ -13,12 +13,15 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import UnknownKind
 from kubetrial.kube.client.helm import Helm, HelmError
 from kubetrial.kube.labels import is_owned
+from kubetrial.kube.namespace_policy import fitted
 from kubetrial.objects import Object, Ref
 from kubetrial.spec import SetupTask
 from kubetrial.templates import RenderedSetup
 
 
 class Footprint:
+    """All that a trial in one namespace would create and patch."""
+
     def __init__(
         self,
         selection: NamespaceSelection,
@@ -41,7 +44,7 @@ class Footprint:
         jobs = (
             setup_manifests.setup_job(self.experiment, self.trial, m) for m in ("create", "delete")
         )
-        self.setup_jobs = list(filter(None, jobs))
+        self.setup_jobs = [fitted(self.api, job) for job in jobs if job]
         self.targets = self._targets()
         """What a trial would patch: nothing, if it runs on copies."""
         self.copies = Copies()
@@ -91,6 +94,8 @@ class Footprint:
                 f"setup task {task.name} has a command but no image; add one, or use --local"
             )
         made = setup_manifests.manifests(self.get, self.experiment, self.trial, task)
+        if task.builtin_prometheus:
+            made = [fitted(self.api, obj) for obj in made]
         self.manifests += self._placed(made, namespace)
         if setup_manifests.has_chart(task):
             values = setup_manifests.helm_values(self.get, self.trial, setup)

@@ -10,6 +10,7 @@ from kubetrial.backends.cluster.planning.controllers import vertical_autoscalers
 from kubetrial.backends.cluster.planning.footprint import Footprint
 from kubetrial.backends.cluster.trial.environment import target_ref
 from kubetrial.backends.cluster.trial.usage import sized_job
+from kubetrial.kube import namespace_policy
 from kubetrial.kube.client.permissions import Permission, Permissions
 from kubetrial.kube.rollout import history_of
 from kubetrial.kube.status import workloads
@@ -51,6 +52,7 @@ def _for_places(permissions: Permissions, footprint: Footprint) -> None:
         permissions.add(lease_in(namespace), "get create patch delete")
         permissions.add(workloads.pods_in(namespace), "list watch delete")
         permissions.add(workloads.pods_in(namespace), "get", "log")
+        permissions.add(workloads.pods_in(namespace), "create", required=False)  # as a dry run
         permissions.add(Ref("v1", "Event", namespace), "list watch")
     if trial.idle_seconds is None or footprint.setup_jobs:
         permissions.add(Ref.of(trial.job), "get list watch create patch delete")
@@ -78,6 +80,9 @@ def _for_setup(permissions: Permissions, footprint: Footprint) -> None:
     charted = [obj for objects in footprint.charted.values() for obj in objects]
     for obj in footprint.manifests:
         _for_creating(permissions, obj)
+    for obj in footprint.setup_jobs + [obj for obj in footprint.manifests if obj["kind"] == "Pod"]:
+        for kind in namespace_policy.KINDS:
+            permissions.add(Ref("v1", kind, Ref.of(obj).namespace), "list", required=False)
     for obj in charted:
         _for_creating(permissions, obj, "get list watch create patch delete")
     for ref in filter(workloads.is_workload, map(Ref.of, footprint.manifests + charted)):
@@ -107,6 +112,10 @@ def _for_patches(permissions: Permissions, footprint: Footprint) -> None:
         else:
             for kind in workloads.KINDS:
                 permissions.add(Ref("apps/v1", kind, ref.namespace), "list")
+            if serves(
+                permissions.api, rollouts := workloads.ROLLOUT._replace(namespace=ref.namespace)
+            ):
+                permissions.add(rollouts, "list", required=False)
         if ref.kind == "Secret":
             permissions.add(ref, "list create delete")  # for its undo
     for ref, target in footprint.targets.items():
@@ -150,7 +159,7 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
     if serves(permissions.api, vertical := vertical_autoscalers_in(ref.namespace)):
         permissions.add(vertical, "list", required=False)
     permissions.add(Ref("v1", "Service", ref.namespace), "list", required=False)
-    if ref.kind == "Deployment":
+    if ref.kind == "Deployment":  # for `stopOldPodsFirst`
         permissions.add(history_of(ref), "patch")
 
 

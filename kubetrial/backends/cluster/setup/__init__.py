@@ -1,0 +1,4 @@
+"""A trial's setup tasks: charts, manifests, Jobs and the built-in Prometheus.
+
+Read `runner.py` first.
+"""

@@ -79,7 +79,12 @@ def setup_job(experiment: Experiment, trial: RenderedTrial, mode: str) -> Object
     pod = {
         "restartPolicy": "Never",
         "serviceAccountName": spec.setup_service_account_name or "default",
-        "securityContext": {"runAsNonRoot": True, "runAsUser": 1000, "runAsGroup": 1000},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 1000,
+            "runAsGroup": 1000,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
         "containers": [_container(trial, task, mode) for task in tasks],
         "volumes": list(spec.setup_volumes),
     }
@@ -107,7 +112,7 @@ def _container(trial: RenderedTrial, task: SetupTask, mode: str) -> Object:
         "image": task.image,
         "env": [{"name": "FAILURE_REASON", "valueFrom": reason}, *container["env"]],
         "volumeMounts": list(task.volume_mounts),
-        "securityContext": {"allowPrivilegeEscalation": False},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
 
 

@@ -13,6 +13,7 @@ from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.helm import Helm, HelmError
 from kubetrial.kube.jobs import JobWatcher
+from kubetrial.kube.namespace_policy import fitted
 from kubetrial.kube.status.workloads import is_workload
 from kubetrial.objects import Object, Ref
 from kubetrial.reasons import Reason
@@ -58,6 +59,8 @@ def installed_workloads(entries: list[JournalEntry], number: int) -> dict[Ref, b
 
 @dataclass(frozen=True)
 class SetupRunner:
+    """Installs the charts, creates the manifests and runs the Job of one attempt's setup."""
+
     attempt: AttemptInputs
     cache: ClusterCache
     creator: Creator
@@ -73,7 +76,8 @@ class SetupRunner:
         in_parallel(lambda step: step(), [self._run_job, *steps])
 
     def _job(self, mode: str) -> Object | None:
-        return setup_manifests.setup_job(self.attempt.experiment, self.attempt.trial, mode)
+        job = setup_manifests.setup_job(self.attempt.experiment, self.attempt.trial, mode)
+        return job and fitted(self.cache.api, job)
 
     def _run_job(self) -> None:
         if (job := self._job("create")) is None:
@@ -92,7 +96,9 @@ class SetupRunner:
             self._adopt_for_deletion(task)
             return
         for obj in setup_manifests.manifests(api.get, self.attempt.experiment, trial, task):
-            self.creator.create(placed(api, obj, trial.target_namespace), kept=task.skip_delete)
+            obj = placed(api, obj, trial.target_namespace)
+            ours = task.builtin_prometheus
+            self.creator.create(fitted(api, obj) if ours else obj, kept=task.skip_delete)
         if setup_manifests.has_chart(task):
             self._install(setup)
 

@@ -230,7 +230,7 @@ class Application:
                 old_warnings=frozenset(event["metadata"]["resourceVersion"] for event in seen),
                 original=None if ref in self._installed else patched.original,
             )
-            if ref.kind == "Deployment":
+            if ref.kind in workloads.WITH_REPLICA_SETS:
                 rollout.prune_history()  # of failed trials, which never get to do it
             if not unchecked:
                 self._awaited.append(rollout)
@@ -240,7 +240,8 @@ class Application:
             self._gates.append(ConditionCheck(ref, conditions, generation=generation))
 
     def _apply(self, ref: Ref, target: PatchTarget, token: str | None) -> Patched:
-        edit = partial(target.edit, token=token)
+        stop_first = self.attempt.experiment.trial.stop_old_pods_first
+        edit = partial(target.edit, token=token, stop_first=stop_first)
         for _ in backoff(self.cache.api.stop, _TARGET_EXISTS_TIMEOUT, longest=1):
             try:
                 patched = self.patcher.apply(ref, edit, self.creator.journal.record)

@@ -60,7 +60,5 @@ def holds(condition: str, obj: Object, its_pods: list[Object]) -> bool:
         status = {key.lower(): item for key, item in (obj.get("status") or {}).items()}
         return str(status.get(field.lower())).lower() == value.lower()
     found = pods.condition(obj, condition)
-    generation = obj["metadata"].get("generation", 0)
-    return (
-        found.get("status") == "True" and found.get("observedGeneration", generation) >= generation
-    )
+    observed = found.get("observedGeneration")
+    return found.get("status") == "True" and workloads.is_current(observed, obj)
