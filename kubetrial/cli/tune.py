@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kubetrial.workloads.draft import Draft
 
 WorkloadName = Annotated[
-    str, Parameter(help="deployment/NAME, or a statefulset, daemonset, job or cronjob.")
+    str, Parameter(help="deployment/NAME, or a statefulset, daemonset, rollout, job or cronjob.")
 ]
 Choices = Annotated[WorkloadOptions, Parameter(name="*")]
 Yes = Annotated[bool, Parameter(name=("--yes", "-y"), help="Do not ask first.")]

@@ -61,7 +61,7 @@ class ClusterCache:
         return TrialFailure(reason, redact(str(crash)), logs)
 
     def last_lines(self, pod: Object, container: str, *, previous: bool = False) -> str:
-        """Best effort. The container may restart while we ask, so both of its logs are tried."""
+        """The end of a container's log, if any. It may be restarting, so both logs are tried."""
         api = self.api.but(timeout=0)
         for name in used_by(pod["spec"], "Secret"):  # which a failing program may well print
             with suppress(ApiError, InfrastructureFault):

@@ -90,7 +90,7 @@ class JobWatcher:
         return min(starts), max(ends)
 
     def _unfinished(self, running: list[Object]) -> str:
-        """Once a part of a pod has ended, the rest may be a sidecar that we took for the load."""
+        """What is being waited for, with a hint if that may be a sidecar taken for the load."""
         ref = Ref.of(self.job)
         for endings in filter(None, map(_endings, running)):
             if left := sorted(set(self.awaited) - endings.keys()):

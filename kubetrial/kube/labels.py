@@ -1,4 +1,4 @@
-"""The labels and annotations by which we know our own work."""
+"""The labels and annotations that mark what kubetrial has created or patched."""
 
 from kubetrial.objects import Object, annotations_of, dig, labels_of
 

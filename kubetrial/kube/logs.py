@@ -47,7 +47,7 @@ class Tail:
             self._size -= len(self._chunks.popleft())
 
     def content(self) -> bytes:
-        """It starts with a whole line, as a part of one could be misread."""
+        """What is kept, from its first whole line, as a part of a line could be misread."""
         data = b"".join(self._chunks.copy())
         return data[-self._limit - 1 :].partition(b"\n")[2] if self.overflowed else data
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Self
 
 from kubetrial.kube.client.api import Api
@@ -22,6 +22,7 @@ _USUAL = {
     "requests": {"cpu": "50m", "memory": "64Mi"},
     "limits": {"cpu": "500m", "memory": "512Mi"},
 }
+_SMALLEST = {"cpu": Decimal("0.001"), "memory": Decimal(1)}
 _DEFAULTS = {"requests": "defaultRequest", "limits": "default"}
 
 
@@ -32,39 +33,29 @@ class NamespacePolicy:
     quotas: Sequence[Object] = ()
     limit_ranges: Sequence[Object] = ()
     user_id: int | None = None
-    """The first of the ids that OpenShift has assigned to the namespace."""
+    """The user that pods must run as, on OpenShift."""
 
     @classmethod
     def read(cls, api: Api, namespace: str) -> Self:
         """What we may not read is taken to be absent."""
         ranges, quotas = (api.find_if_allowed(Ref("v1", kind, namespace)) or () for kind in KINDS)
-        try:
-            annotations = annotations_of(api.get(Ref("v1", "Namespace", "", namespace)))
-        except ApiError as error:
-            if not error.denied:
-                raise
-            annotations = {}
-        first = re.match(r"\d+", annotations.get(_UID_RANGE, ""))
-        return cls(quotas, ranges, int(first[0]) if first else None)
+        return cls(quotas, ranges, assigned_user_id(api, namespace))
 
     def fitted(self, obj: Object) -> Object:
         """A copy of a pod, or of an object with a pod template, that the namespace will admit."""
         obj = deepcopy(obj)
         pod = obj["spec"] if obj["kind"] == "Pod" else obj["spec"]["template"]["spec"]
-        containers = [*pod.get("initContainers", ()), *pod["containers"]]
-        for container in containers:
+        for container in _containers(pod):
             for resource in ("cpu", "memory"):
                 self._fit(container, resource, len(pod["containers"]))
-        for context in (holder.get("securityContext", {}) for holder in (pod, *containers)):
-            if self.user_id is not None:
-                context |= dict.fromkeys(context.keys() & {"runAsUser", "fsGroup"}, self.user_id)
-                context.pop("runAsGroup", None)  # images made for OpenShift count on group 0
+        set_user(pod, self.user_id)
         return obj
 
     def _fit(self, container: Object, resource: str, containers: int) -> None:
         request, limit = (self._wanted(container, section, resource) for section in _USUAL)
         least = max(self._bounds("min", resource, containers), default=Decimal(0))
         most = min(self._bounds("max", resource, containers), default=None)
+        most = most and most.quantize(_SMALLEST[resource], ROUND_FLOOR)  # the rest is rounded up
         if limit is not None:
             limit = max(limit, least, request or 0)
             limit = min(limit, most or limit)
@@ -116,6 +107,32 @@ def fitted(api: Api, obj: Object) -> Object:
     if obj["kind"] != "Pod" and not dig(obj, "spec", "template"):
         return obj
     return NamespacePolicy.read(api, obj["metadata"]["namespace"]).fitted(obj)
+
+
+def assigned_user_id(api: Api, namespace: str) -> int | None:
+    """The first of the user ids that OpenShift has given the namespace, if we may read that."""
+    try:
+        annotations = annotations_of(api.get(Ref("v1", "Namespace", "", namespace)))
+    except ApiError as error:
+        if error.denied:
+            return None
+        raise
+    first = re.match(r"\d+", annotations.get(_UID_RANGE, ""))
+    return int(first[0]) if first else None
+
+
+def set_user(pod_spec: Object, user_id: int | None) -> None:
+    """Put an assigned id, if there is one, in place of each that the pod asks for."""
+    if user_id is None:
+        return
+    for holder in (pod_spec, *_containers(pod_spec)):
+        context = holder.get("securityContext", {})
+        context |= dict.fromkeys(context.keys() & {"runAsUser", "fsGroup"}, user_id)
+        context.pop("runAsGroup", None)  # images made for OpenShift count on group 0
+
+
+def _containers(pod_spec: Object) -> list[Object]:
+    return [*pod_spec.get("initContainers", ()), *pod_spec["containers"]]
 
 
 def _quantity(resource: str, amount: Decimal) -> str:

@@ -216,8 +216,8 @@ class RolloutWatcher:
         on_delete = dig(obj, "spec", "updateStrategy", "type") == "OnDelete"
         settled = all(map(pods.is_ready, fresh)) and not any(map(pods.is_leaving, old))
         complete = len(fresh) + len(old) >= workloads.desired_pods(obj)
-        doomed = [pod for pod in old if self.ref.kind == "StatefulSet" and not pods.is_ready(pod)]
-        for pod in doomed or (old[:1] if on_delete and settled and complete else []):
+        broken = [pod for pod in old if self.ref.kind == "StatefulSet" and not pods.is_ready(pod)]
+        for pod in broken or (old[:1] if on_delete and settled and complete else []):
             if pod["metadata"]["uid"] not in self._deleted and not pods.is_leaving(pod):
                 self._deleted.add(pod["metadata"]["uid"])
                 self.cache.api.delete(pod)

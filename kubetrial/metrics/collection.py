@@ -94,7 +94,7 @@ def _measure(metric_query: MetricQuery) -> Measurement:
 
 
 def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
-    """None where a second look would see the same thing."""
+    """Seconds to wait, or None if another attempt would read the same thing."""
     match metric_query.metric:
         case Metric(type="log") | Metric(type="kubernetes", target=None):
             return None
@@ -105,7 +105,7 @@ def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
 
 
 def _read_through_outages(metric_query: MetricQuery) -> MetricValue:
-    """Waiting uses no attempts, as the alternative is to run the whole trial again."""
+    """Read, waiting for an outage to end. That uses no attempts, and saves a whole trial."""
     timeout = metric_query.timeout
     source = partial(_read_within_rate_limit, metric_query)
     try:
@@ -126,7 +126,7 @@ def _read_through_outages(metric_query: MetricQuery) -> MetricValue:
 
 
 def _read_within_rate_limit(metric_query: MetricQuery) -> MetricValue:
-    """Asking before the limit resets is pointless, and so would another trial be."""
+    """Read, waiting for as long as the server says that its rate limit lasts."""
     left = metric_query.timeout.rate_limit
     while True:
         try:

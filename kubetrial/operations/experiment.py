@@ -1,4 +1,4 @@
-"""A stored experiment, as the verbs manage it."""
+"""What `status`, `pause`, `resume`, `free` and `destroy` do to an experiment."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,7 +41,7 @@ class ManagedExperiment:
         self._trials = Trials(database, record.id)
 
     def request(self) -> Request:
-        """What would run it again."""
+        """The request that would run the experiment again."""
         request = Request.to_resume(self.record)
         self._backend(request)
         return request
@@ -111,7 +111,7 @@ class ManagedExperiment:
     def _taken_over(
         self, wanted: Wanted, phase: ExperimentPhase, warn: Callable[[str], None]
     ) -> Iterator[BackendSessions]:
-        """Have a live run stop, and then act on the cluster in its place."""
+        """Ask a live run to stop, and then take its lock to act on the cluster."""
         record = self.record
         sessions = BackendSessions(
             record.identity, self._backend(Request.to_resume(record)), record.settings

@@ -1,4 +1,4 @@
-"""A stored hosting deployment, as the verbs manage it."""
+"""What `status`, `pause`, `resume`, `free` and `destroy` do to a hosting deployment."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,7 +112,7 @@ class ManagedHosting:
 
     @contextmanager
     def _taken_over(self, wanted: Wanted, stop: Stop) -> Iterator[RunLock]:
-        """Have a live pass stop, and then act in its place."""
+        """Ask a live pass to stop, and then take its lock."""
         refuse_if_under_experiment(self._database, self.record)
         self._hostings.want(self.record.identity, wanted)
         with locked(self._database, self.record, stop, _LOCK_TIMEOUT) as lock:

@@ -20,6 +20,7 @@ from kubetrial.repository import proposal
 from kubetrial.repository.fields import differences
 from kubetrial.repository.releases import as_installed, release_of
 from kubetrial.spec import Assignments
+from kubetrial.spec.syntax import as_yaml
 from kubetrial.store import LOCAL, TrialPhase, TrialRecord
 from kubetrial.templates import RenderedPatch, RenderedTrial, render_trial
 from kubetrial.templates.model import RenderedSetup
@@ -85,7 +86,7 @@ class Promotion:
             self.warn(
                 "the experiment has no patches or Helm values, so these are just the settings"
             )
-            body = kustomize.as_yaml(self.trial.assignments)
+            body = as_yaml(self.trial.assignments)
         return "".join(f"# {' '.join(line.split())}\n" for line in self.provenance()) + body
 
     def apply(self, agree: Callable[[str], None], say: Callable[[str], None]) -> list[str]:
@@ -108,7 +109,7 @@ class Promotion:
 
     @contextmanager
     def connected(self) -> Iterator["Api"]:
-        """To the cluster that the experiment ran on."""
+        """A connection to the cluster that the experiment ran on."""
         from kubetrial.kube.client.connection import connected  # slow to import
         from kubetrial.kube.client.kubeconfig import Kubeconfig
 
@@ -197,7 +198,7 @@ class Promotion:
         if self.helm_values:
             if chart:
                 raise InputError("the experiment sets the values itself; drop --chart")
-            return kustomize.as_yaml(as_values(self.chart_named(name).helm_values))
+            return as_yaml(as_values(self.chart_named(name).helm_values))
         problem = f"{self.findings.record.name} sets no Helm values"
         if not self._printable:
             raise InputError(problem)

@@ -20,7 +20,7 @@ from kubetrial.store import (
 def findings_of(
     name: str, *, namespace: str | None, context: str | None, local: bool, round_: int | None = None
 ) -> Findings:
-    """With the best advice so far, if the run has yet to conclude."""
+    """A stored experiment's findings, with the best so far if its run has yet to conclude."""
     database = Database()
     record = find(database, name, namespace=namespace, context=context, local=local, round_=round_)
     stored = _stored(database, record)
@@ -32,12 +32,12 @@ def findings_of(
 
 
 def latest_findings(database: Database, identity: Identity) -> Findings:
-    """Of the round that a run has just ended."""
+    """The findings of the round that a run has just ended."""
     return _stored(database, Experiments(database).matching(**identity._asdict())[-1])
 
 
 def all_findings(*, namespace: str | None, context: str | None, local: bool) -> list[Findings]:
-    """Of each experiment's latest round, with no recommendation until its run has made one."""
+    """The findings of each latest round, with no recommendation until its run has made one."""
     database = Database()
     rounds = Experiments(database).matching(namespace=namespace, cluster=cluster_of(context, local))
     return [_stored(database, record) for record in {r.identity: r for r in rounds}.values()]

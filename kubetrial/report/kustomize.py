@@ -1,18 +1,13 @@
 """A trial's patches in the forms that Kustomize reads."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
-
-import yaml
 
 from kubetrial.objects import Object, Ref
 from kubetrial.objects.merge import merge_key
 from kubetrial.objects.selector import as_text
+from kubetrial.spec.syntax import as_yaml
 from kubetrial.templates import RenderedPatch
-
-_AMBIGUOUS = re.compile(r"[yYnN]|[-+]?[\d.]+(?:[eE][-+]?\d+)?|0o[0-7]+")
-"""Text to PyYAML, which therefore would not quote it, but a boolean or a number to Kubernetes."""
 
 
 def stands_alone(patch: RenderedPatch) -> bool:
@@ -59,24 +54,6 @@ def as_component(patches: Sequence[RenderedPatch], names: Mapping[Ref, Sequence[
     ]
     header = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
     return as_yaml(header | {"patches": entries})
-
-
-def as_yaml(*documents: Any) -> str:
-    return str(yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes no anchors, and text of several lines as a block."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in data else '"' if _AMBIGUOUS.fullmatch(data) else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _document(patch: RenderedPatch) -> Object:

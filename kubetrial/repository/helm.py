@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from kubetrial.objects import Object
-from kubetrial.report.kustomize import as_yaml
 from kubetrial.repository.fields import FieldPath, at, copied
 from kubetrial.repository.helm_edits import Assignments, candidates
 from kubetrial.repository.releases import Release
@@ -23,6 +22,7 @@ from kubetrial.repository.source import (
     with_value,
 )
 from kubetrial.repository.workspace import Workspace, files_under
+from kubetrial.spec.syntax import as_yaml
 
 _VALUES_KIND = "KubetrialValues"
 _VALUES_TEMPLATE = f"""apiVersion: v1

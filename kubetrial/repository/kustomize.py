@@ -10,7 +10,6 @@ from typing import Any
 
 from kubetrial.errors import InputError
 from kubetrial.objects import Object, dig
-from kubetrial.report.kustomize import as_yaml
 from kubetrial.repository import yaml_text
 from kubetrial.repository.fields import at, copied
 from kubetrial.repository.kustomizations import FILE_NAMES, Kustomizations, kustomization_in
@@ -24,7 +23,7 @@ from kubetrial.repository.source import (
 )
 from kubetrial.repository.substitution import affinity, nodes, substitutions
 from kubetrial.repository.workspace import Workspace
-from kubetrial.spec.syntax import TreeError
+from kubetrial.spec.syntax import TreeError, as_yaml
 
 _NAME = re.compile(r"""\bname"?: *["']?([\w.-]+)""")
 _ONLY_LISTS = {"apiVersion", "kind", "resources"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of
-from kubetrial.report.kustomize import as_yaml
+from kubetrial.spec.syntax import as_yaml
 
 if TYPE_CHECKING:
     from kubetrial.kube.client.api import Api

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from kubetrial.report.kustomize import as_yaml
 from kubetrial.repository.yaml_nodes import Span, column, dash_before, line_end, line_start, spans
-from kubetrial.spec.syntax import SizeLimits, TreeError, parse
+from kubetrial.spec.syntax import SizeLimits, TreeError, as_yaml, parse
 from kubetrial.spec.syntax.parse import resolve
 
 _MOST_VALUES = 2_000_000  # a chart may render megabytes of CustomResourceDefinitions

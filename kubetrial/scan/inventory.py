@@ -97,7 +97,7 @@ def _add_other(
     built_in = owner.kind in KINDS and owner.api_version in ("apps/v1", "batch/v1")
     if built_in or OWNER in labels_of(pod) or pods.is_over(pod):
         return
-    obstacle = f"`tune` does not take a {owner.kind}"
+    obstacle = None if workloads.is_workload(owner) else f"`tune` does not take a {owner.kind}"
     workload = others.setdefault(owner, ListedWorkload(owner, _resources(pod["spec"]), 0, obstacle))
     workload.pods += 1
     _observe(workload, pod, newest)

@@ -109,7 +109,7 @@ class EmbeddedServer:
         )
 
     def _refuse_if_damaged(self) -> None:
-        """Moving it is left to the user, who may want its blocks and schedules recovered."""
+        """Raise if Prefect's database is damaged. It is left, as its blocks may be recoverable."""
         if not (database := self._folder / "prefect.db").exists():
             return
         try:
@@ -151,17 +151,17 @@ class EmbeddedServer:
         with listener, (self._folder / "server.log").open("w") as log:
             self._port = listener.getsockname()[1]
             inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
-            places = {
+            own_settings = {
                 "PREFECT_HOME": str(self._folder),
                 "PREFECT_UI_STATIC_DIRECTORY": str(self._folder / "ui"),
                 "PREFECT_UI_API_URL": "/api",
                 "PREFECT_UI_URL": self.url,
             }
-            places |= {_PASSWORD: self.password} if self.password else {}
+            own_settings |= {_PASSWORD: self.password} if self.password else {}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kubetrial.server.process", str(listener.fileno())],
                 cwd=self._folder,
-                env=inherited | _SETTINGS | places,
+                env=inherited | _SETTINGS | own_settings,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -40,7 +40,7 @@ class SavedVersion(Record):
         return self.cluster, self.namespace
 
     def overlaps(self, other: "SavedVersion") -> bool:
-        """Whether the two may be for one place. What is left empty matches any."""
+        """Whether the two may be for one cluster and namespace. An empty one matches any."""
         return all(a == b or not (a and b) for a, b in zip(self.place, other.place, strict=True))
 
 
@@ -82,51 +82,51 @@ def delete_versions(connection: sa.Connection, identity: Identity) -> None:
     name, here = identity.name, (identity.cluster, identity.namespace)
     history, versions = _history(connection, name), _starting_with(connection, f"{name}@")
     rounds = connection.execute(experiments.select().where(experiments.c.name == name)).all()
-    mine = [_essence(r.definition) for r in rounds if (r.cluster, r.namespace) == here]
-    others = [_essence(r.definition) for r in rounds if (r.cluster, r.namespace) != here]
+    mine = [_comparable(r.definition) for r in rounds if (r.cluster, r.namespace) == here]
+    others = [_comparable(r.definition) for r in rounds if (r.cluster, r.namespace) != here]
 
     def is_kept(version: str) -> bool:
         if places := {s.place for s in history if s.version == version and s.cluster}:
             return places != {here}
-        essence = _essence(versions[version])  # nothing says whose it is, so its content must
-        if essence in mine or essence in others:
-            return essence in others
-        declared = dig(essence, "metadata", "namespace", default=identity.namespace)
+        content = _comparable(versions[version])  # an older store has only this to go by
+        if content in mine or content in others:
+            return content in others
+        declared = dig(content, "metadata", "namespace", default=identity.namespace)
         return bool(others) or declared != identity.namespace
 
     kept = list(filter(is_kept, versions))
     staying = [saved for saved in history if saved.place != here and saved.version in kept]
-    doomed = [*versions.keys() - kept, *(saved.key for saved in history if saved not in staying)]
+    deleted = [*versions.keys() - kept, *(saved.key for saved in history if saved not in staying)]
     if _document(connection, name) not in [versions[version] for version in kept]:
-        doomed.append(name)
-    connection.execute(definitions.delete().where(definitions.c.name.in_(doomed)))
-    if kept and name in doomed:
+        deleted.append(name)
+    connection.execute(definitions.delete().where(definitions.c.name.in_(deleted)))
+    if kept and name in deleted:
         _put(connection, name, versions[staying[-1].version if staying else kept[-1]])
 
 
 def _choose(name: str, history: Sequence[SavedVersion], cluster: str, namespace: str) -> str:
-    """The last version for that place. If only another place has one, it serves here too."""
+    """The last version saved for that cluster and namespace or, with none, for any other."""
     history = [saved for saved in history if saved.cluster in ("", cluster)] or history
     if namespace:
         history = [saved for saved in history if saved.namespace in ("", namespace)] or history
     last = history[-1]
-    # An earlier version is a rival only if nothing has been saved for its place since.
-    rivals = [
+    # An earlier version still counts if nothing has been saved for its namespace since.
+    alternatives = [
         saved
         for index, saved in enumerate(history[:-1])
         if saved.version != last.version and not any(map(saved.overlaps, history[index + 1 :]))
     ]
-    if rivals:
+    if alternatives:
         listed = "".join(
             f"\n  {saved.version} for {' on '.join(filter(None, saved.place[::-1]))}"
-            for saved in (*rivals, last)
+            for saved in (*alternatives, last)
         )
         raise InputError(f"{name} could be any of these; give one, or a namespace:{listed}")
     return last.version
 
 
-def _essence(document: Object) -> Object:
-    """Without what a run may override."""
+def _comparable(document: Object) -> Object:
+    """The document without the fields that a run may override."""
     return document | {"spec": document["spec"] | {"budget": None, "replicas": None}}
 
 

@@ -113,11 +113,11 @@ class Experiments:
             connection.execute(experiments.delete().filter_by(**identity._asdict()))
         self._database.erase_deleted()
 
-    def _request(self, experiment_id: int, **wishes: Any) -> None:
+    def _request(self, experiment_id: int, **changes: Any) -> None:
         """Anyone may ask for a change. A live run sees the generation rise, and follows."""
         raised = experiments.c.generation + 1
         with self._database.writing() as connection:
-            connection.execute(_update(experiment_id).values(generation=raised, **wishes))
+            connection.execute(_update(experiment_id).values(generation=raised, **changes))
 
 
 def _update(experiment_id: int) -> sa.Update:

@@ -36,7 +36,7 @@ class Fingerprints:
     def save(
         self, lock: RunLock, experiment_id: int, number: int, fingerprint: Fingerprint | None
     ) -> None:
-        """Replace that of the trial's earlier attempt."""
+        """Store a trial's fingerprint, replacing that of its earlier attempt."""
         key = {"experiment_id": experiment_id, "number": number}
         with lock.writing() as connection:
             connection.execute(fingerprints.delete().filter_by(**key))

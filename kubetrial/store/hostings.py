@@ -82,7 +82,7 @@ class Hostings:
             return wanted
 
     def want(self, identity: Identity, wanted: Wanted) -> None:
-        """Anyone may ask this, with no lock."""
+        """Store what the user wants done, such as a pause. This takes no lock."""
         with self._database.writing() as connection:
             connection.execute(_update(identity).values(wanted=wanted))
 

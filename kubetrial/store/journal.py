@@ -69,7 +69,7 @@ class Journal:
 
     @staticmethod
     def parts(database: Database, subject: str) -> list[str]:
-        """Those that have entries."""
+        """The names of the journal's parts that have entries."""
         within = journal.c.subject.startswith(prefix := f"{subject}\t", autoescape=True)
         with database.reading() as connection:
             found = connection.scalars(sa.select(journal.c.subject).where(within).distinct())

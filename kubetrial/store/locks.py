@@ -1,4 +1,4 @@
-"""Keeps two runs of one thing apart, and fences off a run that has been replaced.
+"""Lets one run at a time change an experiment or a deployment, and stops a replaced run's writes.
 
 A lock is a row of the table `claims`, with a heartbeat and an epoch. It can be taken when its
 heartbeat is stale by the database's clock, or at once when its holder was a process of this machine

@@ -163,7 +163,7 @@ class TrialRecord(Record):
 
     @property
     def counts(self) -> bool:
-        """Whether this says something about its assignments."""
+        """Whether the trial's outcome is due to its assignments, so that the search may use it."""
         return self.decided and self.fault != "infrastructure"
 
     @property

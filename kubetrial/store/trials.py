@@ -27,7 +27,7 @@ class Trials:
             return TrialRecord.model_validate(dict(row))
 
     def save(self, lock: RunLock, trial: TrialRecord) -> None:
-        """Write the whole trial at once, so that its verdict and its values never part."""
+        """Write the whole trial at once, so that no verdict is stored without its values."""
         row = (trials.c.experiment_id == self._id) & (trials.c.number == trial.number)
         columns = _columns(trial)
         with lock.writing() as connection:

@@ -1,4 +1,4 @@
-"""What one pass works with. Flow runs are reached through a seam, so the core needs no Prefect."""
+"""What one pass over the custom resources works with, and its interface to Prefect's flow runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -53,7 +53,7 @@ class SyncContext:
     def start(
         self, resource: CustomResource, flow: str, parameters: Object, **status: object
     ) -> None:
-        """If we die before the status is written, the next pass finds the same run by its key."""
+        """Start a run for the resource. A repeated call finds the same run by its key."""
         resource.hold(True)
         key = (
             f"{resource.obj['metadata']['uid']} {resource.digest} {resource.status.get('flowRun')}"

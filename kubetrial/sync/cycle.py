@@ -1,4 +1,4 @@
-"""One pass over the resources. A problem with one is written to its status, and spares the rest."""
+"""One pass over the resources. A problem with one goes into its status, and the rest go on."""
 
 from collections import defaultdict
 from collections.abc import Callable

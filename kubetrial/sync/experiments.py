@@ -52,7 +52,7 @@ def sync_experiment(
 
 
 def _hand_over(sync: SyncContext, resource: CustomResource, experiment: Experiment) -> None:
-    """It still counts as changed, so if the run ends too soon to notice, another is started."""
+    """Pass a change to the live run. If that ends too soon to notice, another is started."""
     config = sync.api.transport.kubeconfig
     request = Request(experiment, context=None if config.in_cluster else config.context)
     if RunPlan(request).hand_to_live_run():

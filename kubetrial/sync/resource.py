@@ -50,7 +50,7 @@ class CustomResource:
         return self.status.get("digest") != self.digest
 
     def hold(self, held: bool) -> None:
-        """While it is held, deleting it waits for our teardown."""
+        """Add or remove our finalizer, which makes a deletion wait for our teardown."""
         finalizers = dig(self.obj, "metadata", "finalizers", default=[])
         if (_FINALIZER in finalizers) != held:
             wanted = [each for each in finalizers if each != _FINALIZER] + [_FINALIZER] * held

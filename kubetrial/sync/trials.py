@@ -114,7 +114,7 @@ def _tear_down(
 
 
 def _abandon(sync: SyncContext, record: ExperimentRecord, trial: TrialRecord) -> None:
-    """Or the next run would try it again. What a dead run left of it, the next one tears down."""
+    """Give the trial up, so that the next run only tears it down and does not try it again."""
     lock = RunLock(sync.database, record.identity.subject, record.name)
     try:
         trial = status.failed(

@@ -12,16 +12,19 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import UNDO
+from kubetrial.kube.namespace_policy import assigned_user_id
 from kubetrial.kube.status import pods, workloads
 from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of
 
 _KINDS = {
-    **dict.fromkeys(("deployment", "deployments", "deploy"), "Deployment"),
-    **dict.fromkeys(("statefulset", "statefulsets", "sts"), "StatefulSet"),
-    **dict.fromkeys(("daemonset", "daemonsets", "ds"), "DaemonSet"),
-    **dict.fromkeys(("job", "jobs"), "Job"),
-    **dict.fromkeys(("cronjob", "cronjobs", "cj"), "CronJob"),
+    Ref("apps/v1", "Deployment"): "deploy",
+    Ref("apps/v1", "StatefulSet"): "sts",
+    Ref("apps/v1", "DaemonSet"): "ds",
+    workloads.ROLLOUT: "ro",
+    Ref("batch/v1", "Job"): "job",
+    Ref("batch/v1", "CronJob"): "cj",
 }
+"""The kinds that can be tuned, each with its short name in kubectl."""
 BATCH_KINDS = ("Job", "CronJob")
 
 
@@ -41,6 +44,8 @@ class Workload:
     """Those that select its pods."""
     limit_ranges: Sequence[Object] = ()
     quotas: Sequence[Object] = ()
+    user_id: int | None = None
+    """The user that our pods must run as, where OpenShift has assigned one to the namespace."""
 
     @property
     def ref(self) -> Ref:
@@ -64,14 +69,16 @@ class Workload:
 
 
 def workload_named(text: str, namespace: str) -> Ref:
-    kind, _, name = text.partition("/")
-    known = _KINDS.get(kind.lower().removesuffix(".apps").removesuffix(".batch"))
-    if not known or not name:
-        raise InputError(
-            f"name the workload as deployment/NAME, not {text!r}; "
-            "statefulset, daemonset, job and cronjob are kinds too"
-        )
-    return Ref("batch/v1" if known in BATCH_KINDS else "apps/v1", known, namespace, name)
+    spelling, _, name = text.partition("/")
+    word, _, group = spelling.lower().partition(".")
+    for kind, short in _KINDS.items():
+        known = word in (kind.kind.lower(), f"{kind.kind.lower()}s", short)
+        if name and known and group in ("", kind.api_version.partition("/")[0]):
+            return kind._replace(namespace=namespace, name=name)
+    raise InputError(
+        f"name the workload as deployment/NAME, not {text!r}; "
+        "statefulset, daemonset, rollout, job and cronjob are kinds too"
+    )
 
 
 def discover(api: Api, ref: Ref) -> Workload:
@@ -90,6 +97,7 @@ def discover(api: Api, ref: Ref) -> Workload:
         list(selecting(labels_of(template), listed("policy/v1", "PodDisruptionBudget"))),
         listed("v1", "LimitRange"),
         listed("v1", "ResourceQuota"),
+        assigned_user_id(api, ref.namespace),
     )
 
 
@@ -103,6 +111,8 @@ def _tunable(api: Api, ref: Ref) -> Object:
             f"{ref} has a trial's settings, not its own; "
             "wait for that run, or run `kubetrial sweep` if it has died"
         )
+    if problem := workloads.missing_template(workload):
+        raise InputError(f"{ref} {problem}")
     if not workloads.desired_pods(workload):
         raise InputError(f"{ref} has no replicas, and so no baseline; scale it up first")
     return workload

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
+from kubetrial.kube.namespace_policy import set_user
 from kubetrial.objects import Object, dig, parse_quantity
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import (
@@ -47,8 +48,9 @@ def quota(found: Workload, resource: Resource, side: str = "requests") -> float:
 
 
 def admissible(job: Object, found: Workload) -> Object:
-    """A Job of ours with its one container's resources moved to what the namespace admits."""
+    """A Job of ours with the user, and its one container's resources, that the namespace admits."""
     job = deepcopy(job)
+    set_user(job["spec"]["template"]["spec"], found.user_id)
     resources = job["spec"]["template"]["spec"]["containers"][0]["resources"]
     for resource in RESOURCES:
         least, most, ratio = allowed(found, resource, "Container", "Pod")

@@ -11,7 +11,7 @@ from kubetrial.cli import main
 from kubetrial.kube.client.helm import _option
 from kubetrial.objects import apply_patch
 from kubetrial.report.helm_values import as_values
-from kubetrial.report.kustomize import as_yaml
+from kubetrial.spec.syntax import as_yaml
 from kubetrial.templates import HelmSetting, render_trial
 from tests.support import manifests as m
 from tests.support import results as r

@@ -1,4 +1,4 @@
-"""A Kubernetes cluster as a place for trials."""
+"""The backend that runs trials on a Kubernetes cluster."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -60,6 +60,8 @@ _RESTORE_OUTAGE_TIMEOUT = 60.0
 
 
 class ClusterBackend:
+    """Runs one experiment's trials in the namespaces of one cluster, and restores it afterwards."""
+
     def __init__(
         self,
         kubeconfig: Kubeconfig,

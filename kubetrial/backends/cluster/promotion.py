@@ -4,13 +4,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from kubetrial.backends.cluster.changes.patcher import give_back
 from kubetrial.backends.cluster.changes.targets import PatchTarget, find_targets
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import UNDO, with_metadata
 from kubetrial.kube.status import workloads
-from kubetrial.objects import Object, PatchError, Ref, annotations_of, dig, merge_patch_between
+from kubetrial.objects import (
+    Object,
+    PatchError,
+    Ref,
+    annotations_of,
+    dig,
+    merge_patch_between,
+    ownership,
+)
 from kubetrial.objects.changes import Change, changes_between, editable
 from kubetrial.redaction import opened
 from kubetrial.templates import RenderedTrial
@@ -56,7 +65,7 @@ def patched_objects(api: Api, trial: RenderedTrial) -> list[tuple[Object, Object
 
 
 def carry_out(api: Api, edit: PermanentChange) -> None:
-    """Make the change that was shown, and no other."""
+    """Make the change that was shown, and no other. Its fields keep the managers that they had."""
     for _ in backoff(api.stop, 30, first=0.02):
         live = _live(api, edit.ref)
         if _tried(api, live, edit.edit) != edit.changes:
@@ -64,11 +73,12 @@ def carry_out(api: Api, edit: PermanentChange) -> None:
         patch = merge_patch_between(editable(live), editable(edit.edit(live)))
         version = {"resourceVersion": live["metadata"]["resourceVersion"]}
         try:
-            api.merge(edit.ref, patch | {"metadata": patch.get("metadata", {}) | version})
+            written = api.merge(edit.ref, patch | {"metadata": patch.get("metadata", {}) | version})
         except ApiError as error:
             if error.status != 409:
                 raise
         else:
+            give_back(api, written, ownership.taken(live, written, None))
             return
     raise KubetrialError(f"{edit.ref} has changed meanwhile, and is left as it is; promote again")
 
@@ -85,9 +95,10 @@ def await_rollout(api: Api, ref: Ref, seconds: float) -> Iterator[str]:
             return
         if remaining != waiting:
             yield f"{ref}: waiting for {(waiting := remaining)}"
+    undo = f"rollout undo {ref.kind.lower()}/" if ref.kind != "Rollout" else "argo rollouts undo "
     raise KubetrialError(
         f"{ref} is changed, but after {seconds:g} s still waits for {waiting}; to take its pods "
-        f"back, run `kubectl rollout undo {ref.kind.lower()}/{ref.name} -n {ref.namespace}`"
+        f"back, run `kubectl {undo}{ref.name} -n {ref.namespace}`"
     )
 
 

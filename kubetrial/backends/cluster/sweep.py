@@ -1,4 +1,4 @@
-"""Cleaning up after runs that died, from their Leases alone. Live runs are left in peace."""
+"""Cleaning up after runs that died, from their Leases alone. Live runs are not touched."""
 
 import threading
 import uuid
@@ -65,7 +65,7 @@ def _sweep_one(
             raise Stopped(f"another run has taken namespace {namespace} from this sweep")
 
     over, left = Stop(), list(lease.inherited)
-    threading.Thread(target=_keep, args=(lease, api, over), daemon=True).start()
+    threading.Thread(target=_keep_renewing, args=(lease, api, over), daemon=True).start()
     undo = Undoer(
         ClusterCache(api.but(guard=guard), watches), Helm(api.transport.kubeconfig, Stop()), warn
     )
@@ -78,7 +78,7 @@ def _sweep_one(
     return [undo_action(entry) for entry in lease.inherited]
 
 
-def _keep(lease: Lease, api: Api, over: Stop) -> None:
+def _keep_renewing(lease: Lease, api: Api, over: Stop) -> None:
     while not over.is_set():
         with suppress(KubetrialError):
             over.sleep(RENEW_EVERY)

@@ -66,11 +66,11 @@ class Route:
             options |= {"server_hostname": self._server_name} if self._server_name else {}
         if (proxy := self._proxy) is None:
             return urllib3.PoolManager(**options)  # type: ignore[arg-type]
-        place = proxy.netloc.rpartition("@")[2]
+        address = proxy.netloc.rpartition("@")[2]
         if proxy.scheme.startswith("socks"):  # `5h` leaves names to the proxy, as kubectl does
-            return SOCKSProxyManager(f"socks5h://{place}", *_login(proxy), **options)  # type: ignore[arg-type]
+            return SOCKSProxyManager(f"socks5h://{address}", *_login(proxy), **options)  # type: ignore[arg-type]
         return urllib3.ProxyManager(
-            f"{proxy.scheme}://{place}",
+            f"{proxy.scheme}://{address}",
             proxy_headers=_proxy_headers(proxy),
             proxy_ssl_context=ssl.create_default_context() if proxy.scheme == "https" else None,
             **options,  # type: ignore[arg-type]

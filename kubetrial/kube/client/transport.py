@@ -1,4 +1,4 @@
-"""HTTP to the API server: credentials, timeouts, and riding out faults that pass."""
+"""HTTP to the API server: credentials, timeouts, and retries."""
 
 import json
 import logging

@@ -56,7 +56,7 @@ class _Watch:
         self._version = ""
 
     @property
-    def blind_until(self) -> float:
+    def stale_until(self) -> float:
         """The last moment at which the copy may have been out of date."""
         return self._broken_at if self._version else time.monotonic()
 
@@ -191,8 +191,8 @@ class Watches:
         message = f"gave up after {now - started:.0f} s of waiting for {waiting.what}"
         if waiting.fault:
             raise InfrastructureFault(waiting.fault, message)
-        blind_until = max((w.blind_until for w in list(self._watches.values())), default=0)
-        if blind_until > max(started, now - 10):
+        stale_until = max((w.stale_until for w in list(self._watches.values())), default=0)
+        if stale_until > max(started, now - 10):
             raise InfrastructureFault(
                 Reason.API_UNAVAILABLE, f"{message}, out of touch with the cluster"
             )

@@ -9,8 +9,10 @@ KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 """The built-in kinds of workload."""
 ROLLOUT = Ref("argoproj.io/v1alpha1", "Rollout")
 WITH_REPLICA_SETS = ("Deployment", "Rollout")
+ROLLOUT_HASH = "rollouts-pod-template-hash"
+"""A label on a Rollout's pods, which its controller also adds to the selectors of its Services."""
 
-_HASH_LABELS = {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-template-hash"}
+_HASH_LABELS = {"Deployment": "pod-template-hash", "Rollout": ROLLOUT_HASH}
 
 # Fields of a pod spec that name a ConfigMap or a Secret.
 _USES = {
@@ -60,10 +62,9 @@ def is_observed(obj: Object) -> bool:
 
 
 def is_current(observed: object, obj: Object) -> bool:
-    """Argo Rollouts gives the generation as text. What is no number is let pass."""
-    return not str(observed).isdecimal() or int(str(observed)) >= obj["metadata"].get(
-        "generation", 0
-    )
+    """Argo Rollouts gives the generation as text. Its early versions gave a hash, which passes."""
+    text = str(observed)
+    return not text.isdecimal() or int(text) >= obj["metadata"].get("generation", 0)
 
 
 def rollout_remaining(obj: Object) -> str | None:
@@ -91,15 +92,20 @@ def obstacle(obj: Object) -> str | None:
         return "is paused; run `kubectl rollout resume` on it"
     if dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition"):
         return "has an update partition, which would keep old pods serving; set it to 0"
-    if dig(obj, "spec", "workloadRef"):
-        return (
-            "takes its pods from a `workloadRef`, which trials cannot follow; give it a `template`"
-        )
+    if problem := missing_template(obj):
+        return problem
     steps = dig(obj, "spec", "strategy", "canary", "steps", default=())
     manual = dig(obj, "spec", "strategy", "blueGreen", "autoPromotionEnabled") is False
     if manual or any(step.get("pause") == {} for step in steps):
         return "waits to be promoted by hand; remove that pause for the length of the run"
     return None
+
+
+def missing_template(obj: Object) -> str | None:
+    """Why the workload has no pod template to patch or to copy."""
+    if not dig(obj, "spec", "workloadRef"):
+        return None
+    return "takes its pods from a `workloadRef`, which trials cannot follow; give it a `template`"
 
 
 def uses(workload: Object, source: Ref) -> bool:

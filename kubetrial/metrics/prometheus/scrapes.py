@@ -76,7 +76,7 @@ def _await_samples(
 def _had_their_turn(
     metric_query: MetricQuery, server: PrometheusServer, interval: float | None, now: float
 ) -> bool:
-    """Whether a sample that was going to come would have come by now."""
+    """Whether enough time has passed for every target to have been scraped."""
     cutoff, assumed = settled_after(metric_query), metric_query.timeout.scrape
 
     def overdue(seconds: float) -> bool:

@@ -24,7 +24,9 @@ _WORDS = {
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,21}")
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,19}|0x[\da-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})", re.A)
+_INTEGER = re.compile(
+    r"[-+]?(0|[1-9]\d{0,19}|0x[\da-f]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})", re.ASCII | re.IGNORECASE
+)
 _FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?", re.A)
 _SURROGATES = re.compile(r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})", re.I)
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")

@@ -6,11 +6,14 @@ import pytest
 
 from kubetrial import InputError
 from kubetrial.kube.namespace_policy import NamespacePolicy
+from kubetrial.workloads.draft import draft
+from kubetrial.workloads.options import WorkloadOptions
 from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner, run
 
 RESTRICTED = "pod-security.kubernetes.io/enforce=restricted"
+UID_RANGE = "openshift.io/sa.scc.uid-range"
 FIRST_ID = 1000680000
 COUNTED = {"requests.cpu": "4", "requests.memory": "4Gi", "limits.cpu": "4", "limits.memory": "4Gi"}
 
@@ -26,7 +29,7 @@ def limit_range(*limits):
 
 def assign_user_ids(kube):
     """As OpenShift's `restricted-v2` does, refuse a pod that asks for a user outside the range."""
-    kube("annotate", "namespace", kube.namespace, f"openshift.io/sa.scc.uid-range={FIRST_ID}/10000")
+    kube("annotate", "namespace", kube.namespace, f"{UID_RANGE}={FIRST_ID}/10000")
     ids = (
         f"object.spec.securityContext.?{f}.orValue({FIRST_ID})" for f in ("runAsUser", "fsGroup")
     )
@@ -117,3 +120,17 @@ def test_the_plan_warns_that_a_patched_workload_could_not_replace_its_pods(kube)
 
     assert "StatefulSet" in (warnings := Runner(source).warnings)
     assert "may be refused: violates PodSecurity" in warnings
+
+
+def test_the_load_of_tune_takes_the_assigned_user_and_the_plan_tries_the_copys_pods(kube):
+    kube.apply(m.workload(), m.service())
+    kube("annotate", "namespace", kube.namespace, f"{UID_RANGE}={FIRST_ID}/10000")
+    kube("label", "namespace", kube.namespace, RESTRICTED)
+
+    drafted = draft("deploy/web", kube.namespace, None, WorkloadOptions(), copy=True)
+
+    load = drafted.experiment().trial.job_template["spec"]["template"]["spec"]
+    assert load["securityContext"]["runAsUser"] == FIRST_ID
+    (refusal,) = [line for line in Runner(drafted.text).warnings.splitlines() if "refused" in line]
+    assert f"a pod of Deployment {kube.namespace}/kubetrial-web-" in refusal
+    assert "violates PodSecurity" in refusal

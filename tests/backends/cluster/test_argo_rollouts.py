@@ -4,18 +4,27 @@ import hashlib
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from kubetrial import InputError
+from kubetrial.backends.cluster.changes.targets import PatchTarget
+from kubetrial.backends.cluster.copies import build_copies
 from kubetrial.backends.cluster.trial.gates import holds
 from kubetrial.kube.status import workloads
+from kubetrial.objects import Ref
+from kubetrial.workloads.discovery import workload_named
 from tests.support import manifests as m
+from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
 from tests.support.runs import Runner, run
+from tests.workloads.support import Drafted, service, workload
 
 VERSION = "argoproj.io/v1alpha1"
 WEB = "rollouts.argoproj.io/web"
+SIZED = {"cpu": "100m", "memory": "64Mi"}
+BRIEFLY = ("--duration=2", "--env=WARM_UP_SECONDS=0", "--max-latency=20000")
 
 
 def rollout(**spec):
@@ -23,7 +32,7 @@ def rollout(**spec):
 
 
 def reconcile(kube):
-    """Keep a ReplicaSet for the current template, and stop the others once it is ready."""
+    """Keep a ReplicaSet for the current template, and switch the Service to it once it is ready."""
     live = kube.get(WEB)
     template, metadata = live["spec"]["template"], live["metadata"]
     digest = hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:8]
@@ -35,7 +44,9 @@ def reconcile(kube):
     wanted["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     command = ("apply", "--server-side", "--force-conflicts", "-o=json", "-f=-")
     ready = json.loads(kube(*command, stdin=json.dumps(wanted)))["status"].get("readyReplicas", 0)
-    for each in kube.list("replicasets") if ready else ():
+    if ready:
+        kube("patch", "service/web", "-p", json.dumps({"spec": {"selector": labels}}))
+    for each in kube.list("replicasets", "-l", "app=web") if ready else ():
         if each["spec"]["replicas"] and each["metadata"]["name"] != f"web-{digest}":
             kube("scale", f"replicaset/{each['metadata']['name']}", "--replicas=0")
     status = {
@@ -45,12 +56,8 @@ def reconcile(kube):
     kube("patch", WEB, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
 
 
-@pytest.mark.long
-def test_a_rollout_gets_fresh_pods_fails_on_a_crash_and_is_restored(kube):
-    kube.apply_cluster_wide(m.definition("argoproj.io", "Rollout", "v1alpha1"))
-    kube("wait", "crd/rollouts.argoproj.io", "--for=condition=Established")
-    manual = rollout(name="manual", strategy={"canary": {"steps": [{"pause": {}}]}})
-    kube.apply(rollout(), manual, m.service())
+@contextmanager
+def controller(kube):
     over = threading.Event()
 
     def control():
@@ -58,23 +65,81 @@ def test_a_rollout_gets_fresh_pods_fails_on_a_crash_and_is_restored(kube):
             reconcile(kube)
 
     with ThreadPoolExecutor(1) as pool:
-        controller = pool.submit(control)
+        running = pool.submit(control)
         try:
             eventually(lambda: kube.get(WEB).get("status", {}).get("phase") == "Healthy")
-            before = kube.get(WEB)["spec"], kube.owners(WEB), len(kube.list("replicasets"))
-            patches = [m.container_patch("Rollout")]
-            trials = run(m.experiment(kube.namespace, (m.CRASH, 2), patches=patches)).trials
+            yield
         finally:
             over.set()
-            controller.result()
+            running.result()
 
-    assert [(t.reason, t.measured) for t in trials] == [
-        ("CrashLoopBackOff", {}),
-        ("", {"served": 2}),
-    ]
-    assert (kube.get(WEB)["spec"], kube.owners(WEB), len(kube.list("replicasets"))) == before
+
+def state(kube):
+    return kube.get(WEB)["spec"], kube.owners(WEB), len(kube.list("replicasets"))
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("prefect")
+def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
+    """One test, as a cluster has one definition of the kind."""
+    kube.apply_cluster_wide(m.definition("argoproj.io", "Rollout", "v1alpha1"))
+    kube("wait", "crd/rollouts.argoproj.io", "--for=condition=Established")
+    manual = rollout(name="manual", strategy={"canary": {"steps": [{"pause": {}}]}})
+    kube.apply(rollout(container={"resources": {"limits": SIZED}}), manual, m.service())
+    target = ("rollout/web", "-n", kube.namespace, *BRIEFLY)
+    patches, smaller = [m.container_patch("Rollout")], [{"cpu": 50, "memory": 32, "replicas": 1}]
+
+    with controller(kube):
+        before = state(kube)
+        crashed, served = run(m.experiment(kube.namespace, (m.CRASH, 2), patches=patches)).trials
+        (live,) = run(kubetrial("init", *target).stdout, assignments=smaller).trials
+    restored, generation = state(kube), kube.get(WEB)["metadata"]["generation"]
+    kubetrial("tune", *target, "--budget=2", "--confirm=0", "--yes")
+    untouched = state(kube), kube.get(WEB)["metadata"]["generation"]
+    with controller(kube):
+        kubetrial("promote", "web", "--trial=2", "--apply", "--yes")
+
+    assert (crashed.reason, served.measured) == ("CrashLoopBackOff", {"served": 2})
+    assert live.measured["errors_percent"] == 0
+    assert [usage.cpu_request_millicores for usage in live.usage] == [50]
+    assert restored == before
+    assert untouched == (before, generation)
+    baseline, tried = trials("web")
+    assert baseline["values"]["errors_percent"] == 0
+    limits = kube.get(WEB)["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
+    assert limits["cpu"] == f"{tried['assignments']['cpu']}m"
     with pytest.raises(InputError, match="promoted by hand"):
         Runner(m.experiment(kube.namespace, patches=[m.container_patch("Rollout", "manual")]))
+
+
+def test_a_rollouts_copy_is_a_deployment_behind_the_service_that_argo_has_pinned():
+    obj = workload(kind="Rollout", spec={"strategy": {"canary": {"steps": [{"pause": {}}]}}})
+    obj["apiVersion"] = VERSION
+    pinned = service(selector={"app": "web", workloads.ROLLOUT_HASH: "5f8b9c7d"})
+    pinned["metadata"]["namespace"] = "shop"
+    trial = Drafted(obj).trial(cpu=100)
+
+    def copies_of(original):
+        targets = {Ref.of(obj): PatchTarget([trial.patches[0]])}
+        neighbours = {"Service": [pinned]}
+        return build_copies(
+            trial, targets, lambda _: original, lambda ref: neighbours.get(ref.kind, []), owner="us"
+        )
+
+    own_service, copy = copies_of(obj).objects
+
+    assert Ref.of(copy)[:2] == ("apps/v1", "Deployment")
+    assert copy["spec"].keys() == {"replicas", "selector", "template"}
+    assert copy["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] == "100m"
+    assert own_service["spec"]["selector"] == copy["spec"]["selector"]["matchLabels"]
+    with pytest.raises(InputError, match="workloadRef"):
+        copies_of(obj | {"spec": {"workloadRef": {"kind": "Deployment", "name": "web"}}})
+
+
+@pytest.mark.parametrize("kind", ["rollout", "Rollouts", "ro", "rollouts.argoproj.io"])
+def test_a_rollout_is_named_as_in_kubectl(kind):
+    assert workload_named(f"{kind}/web", "shop") == Ref(VERSION, "Rollout", "shop", "web")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_old_pods_make_way_if_the_experiment_says_so_and_trial_pods_are_not_to_b
 
     runner.go()
 
-    assert (runner.trials[0].measured, runner.warnings) == ({"served": 1}, "")
+    assert runner.trials[0].measured == {"served": 1}
+    assert "may be refused: exceeded quota" in runner.warnings
     assert [NOT_TO_BE_DISRUPTED.items() <= each.items() for each in marks] == [True, True]
     eventually(lambda: kube.snapshot() == before, 10)
 

@@ -1,11 +1,13 @@
 """After a run, every field belongs to whoever owned it before."""
 
 import json
+import subprocess
 
 import pytest
 
-from kubetrial.backends.cluster.changes.patcher import Patcher
+from kubetrial.backends.cluster.changes import patcher
 from kubetrial.backends.cluster.sweep import sweep
+from kubetrial.cli import main
 from kubetrial.errors import KubetrialError
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from tests.support import manifests as m
@@ -87,7 +89,7 @@ def test_a_sweep_finishes_a_restore_that_ended_between_values_and_owners(kube, s
         raise KubetrialError("cut off")
 
     with monkeypatch.context() as patched:
-        patched.setattr(Patcher, "_give_back", cut_off)
+        patched.setattr(patcher, "give_back", cut_off)
         with pytest.raises(KubetrialError, match="cut off"):
             run(source)
     assert kube.owners(WEB) != before
@@ -95,3 +97,29 @@ def test_a_sweep_finishes_a_restore_that_ended_between_values_and_owners(kube, s
     sweep(Kubeconfig.load(), kube.namespace, print)
 
     assert kube.owners(WEB) == before
+
+
+def test_helm_upgrades_its_release_after_a_run_and_after_a_promotion(kube, tmp_path):
+    def upgrade(**container):
+        (tmp_path / "templates/web.yaml").write_text(
+            json.dumps(m.workload(container=container, replicas=0))
+        )
+        command = ["helm", "upgrade", "--install", "web", tmp_path, "-n", kube.namespace]
+        subprocess.run(command, check=True)
+
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
+    (tmp_path / ".helmignore").write_text("store.db*")
+    upgrade()
+    before = kube.owners(WEB)
+    amounts = {"requests": {"cpu": "{{ values.size }}m"}, "limits": {"memory": "20Mi"}}
+    patches = [m.container_patch(resources=amounts)]
+
+    run(m.experiment(kube.namespace, (1,), patches=patches, metrics=m.SIZE, trial=m.IDLE))
+    restored = kube.owners(WEB)
+    assert main(["promote", "tune", "--trial=1", "--apply", "--yes"]) == 0
+
+    assert resources(kube)["requests"] == {"cpu": "1m"}
+    assert [restored, kube.owners(WEB)] == [before, before]
+    upgrade(resources={"requests": {"cpu": "7m"}})
+    assert resources(kube) == {"requests": {"cpu": "7m"}}

@@ -49,6 +49,7 @@ def test_a_rendered_trial_keeps_its_text_when_it_is_read_again(tmp_path):
 
 
 VOLUME = "volumes: [{name: v, configMap: {name: files, defaultMode: 0644}}]"
+ONE = "containers: [{name: a, image: a}]"
 
 
 def test_a_file_mode_is_octal_in_a_patch_a_job_and_a_document():
@@ -62,9 +63,9 @@ spec:
   patches:
   - targetRef: {{kind: Deployment, name: web}}
     patch: "spec: {{template: {{spec: {{ {VOLUME} }} }} }}"
-  trialTemplate: {{spec: {{jobTemplate: {{spec: {{template: {{spec: {{ {VOLUME} }} }} }} }} }} }}
+  trialTemplate: {{spec: {{jobTemplate: {{spec: {{template: {{spec: {{{ONE}, {VOLUME}}}}}}}}}}}}}
 ---
-{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{containers: [], {VOLUME} }} }}
+{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{{ONE}, {VOLUME} }} }}
 """
     experiment = load_experiment(source)
     trial = render_trial(experiment, {"size": 1}, number=1, namespace="shop")

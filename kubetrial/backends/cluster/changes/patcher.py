@@ -94,8 +94,8 @@ class Patcher:
             live = self.api.get(entry.ref)
             if live is None or _note_of(live).get("owner", self.owner) != self.owner:
                 return
-            spare = entry.data if entry.data.get("uid") == _uid(live) else {}
-            original, edited = self._original(live, spare.get("changes"))
+            journalled = entry.data if entry.data.get("uid") == _uid(live) else {}
+            original, edited = self._original(live, journalled.get("changes"))
             try:
                 restored = self._write(live, original)
             except ApiError as error:
@@ -103,44 +103,24 @@ class Patcher:
                     raise
             else:
                 self._finish(live, edited, keep=None)
-                self._give_back(restored, (spare | _note_of(live)).get("owners"))
+                give_back(self.api, restored, (journalled | _note_of(live)).get("owners"))
                 return
         raise KubetrialError(f"{entry.ref} keeps changing while we restore it")
 
     def disown(self, ref: Ref) -> None:
-        """Take our marks off an object, leaving it otherwise as it is."""
+        """Remove our label and annotation from an object, leaving it otherwise as it is."""
         if live := self.api.get(ref):
             marks = {"labels": {OWNER: None}, "annotations": {UNDO: None}}
             unmarked = self.api.merge(ref, {"metadata": marks})
             self._finish(live, [], keep=None)
             if note := _note_of(live):
-                self._give_back(unmarked, note.get("owners"))
-
-    def _give_back(self, obj: Object, owners: list[Object] | None) -> None:
-        """Return the fields that we own to their managers, unless we created the object."""
-        ref = Ref.of(obj)
-        for _ in backoff(self.api.stop, 30, first=0.02):
-            if OWNER in labels_of(obj) or (fields := ownership.given_back(obj, owners)) is None:
-                return
-            log.debug("giving the fields of %s back to their managers", ref)
-            version = obj["metadata"]["resourceVersion"]
-            try:
-                self.api.merge(
-                    ref, {"metadata": {"managedFields": fields, "resourceVersion": version}}
-                )
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
-                obj = self.api.get(ref) or {}
-            else:
-                return
-        raise KubetrialError(f"{ref} keeps changing while we give its fields back")
+                give_back(self.api, unmarked, note.get("owners"))
 
     def _original(
-        self, live: Object, spare: list[Change] | None = None
+        self, live: Object, journalled: list[Change] | None = None
     ) -> tuple[Object, list[str]]:
         ref, note, obj = Ref.of(live), _note_of(live), editable(live)
-        changes = note.get("changes", spare or [])
+        changes = note.get("changes", journalled or [])
         if "secret" in note:
             holder = self.api.get(Ref("v1", "Secret", ref.namespace or "default", note["secret"]))
             if holder is None:
@@ -190,13 +170,32 @@ class Patcher:
                     self.api.delete(holder)
 
     def _refuse_if_foreign(self, live: Object) -> None:
-        """Our Lease shows that another run's patch is a dead one's, but only in a namespace."""
+        """Refuse a cluster-wide object that another run has patched: no Lease shows if it lives."""
         other = _note_of(live).get("owner", self.owner)
         if other != self.owner and not live["metadata"].get("namespace"):
             raise KubetrialError(
                 f"{Ref.of(live)} is patched by experiment {other}; "
                 "wait for that, or run `kubetrial sweep` if it has died"
             )
+
+
+def give_back(api: Api, obj: Object, owners: list[Object] | None) -> None:
+    """Return the fields that we own to their managers, unless we created the object."""
+    ref = Ref.of(obj)
+    for _ in backoff(api.stop, 30, first=0.02):
+        if OWNER in labels_of(obj) or (fields := ownership.given_back(obj, owners)) is None:
+            return
+        log.debug("giving the fields of %s back to their managers", ref)
+        version = obj["metadata"]["resourceVersion"]
+        try:
+            api.merge(ref, {"metadata": {"managedFields": fields, "resourceVersion": version}})
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            obj = api.get(ref) or {}
+        else:
+            return
+    raise KubetrialError(f"{ref} keeps changing while we give its fields back")
 
 
 def _note_of(obj: Object) -> Object:

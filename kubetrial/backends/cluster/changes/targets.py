@@ -65,7 +65,7 @@ class PatchTarget:
 def find_targets(
     api: Api, trial: RenderedTrial, listed: Lister, get: Callable[[Ref], Object | None]
 ) -> dict[Ref, PatchTarget]:
-    """The patches' own targets, and then the workloads that must restart to feel them."""
+    """The patches' own targets, and then the workloads that must restart to pick them up."""
     targets: dict[Ref, PatchTarget] = {}
     for patch in trial.patches:
         if not patch.for_job:

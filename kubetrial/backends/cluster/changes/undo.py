@@ -140,7 +140,7 @@ class Undoer:
         Patcher(self.cache.api, entry.owner, self.warn).revert(entry)
 
     def _settle(self, entry: JournalEntry) -> None:
-        """See the original pods back, and clear the trials out of the workload's history."""
+        """Wait for the original pods, and delete the trials from the workload's history."""
         obj = self.cache.api.get(entry.ref) if workloads.is_workload(entry.ref) else None
         if obj is None or pods.is_leaving(obj) or UNDO in annotations_of(obj):
             return
@@ -243,7 +243,7 @@ class Undoer:
         ]
 
     def _await_gone(self, obj: Object) -> None:
-        """By polling: watching would take the right to list every kind that we might create."""
+        """Poll until it is gone. A watch would need the right to list every kind that we create."""
         ref = Ref.of(obj)
         for _ in backoff(self.cache.api.stop, _SETTLE_TIMEOUT, first=0.05, longest=0.5):
             if dig(self.cache.api.get(ref), "metadata", "uid") != obj["metadata"]["uid"]:

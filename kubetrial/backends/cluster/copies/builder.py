@@ -73,6 +73,8 @@ def build_copies(
             raise InputError(
                 f"there is no {ref} to copy; deploy it, or choose its namespace with -n"
             )
+        if problem := workloads.missing_template(obj):
+            raise InputError(f"{ref} {problem}")
         patched[ref] = targets[ref].edit(obj, token)
     builder = _Builder(trial, patched, listed, owner)
     for ref, obj in patched.items():
@@ -91,7 +93,7 @@ def _to_copy(targets: Mapping[Ref, PatchTarget]) -> list[Ref]:
         chosen = [ref for ref in chosen if ref in named]
     chosen = [ref for ref in chosen if ref.kind != "CronJob"]  # the trial's Job is its copy
     for ref in chosen:
-        if ref.kind not in (*workloads.KINDS, *_COPIED_WITH_WORKLOAD):
+        if not (workloads.is_workload(ref) or ref.kind in _COPIED_WITH_WORKLOAD):
             raise InputError(
                 f"{ref} cannot be copied, as only workloads, HPAs, ConfigMaps and Secrets can; "
                 "patch one of those, or set `runOn: live`"
@@ -136,8 +138,9 @@ class _Builder:
             copy_spec |= {"serviceName": name, "podManagementPolicy": "Parallel"}
             if subdomain := obj["spec"].get("serviceName"):
                 self.copies.subdomains[ref] = subdomain
-        kind = "Deployment" if ref.kind == "DaemonSet" else ref.kind  # one pod shows what all need
-        copy = self.copies.workloads[ref] = ref._replace(kind=kind, name=name)
+        # One pod shows what all of a DaemonSet's need, and a copy needs none of a Rollout's steps.
+        kind = "StatefulSet" if ref.kind == "StatefulSet" else "Deployment"
+        copy = self.copies.workloads[ref] = Ref("apps/v1", kind, ref.namespace, name)
 
         self._add_services(labels.selecting(before, services), selector, spec)
         self._add_policies(
@@ -145,7 +148,7 @@ class _Builder:
         )
         copy_spec |= self._add_autoscaler(ref, copy)
         own_labels = labels.untracked(labels_of(obj))
-        self._add(ref, spec=copy_spec, kind=kind, metadata_labels=own_labels)
+        self._add(ref, own_labels, apiVersion=copy.api_version, kind=kind, spec=copy_spec)
         self._explain(ref, pods.emptied_volumes(template["spec"], claims))
 
     def _add_services(self, services: Iterable[Object], selector: Object, pod_spec: Object) -> None:

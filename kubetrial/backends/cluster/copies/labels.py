@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from kubetrial.errors import InputError
+from kubetrial.kube.status.workloads import ROLLOUT_HASH
 from kubetrial.objects import Object, Ref, dig, matches
 
 COPY = "kubetrial.dev/copy"
@@ -23,7 +24,9 @@ def selector_of(obj: Object) -> Object | None:
     """How a Service, a PodDisruptionBudget or a workload selects pods, or None if it does not."""
     selector: Object | None = dig(obj, "spec", "selector")
     if obj["kind"] == "Service":
-        return {"matchLabels": selector} if selector else None
+        # A pod template lacks the hash by which Argo points a Service at one of its ReplicaSets.
+        lasting = {key: value for key, value in (selector or {}).items() if key != ROLLOUT_HASH}
+        return {"matchLabels": lasting} if lasting else None
     return selector
 
 

@@ -54,7 +54,7 @@ def seconds_left(lease: Object, clock: datetime) -> float:
 
 
 def _brief(entry: JournalEntry) -> JournalEntry:
-    """A patch's own annotation has its values, which would not fit in the Lease."""
+    """The entry without a patch's values, which are in its annotation and would not fit here."""
     if entry.kind != "patch":
         return entry
     return entry.but(data={"changes": []} | {k: v for k, v in entry.data.items() if k != "changes"})
@@ -79,7 +79,7 @@ class Lease:
         self._skew = api.clock().timestamp() - time.time()
 
     def take(self, waiting: Callable[[str], None]) -> None:
-        """Take the Lease, waiting for it to lapse unless its holder shows signs of life."""
+        """Take the Lease, waiting for it to lapse unless its holder renews it meanwhile."""
         first_seen = None
         while True:
             current = self._api.get(self.ref)
@@ -95,7 +95,7 @@ class Lease:
                 return
 
     def renew(self, api: Api, entries: list[JournalEntry] | None = None) -> None:
-        """Extend the Lease, and replace its list of changes if given one. This may find it lost."""
+        """Extend the Lease, and replace its list of changes if given one. It may set `lost`."""
         notes = {}
         if entries is not None:
             notes[_JOURNAL] = json.dumps([_brief(entry).to_object() for entry in entries])
@@ -105,7 +105,7 @@ class Lease:
                 return
 
     def listed(self) -> list[JournalEntry]:
-        """Its list of changes. This may find it lost."""
+        """The changes that the Lease lists. Sets `lost` if it is no longer ours."""
         return entries_in(self._still_held(self._api) or {})
 
     def confirm(self, api: Api) -> None:
@@ -114,7 +114,7 @@ class Lease:
             self.renew(api)
 
     def release(self, api: Api, *, clean: bool) -> None:
-        """Delete the Lease or, if there is still something to undo, hand it to whoever is next."""
+        """Delete the Lease or, if there is still something to undo, leave it for the next run."""
         if current := self._still_held(api):
             self.lost = True
             if clean:

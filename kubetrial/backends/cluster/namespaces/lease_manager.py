@@ -172,7 +172,7 @@ class LeaseManager:
             self._explain_loss(lease, self._quick)
 
     def _explain_loss(self, lease: Lease, api: Api) -> KubetrialError:
-        """A deleted namespace only costs us a place. Being replaced by another run stops us."""
+        """The run goes on without a deleted namespace, but stops if another run took its Lease."""
         namespace = lease.ref.namespace
         if not is_active(api, namespace):
             return InfrastructureFault(

@@ -32,7 +32,7 @@ class HeldNamespaces:
     allow_cluster_roles: bool
 
     def vacate(self, place: TrialNamespace) -> None:
-        """Undo our changes in a place, and give up its Leases."""
+        """Undo our changes in a namespace, and give up its Leases."""
         entries, held = self.undoable(), list(filter(self.leases.holds, place.namespaces))
         if not held or any(entry.ref == namespace_ref(place.namespace) for entry in entries):
             return  # a namespace that we made is of no use to another run
@@ -52,7 +52,7 @@ class HeldNamespaces:
                 self.journal.record(entry.but(data={}))
 
     def occupy(self, place: TrialNamespace) -> None:
-        """Lease before creating: what a dead run left may include the namespace itself."""
+        """Take the Leases, and then create the documents, as undoing a dead run may delete them."""
         for namespace in place.namespaces:
             if not self.leases.holds(namespace) and is_active(self.api, namespace):
                 self._take(namespace)
@@ -66,7 +66,7 @@ class HeldNamespaces:
         self._provide(place.documents)
 
     def undoable(self) -> list[JournalEntry]:
-        """Entries in a namespace that we have lost are dropped: its Lease told the new holder."""
+        """The journal's entries, less those of a lost namespace, which its new holder undoes."""
         for entry in self.journal.entries():
             if self.leases.lost(entry.ref.namespace) and not entry.kept:
                 self.journal.close(entry)

@@ -17,7 +17,7 @@ _QUOTAS = {
 
 
 def offer_of(api: Api, place: TrialNamespace) -> WorkerInfo:
-    """What we may not read gives no properties."""
+    """The namespace as a scheduler sees it, without the properties that we may not read."""
     amounts = sorted(_amounts(api, place.namespace), reverse=True)  # so that the tightest wins
     properties = {name: str(amount) for name, amount in amounts}
     properties |= labels_of(_namespace(api, place))

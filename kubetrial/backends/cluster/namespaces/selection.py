@@ -54,7 +54,7 @@ class NamespaceSelection:
     owner: str
 
     def candidates(self) -> Iterator[TrialNamespace]:
-        """Every place that could take a trial, best first. With a template there is no last one."""
+        """Every namespace that could take a trial, best first. With a template, they never end."""
         spec = self.experiment.spec
         first = spec.trial_template.metadata.namespace
         names = [first] if first else []
@@ -179,7 +179,7 @@ class NamespaceSelection:
 
 
 def apart(candidates: Iterator[TrialNamespace], count: int) -> Iterator[TrialNamespace]:
-    """The places in which trials would not disturb one another, looking at no more than needed."""
+    """The first namespaces in which trials would not disturb one another."""
     taken: list[TrialNamespace] = []
     for place in candidates:
         if any(place.shared & other.shared for other in taken):

@@ -66,6 +66,7 @@ class DryRun:
     def _copies(self) -> Iterator[Action]:
         for obj in self._footprint.copies.objects:
             self._try_creating(obj)
+            self._try_pods(obj, every_trial=False)
             yield Action("create", Ref.of(obj), f"a copy {_EACH_TRIAL}")
 
     def _patches(self) -> Iterator[Action]:
@@ -103,7 +104,7 @@ class DryRun:
             yield Action("create", Ref.of(trial.job), f"one {_EACH_TRIAL}")
 
     def _try_patching(self, live: Object, target: PatchTarget) -> tuple[list[Change], Object]:
-        """Some assignments may be refused and others not, so the highest get a second chance."""
+        """Try the patch and, as only some assignments may be refused, then the highest ones."""
         ref, patcher = Ref.of(live), Patcher(self._api, self._footprint.owner, lambda _: None)
         problems = []
         for candidate in (target, self._at_highest(target)):

@@ -1,4 +1,4 @@
-"""What a trial in one place would touch, found by reading only, for `plan` and `rbac`."""
+"""What a trial in one namespace would touch, found by reading only, for `plan` and `rbac`."""
 
 from collections.abc import Callable
 from contextlib import suppress

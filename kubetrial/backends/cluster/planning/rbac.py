@@ -110,12 +110,7 @@ def _for_patches(permissions: Permissions, footprint: Footprint) -> None:
         elif ref.kind not in ("ConfigMap", "Secret"):
             permissions.add(ref, "list watch")
         else:
-            for kind in workloads.KINDS:
-                permissions.add(Ref("apps/v1", kind, ref.namespace), "list")
-            if serves(
-                permissions.api, rollouts := workloads.ROLLOUT._replace(namespace=ref.namespace)
-            ):
-                permissions.add(rollouts, "list", required=False)
+            _for_finding_readers(permissions, ref.namespace)
         if ref.kind == "Secret":
             permissions.add(ref, "list create delete")  # for its undo
     for ref, target in footprint.targets.items():
@@ -129,8 +124,7 @@ def _for_copies(permissions: Permissions, footprint: Footprint) -> None:
     for ref in footprint.copied:
         permissions.add(ref, "get list")
         if ref.kind in ("ConfigMap", "Secret"):
-            for kind in workloads.KINDS:
-                permissions.add(Ref("apps/v1", kind, ref.namespace), "list")
+            _for_finding_readers(permissions, ref.namespace)
     for kind in NEIGHBOURS:
         permissions.add(kind._replace(namespace=namespace), "list")
     for kind_name in ("LimitRange", "ResourceQuota"):  # from which `tune` works out its ranges
@@ -141,6 +135,14 @@ def _for_copies(permissions: Permissions, footprint: Footprint) -> None:
     for ref in footprint.copies.workloads.values():
         permissions.add(ref, "list watch")
         permissions.add(history_of(ref), "list watch")
+
+
+def _for_finding_readers(permissions: Permissions, namespace: str) -> None:
+    """Any workload may read a patched ConfigMap or Secret."""
+    for kind in workloads.KINDS:
+        permissions.add(Ref("apps/v1", kind, namespace), "list")
+    if serves(permissions.api, rollouts := workloads.ROLLOUT._replace(namespace=namespace)):
+        permissions.add(rollouts, "list", required=False)
 
 
 def _for_gates(permissions: Permissions, footprint: Footprint) -> None:

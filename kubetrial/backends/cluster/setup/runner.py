@@ -103,7 +103,7 @@ class SetupRunner:
             self._install(setup)
 
     def _adopt_for_deletion(self, task: SetupTask) -> None:
-        """With `skipCreate`, teardown still removes what an earlier run of ours left standing."""
+        """With `skipCreate`, teardown still removes what an earlier run of ours created."""
         trial = self.attempt.trial
         named = setup_manifests.manifests(self.cache.api.get, self.attempt.experiment, trial, task)
         refs = {self.cache.api.resolve(Ref.of(obj)) for obj in named}
