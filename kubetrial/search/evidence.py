@@ -23,8 +23,9 @@ from kubetrial.search.recommendation import Estimate
 from kubetrial.spec import Assignments, Metric
 
 CONFIDENCE = 0.95
-_QUANTILE = 0.98
-"""Of each one-sided test. It is stricter than `CONFIDENCE`, as the test follows every run."""
+_EARLY_QUANTILE, _QUANTILE = 0.98, 0.99
+"""Of the one-sided tests on the fewest runs, and of later ones. They are stricter than
+`CONFIDENCE`, as a test follows every run, and takes the more telling of two estimates of noise."""
 _SPIKE_SHARE, _SPIKE_DEVIATIONS = 0.25, 4
 """A spike is worse than the median by this share of it, and by this many deviations."""
 _SEARCH = -1
@@ -50,7 +51,7 @@ class Margin:
 
     @property
     def uncertainty(self) -> float:
-        return self.error * float(stdtrit(max(self.freedom, 1), _QUANTILE))
+        return self.error * _critical_value(self.freedom)
 
     @property
     def proven(self) -> bool:
@@ -63,7 +64,7 @@ class Margin:
     def provable_in(self, runs: int) -> bool:
         """Whether that many runs in all may prove it, if the noise turns out somewhat smaller."""
         error = 0.7 * self.error * math.sqrt(self.runs / runs)
-        quantile = float(stdtrit(max(self.freedom + runs - self.runs, 1), _QUANTILE))
+        quantile = _critical_value(self.freedom + runs - self.runs)
         return math.isinf(error) or self.mean > error * quantile
 
 
@@ -120,26 +121,33 @@ class MetricEvidence:
         if callable(limit):
             weights = _pairing(positions, list(self._theirs))
             limits = np.array([limit(value) for value in weights @ list(self._theirs.values())])
-            paired = weights.any(axis=1)
+            paired, theirs = weights.any(axis=1), np.array(list(map(limit, self._theirs.values())))
         else:
             weights, limits = np.zeros((len(positions), 0)), np.full(len(positions), limit)
-            paired = np.full(len(positions), True)
+            paired, theirs = np.full(len(positions), True), np.empty(0)
         confirming = paired & (np.array(positions) != _SEARCH)
         usable = paired & np.isin(positions, list(self._ours))
         if not (usable & confirming).any():
             return None
         values, step = np.array(list(self._all.values())), _rounding_step(self._seen)
-        if min(self._seen.min(), limits[paired].min()) > 0:
+        if min(self._seen.min(), limits[paired].min(), *theirs) > 0:
             step /= values[usable].mean()
             values, limits = np.log(values), np.log(np.where(paired, limits, 1))
+            theirs = np.log(theirs)
         gaps = np.round(side * (limits - values), 12)
+        # Gaps that share a run of the baseline are correlated.
+        covariance, averaged = np.eye(len(gaps)) + weights @ weights.T, usable & confirming
+        noises = [_noise_of_gaps(gaps[usable], covariance[np.ix_(usable, usable)])]
+        if len(theirs) > 1 and averaged.sum() > 1:
+            noises.append(_pooled_noise(values[np.isin(positions, list(self._ours))], theirs))
+        deviation, freedom = min(noises, key=lambda each: each[0] * _critical_value(each[1]))
         # Equal values may only be rounded alike, so the noise is never taken for less than that.
-        error = _standard_error(gaps[usable], weights[usable], confirming[usable], step / 2)
+        error = max(deviation, step / 2) * math.sqrt(covariance[np.ix_(averaged, averaged)].mean())
         return Margin(
-            mean=float(gaps[usable & confirming].mean()),
+            mean=float(gaps[averaged].mean()),
             error=0.0 if self._exact else error,
-            runs=int(np.sum(usable & confirming)),
-            freedom=int(usable.sum()) - 1,
+            runs=int(averaged.sum()),
+            freedom=freedom,
             kept=int(np.sum(gaps[confirming] >= 0)),
             broken=tuple(np.array(positions)[confirming & (gaps < 0)].tolist()),
         )
@@ -195,14 +203,23 @@ def _pairing(ours: list[int], theirs: list[int]) -> Array:
     return np.asarray(nearest / np.maximum(nearest.sum(axis=1, keepdims=True), 1))
 
 
-def _standard_error(gaps: Array, weights: Array, averaged: np.ndarray, least: float) -> float:
-    """Of the mean of the `averaged` gaps, given that gaps which share a run are correlated."""
+def _noise_of_gaps(gaps: Array, covariance: Array) -> tuple[float, int]:
+    """One run's standard deviation, and its degrees of freedom. Drift does not add to it."""
     if len(gaps) < 2:
-        return math.inf
-    covariance = np.eye(len(gaps)) + weights @ weights.T
+        return math.inf, 0
     expected_variance = (covariance.trace() - covariance.sum() / len(gaps)) / (len(gaps) - 1)
-    deviation = max(math.sqrt(gaps.var(ddof=1) / expected_variance), least)
-    return deviation * math.sqrt(covariance[np.ix_(averaged, averaged)].mean())
+    return math.sqrt(gaps.var(ddof=1) / expected_variance), len(gaps) - 1
+
+
+def _pooled_noise(ours: Array, theirs: Array) -> tuple[float, int]:
+    """The same from each side's own spread. Drift adds to that, but it rests on more runs."""
+    freedom = len(ours) + len(theirs) - 2
+    squares = len(ours) * ours.var() + len(theirs) * theirs.var()
+    return math.sqrt(squares / freedom), freedom
+
+
+def _critical_value(freedom: int) -> float:
+    return float(stdtrit(max(freedom, 1), _QUANTILE if freedom > 2 else _EARLY_QUANTILE))
 
 
 def _rounding_step(values: Array) -> float:

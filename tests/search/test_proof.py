@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.search.services import NoisyMachine
 from kubetrial.report import comparison, confirmation_table
 from kubetrial.search import Confirmation, Observation
+from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.evidence import MetricEvidence
 from tests.search.experiments import COST, LATENCY, LOSS, experiment
 
@@ -121,3 +123,23 @@ def test_runs_side_by_side_come_in_pairs():
         running.append(assignments)
 
     assert [each["x"] for each in running] == [50, 100] * 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("noise", "spikes"), [(0.015, 0), (0.05, 1 / 12)])
+def test_a_candidate_right_on_its_bound_is_proven_no_more_often_than_the_confidence_allows(
+    noise, spikes
+):
+    def is_proven(machine):
+        def run(x):
+            return observed(x, (24 if x == 50 else 20) * machine.slowdown())
+
+        rules = ProofRules(RELATIVE, [run(100)], {"cost"}, 3)
+        runs = [run(x) for x in [50, 100] * 6]
+        for count in range(5, 12):
+            candidate = CandidateComparison(rules, {"x": 50}, runs[:count])
+            if candidate.rejection or not candidate.unproven_bounds:
+                return not candidate.rejection
+        return False
+
+    assert sum(is_proven(NoisyMachine(seed, noise, spikes)) for seed in range(1000)) <= 50

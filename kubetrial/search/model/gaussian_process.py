@@ -4,8 +4,8 @@ Its regressor is not used, for three reasons. It fits by likelihood alone, which
 pin down, where this fits under priors. Its gradient takes memory in trials² times parameters. And
 it conditions on one set of targets, where an ensemble of trends leaves several.
 
-A kernel may add main effects: a parabola in each input, scaled by that input's length. Most switches
-help or hurt whatever the others are, so one trial then tells of points far from it.
+A kernel may add main effects: a parabola in each input, scaled by that input's length. Most
+switches help or hurt whatever the others are, so one trial then tells of points far from it.
 
 The last column of the inputs is nonzero for an earlier experiment's results. They then share the
 shape of today's, but may differ in level and detail.

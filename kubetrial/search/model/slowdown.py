@@ -21,7 +21,7 @@ from kubetrial.search.model.usage import UsageModel
 from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric
 
-_DRAWS, _CHAINS, _STEPS = 1000, 96, 40
+_DRAWS, _CHAINS, _STEPS = 1000, 96, 120
 _MOST_FITTED = 48
 _USUAL_ROOM = 0.15
 """A bound closer than this to the first value marks a metric that varies less in every way."""

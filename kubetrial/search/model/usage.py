@@ -45,7 +45,8 @@ class UsageModel:
 
         self._tried = points
         self._needed = np.array([least_amount(t.usage[name], history.headroom) for t in trials])
-        self._log_room = np.log1p(history.headroom / 100) * (self.resource == "memory")
+        self.log_room = np.log1p(history.headroom / 100) * (self.resource == "memory")
+        """The logarithm of the least multiple of its use that the parameter may be."""
 
         self._origin = self._space.logs(points[:1])
         self._prior_powers, self._prior_covariance = self._prior()
@@ -74,7 +75,7 @@ class UsageModel:
     def log_chance_of_room(self, points: Array) -> Array:
         """The logarithm of the chance that the value covers use, and memory's headroom."""
         mean, deviation = self.log_utilisation(points)
-        return np.asarray(log_ndtr(-(mean + self._log_room) / deviation))
+        return np.asarray(log_ndtr(-(mean + self.log_room) / deviation))
 
     def with_room(self, points: Array) -> Array:
         """The points, raised where need be to cover use, and memory's headroom.
@@ -88,7 +89,7 @@ class UsageModel:
         settings[self.index] = self.index in resources.share_of.values()
         alike = np.all(points[:, None, settings] == self._tried[:, settings], axis=2)
         measured = np.max(alike * self._needed, axis=1)
-        least = np.maximum(measured, np.exp(self.predict(points)[0] + self._log_room))
+        least = np.maximum(measured, np.exp(self.predict(points)[0] + self.log_room))
         raised, own = points.copy(), points[:, self.index]
         raised[:, self.index] = np.where(axis.amounts(own) < least, axis.at_least(least), own)
         return raised

@@ -24,11 +24,15 @@ _FIRST_SPARE = 1.1
 _AFTER_SHORTAGE = 2.0
 _WORTH_A_TRIAL = 0.025
 """The least expected saving that is worth a trial: 5% at even odds."""
+_CAUTION = 1.0
+"""An extra power of the chance in ranking points, as a trial far beyond a bound teaches little."""
 _POPULATION, _PARENTS = 160, 4
 _STEPS = (1.0, 0.7, 0.5, 0.3, 0.15)
 """The size of the mutations in each generation."""
 _STEP_OF = {"cpu": 0.4, "memory": 0.3}
 _STEP_OF_SETTING = 0.3
+_TIGHT = (1.2, 3.0)
+"""How far memory lies above its headroom, at the least and the most, in deviations of its use."""
 
 
 def is_rightsizing(history: SearchHistory) -> bool:
@@ -89,7 +93,7 @@ class RightsizingStep:
         return self._points[np.lexsort([self._costs, doubt])]
 
     def _by_saving(self) -> Array:
-        return self._points[np.argsort(-self._log_savings())]
+        return self._points[np.argsort(-self._log_savings() - _CAUTION * self._log_chances)]
 
     def _log_savings(self) -> Array:
         """The logarithm of each point's expected saving. Costs are logarithms too."""
@@ -143,5 +147,9 @@ class RightsizingStep:
                 multiple = np.where(rng.random(len(points)) < 0.7, usual, multiple)
             steps = rng.normal(0, size, len(points)) * (rng.random(len(points)) < 0.6)
             multiple += _STEP_OF[model.resource] * steps
-            points[:, index] = axis.nearest(np.exp(model.predict(points)[0] + multiple))
+            use, deviation = model.predict(points)
+            if model.resource == "memory":  # more than its headroom seldom helps
+                tight = model.log_room + deviation * rng.uniform(*_TIGHT, len(points))
+                multiple = np.where(rng.random(len(points)) < 0.5, tight, multiple)
+            points[:, index] = axis.nearest(np.exp(use + multiple))
         return space.allowed(self._surrogate.with_room(space.from_unit(space.to_unit(points), rng)))
