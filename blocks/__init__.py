@@ -1,4 +1,8 @@
-"""Connections and credentials that are saved in Prefect."""
+"""Connections and credentials that are saved in Prefect, as blocks.
+
+Read `connections` first, for the block types. `loading` applies saved ones to a run, and `secret`
+reads a metric's token from Prefect's own Secret block.
+"""
 
 from kubetrial.blocks.connections import Aws, Cluster, Datadog, NewRelic, Scheduler, Store
 from kubetrial.blocks.loading import read_scheduler

@@ -1,4 +1,4 @@
-"""Our block types. Each stands for environment variables, for the runs that name it."""
+"""Our block types. Each replaces some environment variables in the runs that name it."""
 
 import json
 from abc import abstractmethod
@@ -73,8 +73,8 @@ class Datadog(Connection):
 
     def settings(self, folder: Path) -> dict[str, str]:
         return {
-            "DATADOG_API_KEY": _opened(self.api_key),
-            "DATADOG_APP_KEY": _opened(self.app_key),
+            "DATADOG_API_KEY": _revealed(self.api_key),
+            "DATADOG_APP_KEY": _revealed(self.app_key),
             "DD_SITE": self.site,
         }
 
@@ -91,7 +91,7 @@ class NewRelic(Connection):
 
     def settings(self, folder: Path) -> dict[str, str]:
         return {
-            "NEW_RELIC_API_KEY": _opened(self.api_key),
+            "NEW_RELIC_API_KEY": _revealed(self.api_key),
             "NEW_RELIC_ACCOUNT_ID": str(self.account_id),
             "NEW_RELIC_REGION": self.region,
         }
@@ -125,8 +125,8 @@ class Aws(Connection):
         return {
             "KUBETRIAL_AWS_ASSUME_ROLE": request or "",
             "AWS_ACCESS_KEY_ID": self.access_key_id or "",
-            "AWS_SECRET_ACCESS_KEY": _opened(self.secret_access_key),
-            "AWS_SESSION_TOKEN": _opened(self.session_token),
+            "AWS_SECRET_ACCESS_KEY": _revealed(self.secret_access_key),
+            "AWS_SESSION_TOKEN": _revealed(self.session_token),
             "AWS_PROFILE": self.profile or "",
             "AWS_ENDPOINT_URL": self.endpoint_url or "",
         }
@@ -143,5 +143,6 @@ class Scheduler(Block):
     )
 
 
-def _opened(secret: SecretStr | None) -> str:
+def _revealed(secret: SecretStr | None) -> str:
+    """The secret's text, which is masked in all output from here on."""
     return remember(secret.get_secret_value()) if secret else ""

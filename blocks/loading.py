@@ -1,4 +1,4 @@
-"""Putting saved blocks to use, ours and those of Prefect's own integrations.
+"""Applies saved blocks to a run, both ours and those of Prefect's own integrations.
 
 The integrations' blocks are read as plain documents, so their packages need not be installed.
 """

@@ -14,7 +14,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 
 from kubetrial import flows
-from kubetrial.deployments.forms import Choices, form
+from kubetrial.deployments.forms import FormChoices, form
 from kubetrial.errors import KubetrialError
 from kubetrial.flows.public import prefect_api
 from kubetrial.flows.served import deployment_name
@@ -43,7 +43,7 @@ _LEFT_TO_USERS = {
 _SERVED_BY = "\n\nServed by "
 
 
-def deployment(name: str, choices: Choices) -> RunnerDeployment:
+def deployment(name: str, choices: FormChoices) -> RunnerDeployment:
     """A flow's deployment. Applying it again keeps what users have set in the UI."""
     flow = getattr(flows, EXPORTS[name])
     made = RunnerDeployment.from_flow(

@@ -17,7 +17,7 @@ _LIMITS: dict[str, Object] = {
 }
 
 
-class Choices(NamedTuple):
+class FormChoices(NamedTuple):
     """Lists the saved things that a form can offer, for each parameter that takes one."""
 
     experiment: list[str]
@@ -32,7 +32,7 @@ class Choices(NamedTuple):
         return cls(Experiments(database).saved_names(), sorted(hostings), saved_connections())
 
 
-def form(parameters: ParameterSchema, choices: Choices) -> ParameterSchema:
+def form(parameters: ParameterSchema, choices: FormChoices) -> ParameterSchema:
     fields = {
         name: _field(name, deepcopy(field), choices._asdict().get(name, []))
         for name, field in parameters.properties.items()

@@ -12,7 +12,7 @@ from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule, RRu
 from pydantic import ValidationError
 
 from kubetrial.deployments.definitions import EXPORTS, deployed, deployment
-from kubetrial.deployments.forms import Choices
+from kubetrial.deployments.forms import FormChoices
 from kubetrial.errors import InputError
 from kubetrial.objects import Object
 from kubetrial.prefect_internals import call_sync, next_cron_time
@@ -65,10 +65,10 @@ def cron(expression: str, timezone: str | None) -> CronSchedule:
 
 
 def ensure_deployed(client: SyncPrefectClient, flow: str) -> UUID:
-    """A deployment's default schedule comes with it once, so that removing it is for good."""
+    """A deployment's default schedule comes with it once, so that a removed one stays removed."""
     if found := deployed(client, flow):
         return found.id
-    created: UUID = call_sync(deployment(flow, Choices([], [], [])).apply)
+    created: UUID = call_sync(deployment(flow, FormChoices([], [], [])).apply)
     if flow in _DEFAULTS:
         put(client, flow, flow, every(_DEFAULTS[flow]), {})
     return created

@@ -26,7 +26,7 @@ from kubetrial.deployments.definitions import (
     is_over_limit,
     other_user,
 )
-from kubetrial.deployments.forms import Choices
+from kubetrial.deployments.forms import FormChoices
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.flows.scheduled import skip_backlog
 from kubetrial.flows.served import ALLOW_LOCAL, deployment_name
@@ -36,8 +36,8 @@ from kubetrial.store import Database
 from kubetrial.waiting import Stop
 
 _RUNS_AT_ONCE = 32
-_LOOK_EVERY = 2.0  # seconds between Run in the UI and its start
-_UPKEEP_EVERY = 5.0
+_POLL_EVERY = 2.0  # seconds between Run in the UI and its start
+_MAINTAIN_EVERY = 5.0
 
 
 def serve(
@@ -63,8 +63,8 @@ def serve(
     os.environ[ALLOW_LOCAL] = "1" if allow_local else ""
     with connected() as client:
         register_types()
-        choices = Choices.current(database)
-        runner = Runner("kubetrial", _LOOK_EVERY, limit=_RUNS_AT_ONCE, pause_on_shutdown=False)
+        choices = FormChoices.current(database)
+        runner = Runner("kubetrial", _POLL_EVERY, limit=_RUNS_AT_ONCE, pause_on_shutdown=False)
         ids = _deploy(client, wanted, warn)
         for flow in ids:
             call_sync(runner.add_deployment, deployment(flow, choices))
@@ -74,8 +74,8 @@ def serve(
         address = server.url if server else get_current_settings().ui_url
         announce(f"Serving {', '.join(f'{f}/{deployment_name(f)}' for f in ids)} at {address}")
         over = Stop()
-        upkeep = (_keep_up, list(ids), database, choices, over)
-        threading.Thread(target=copy_context().run, args=upkeep, daemon=True).start()
+        arguments = (_maintain, list(ids), database, choices, over)
+        threading.Thread(target=copy_context().run, args=arguments, daemon=True).start()
         _take_ctrl_c_as_sigterm()
         try:
             with suppress(TerminationSignal):
@@ -125,16 +125,16 @@ def _take_ctrl_c_as_sigterm() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 
 
-def _keep_up(flows: Sequence[str], database: Database, offered: Choices, over: Stop) -> None:
+def _maintain(flows: Sequence[str], database: Database, offered: FormChoices, over: Stop) -> None:
     """Restart the embedded server if it dies, and have the forms offer whatever is saved."""
     server = embedded_server()
     with suppress(Stopped):
         while True:
-            over.sleep(_UPKEEP_EVERY)
+            over.sleep(_MAINTAIN_EVERY)
             with suppress(httpx.HTTPError, DeploymentApplyError, KubetrialError, OSError):
                 if server:
                     server.start()
-                choices = Choices.current(database)
+                choices = FormChoices.current(database)
                 for flow in flows if choices != offered else ():
                     call_sync(deployment(flow, choices).apply)
                 offered = choices

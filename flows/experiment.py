@@ -35,7 +35,7 @@ from kubetrial.reader import load_experiment
 from kubetrial.report import Result
 from kubetrial.scheduling.attempt import Launcher
 from kubetrial.scheduling.forwarding import forward
-from kubetrial.scheduling.scheduler import Scheduler
+from kubetrial.scheduling.scheduler import TrialScheduler
 from kubetrial.store import ExperimentPhase, Experiments
 from kubetrial.tasks.artifacts import showing_progress
 from kubetrial.tasks.experiment import report, restore, validate
@@ -61,10 +61,10 @@ def run_to_end(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: 
 
 
 def run_and_restore(run: ExperimentRun, launch: Launcher, to_pool: Launcher | None = None) -> None:
-    """Run the trials, and put the cluster back whatever becomes of them."""
+    """Run the trials, and put the cluster back even if they fail."""
     with (
         run,
-        Scheduler(run.context, run.plan.workers, run.plan.queue, launch, to_pool) as scheduler,
+        TrialScheduler(run.context, run.plan.workers, run.plan.queue, launch, to_pool) as scheduler,
     ):
         try:
             run_trials(run, scheduler)
@@ -72,7 +72,7 @@ def run_and_restore(run: ExperimentRun, launch: Launcher, to_pool: Launcher | No
             restore(run)
 
 
-def run_trials(run: ExperimentRun, scheduler: Scheduler) -> None:
+def run_trials(run: ExperimentRun, scheduler: TrialScheduler) -> None:
     """Search and then confirm, `replicas` trials at a time, until there is none left to start."""
     scheduler.requeue(run.unfinished())
     study = run.load_study()

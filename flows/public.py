@@ -1,4 +1,4 @@
-"""The kind of flow that users call.
+"""The base class of the flows that users call from Python.
 
 Calling one needs no Prefect server to be set up, raises our own errors rather than Prefect's, and
 works from sync and async code. Prefect stores a flow's parameters, so a subclass first turns what
@@ -21,7 +21,7 @@ from prefect.utilities.callables import get_call_parameters
 
 from kubetrial.blocks.loading import using
 from kubetrial.errors import KubetrialError, Skipped, Stopped
-from kubetrial.flows.scheduled import scheduled_run, skip_if_overtaken, skipped
+from kubetrial.flows.scheduled import scheduled_run, skip_if_superseded, skipped
 from kubetrial.prefect_internals import call_sync
 from kubetrial.redaction import redact
 from kubetrial.server import embedded_server
@@ -55,7 +55,7 @@ class FailedWithResult(KubetrialError):
 def as_state(work: Callable[[], R], blocks: Sequence[str] | None = None) -> R | State[Any]:
     """Run a flow's work with those blocks, and turn our errors into the state Prefect shows."""
     try:
-        skip_if_overtaken()
+        skip_if_superseded()
         with using(blocks):
             return work()
     except KubetrialError as error:
@@ -127,7 +127,7 @@ class PublicFlow(Flow[..., Any], Generic[R]):
     def _launch(
         self, call: Call, stop: Stop, *, return_state: bool = False, wait_for: Any = None
     ) -> Any:
-        """Make the call a run of this flow. Its outcome reaches us even with the server gone."""
+        """Run the call as this flow. Its outcome is returned even if the server has died since."""
         outcomes: list[Any] = []
 
         @wraps(self.fn)

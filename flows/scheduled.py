@@ -18,7 +18,7 @@ from prefect.states import Completed
 
 from kubetrial.errors import Skipped
 
-_OVERTAKEN = "a later run of this schedule is already due"
+_SUPERSEDED = "a later run of this schedule is already due"
 
 
 def scheduled_run() -> FlowRun | None:
@@ -32,24 +32,24 @@ def skipped(why: str) -> State[Any]:
     return Completed(name="Skipped", message=why)
 
 
-def skip_if_overtaken() -> None:
+def skip_if_superseded() -> None:
     if run := scheduled_run():
         due = _due({"deployment_id": {"any_": [run.deployment_id]}})
-        if run.id in {overtaken.id for overtaken in _overtaken([*due, run])}:
-            raise Skipped(_OVERTAKEN)
+        if run.id in {superseded.id for superseded in _superseded([*due, run])}:
+            raise Skipped(_SUPERSEDED)
 
 
 def skip_backlog(deployments: list[UUID]) -> None:
-    """End overtaken runs without starting a process for each."""
+    """End superseded runs without starting a process for each."""
     waiting = {"deployment_id": {"any_": deployments}, "state": {"type": {"any_": ["SCHEDULED"]}}}
     with get_client(sync_client=True) as client:
-        while overtaken := _overtaken(_due(waiting)):
-            for run in overtaken:
-                client.set_flow_run_state(run.id, skipped(_OVERTAKEN), force=True)
+        while superseded := _superseded(_due(waiting)):
+            for run in superseded:
+                client.set_flow_run_state(run.id, skipped(_SUPERSEDED), force=True)
 
 
 def _due(criteria: dict[str, object]) -> list[FlowRun]:
-    """The latest page of them."""
+    """The latest page of the matching runs whose time has come."""
     wanted = criteria | {"expected_start_time": {"before_": datetime.now(UTC)}}
     with get_client(sync_client=True) as client:
         return client.read_flow_runs(
@@ -58,7 +58,8 @@ def _due(criteria: dict[str, object]) -> list[FlowRun]:
         )
 
 
-def _overtaken(runs: Iterable[FlowRun]) -> list[FlowRun]:
+def _superseded(runs: Iterable[FlowRun]) -> list[FlowRun]:
+    """The runs whose schedule has a later one among these."""
     timed = [
         (run.created_by.id, run.expected_start_time, run)
         for run in runs

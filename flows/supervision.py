@@ -1,4 +1,4 @@
-"""Watching over a flow run from the side: for Cancel, and for the embedded server's death."""
+"""A thread that stops a flow run on Cancel, and restarts the embedded server if it dies."""
 
 import threading
 from collections.abc import Iterator

@@ -22,7 +22,7 @@ _LOCK_TIMEOUT = timedelta(minutes=2)  # for a flow run that has started to take 
 
 
 @dataclass(frozen=True)
-class _Deployments:
+class _PrefectFlowRuns:
     """Starts, follows and cancels the flow runs that custom resources ask for."""
 
     client: SyncPrefectClient
@@ -75,7 +75,7 @@ def sync_flow(
         log = get_run_logger()
         shared = {key: value for key, value in (("context", context), ("blocks", blocks)) if value}
         with get_client(sync_client=True) as client:
-            flows = _Deployments(client, shared)
+            flows = _PrefectFlowRuns(client, shared)
             problems = cycle.sync(
                 submitted_namespace(namespace), context, flows, lambda what: log.info("%s", what)
             )

@@ -1,4 +1,4 @@
-"""The trial subflow: setup → patch → run → collect, and whatever became of those, teardown."""
+"""The trial subflow: setup → patch → run → collect, and then teardown, even after a failure."""
 
 from contextlib import suppress
 from typing import Any

@@ -1,4 +1,4 @@
-"""A Prefect deployment on a work pool, as the upstream that trials are forwarded to."""
+"""Forwards trials to a Prefect deployment on a work pool, and follows their flow runs."""
 
 import logging
 import random
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _READ_TIMEOUT = 60
 _LONGEST_PAUSE = 3600
-_RATE_LIMIT_TIMEOUT = 600  # Prefect Cloud counts requests by the minute, so this is ten chances
+_RATE_LIMIT_TIMEOUT = 600  # Prefect Cloud counts requests by the minute, so this spans ten limits
 _CODES: dict[int, ErrorCode] = {
     400: "InvalidArgument",
     401: "Unauthenticated",
@@ -61,7 +61,7 @@ class WorkPool:
     ) -> None:
         self._experiment, self._spec, self._blocks, self._stop = experiment, spec, blocks, stop
         self._parent, self._exit = UUID(flow_run.id), ExitStack()
-        # No limit on waiting for a connection: a request beyond their number takes its turn.
+        # No limit on waiting for a connection: when all are busy, a request queues.
         timeout = httpx.Timeout(_READ_TIMEOUT, connect=spec.endpoint.connect_timeout_s, pool=None)
         limits = httpx.Limits(max_connections=spec.connections_per_endpoint)
         self._client = get_client({"timeout": timeout, "limits": limits}, sync_client=True)
@@ -133,7 +133,7 @@ class WorkPool:
     def _retrying(self, request: Callable[[], T], stop: Stop) -> T:
         """Retry by the scheduler's rules, and not by Prefect's client, which cannot be stopped.
 
-        A rate limit says nothing against the request, so waiting for it uses up no retry.
+        A request that was only rate-limited has not failed, so waiting uses up no retry.
         """
         retry, retries, deadline = self._spec.retry, 0, time.monotonic() + _RATE_LIMIT_TIMEOUT
         while True:
@@ -164,7 +164,7 @@ def _asked_to_wait(error: Exception) -> float | None:
 
 
 def _code_of(error: Exception) -> ErrorCode:
-    """As a gRPC gateway would translate it."""
+    """The gRPC code by which a scheduler file's `retry_on_errors` names this error."""
     if isinstance(error, httpx.HTTPStatusError):
         return _CODES.get(error.response.status_code, "Unknown")
     if isinstance(error, httpx.TransportError):

@@ -114,7 +114,7 @@ def showing_progress(run: ExperimentRun) -> Iterator[None]:
 def progress_card(findings: Findings, best_so_far: TrialRecord | None) -> str:
     """The progress bar's caption, in short lines because Prefect's card cuts long ones off.
 
-    The best single trial may have been lucky, so it gives way to the recommendation.
+    The best single trial may have been lucky, so the recommendation replaces it at the end.
     """
     searched = sum(trial.decided for trial in findings.spent)
     repeats = sum(trial.counts and trial.role == TrialRole.CONFIRM for trial in findings.trials)

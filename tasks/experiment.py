@@ -1,4 +1,4 @@
-"""The tasks around an experiment's trials."""
+"""The tasks that come before and after an experiment's trials."""
 
 from collections.abc import Callable
 
@@ -48,7 +48,7 @@ def _compare(run: ExperimentRun, before: Recommendation, after: Recommendation) 
     means = describe({name: estimate.mean for name, estimate in before.values.items()})
     if before.assignments == after.assignments:
         return f"The last round recommended the same, and measured {means}."
-    # Running a finished round again is no news.
+    # Running a finished round again must not emit the event a second time.
     if (run.record.recommendation or {}).get("assignments") != after.assignments:
         both = {"before": before.model_dump(mode="json"), "after": after.model_dump(mode="json")}
         emit(run.plan.identity, "recommendation", "moved", {"round": run.record.round, **both})

@@ -22,14 +22,14 @@ from kubetrial.flows.trial import run_forwarded_trial
 from kubetrial.prefect_internals import call_sync
 from kubetrial.waiting import Stop
 
-Kind = Literal["process", "kubernetes"]
+PoolType = Literal["process", "kubernetes"]
 
 
 def shipped(name: str) -> str:
     return files(__package__).joinpath(name).read_text()
 
 
-def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
+def deploy(pool: str, kind: PoolType | None, variables: dict[str, Any]) -> str:
     """Create the pool unless it exists, and deploy the trial flow to it. Returns the address."""
     try:
         with prefect_api(Stop()), get_client(sync_client=True) as client:
@@ -53,7 +53,7 @@ def deploy(pool: str, kind: Kind | None, variables: dict[str, Any]) -> str:
 
 
 def _provide(
-    client: SyncPrefectClient, pool: str, kind: Kind | None, variables: dict[str, Any]
+    client: SyncPrefectClient, pool: str, kind: PoolType | None, variables: dict[str, Any]
 ) -> None:
     wanted = WorkPoolCreate(name=pool, type=kind or ("kubernetes" if variables else "process"))
     try:

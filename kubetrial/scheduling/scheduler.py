@@ -33,7 +33,7 @@ _LAUNCH_ATTEMPTS = 15  # about five minutes for Prefect's server to come back
 _CHECK_EVERY = 0.25
 
 
-class Scheduler:
+class TrialScheduler:
     """Runs trials on workers, and repeats those that the infrastructure spoils.
 
     `forward`, if given, is used in place of `launch` for all but a trial's leftover teardown.
