@@ -24,6 +24,7 @@ from kubetrial.waiting import Stop
 EXPORTS = {
     "experiment": "run_experiment",
     "sweep": "sweep",
+    "fleet": "tune_fleet",
     "model-reconcile": "reconcile_models",
     "sync": "sync",
 }

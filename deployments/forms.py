@@ -11,9 +11,11 @@ from kubetrial.store import Database, Experiments, HostingPhase, Hostings
 from kubetrial.tasks.form_fields import title_of
 
 _LIMITS: dict[str, Object] = {
+    "at_once": {"minimum": 1},
     "budget": {"minimum": 1},
     "confirm": {"minimum": 0},
     "seed": {"minimum": 0},
+    "top": {"minimum": 1},
 }
 
 

@@ -19,6 +19,9 @@ deployments:
   - name: experiment
     entrypoint: kubetrial.flows.run_experiment
     work_pool: *pool
+  - name: fleet
+    entrypoint: kubetrial.flows.tune_fleet
+    work_pool: *pool
   - name: model-reconcile
     entrypoint: kubetrial.flows.reconcile_models
     work_pool: *pool

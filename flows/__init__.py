@@ -6,8 +6,9 @@ Cancel, and `work_pool` sends trials to Prefect's workers.
 """
 
 from kubetrial.flows.experiment import run_experiment
+from kubetrial.flows.fleet import tune_fleet
 from kubetrial.flows.hosting import reconcile_models
 from kubetrial.flows.sweep import sweep
 from kubetrial.flows.sync import sync
 
-__all__ = ["reconcile_models", "run_experiment", "sweep", "sync"]
+__all__ = ["reconcile_models", "run_experiment", "sweep", "sync", "tune_fleet"]

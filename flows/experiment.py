@@ -157,9 +157,11 @@ def experiment_flow(
 class ExperimentFlow(PublicFlow[Result]):
     """Runs an experiment from a path, YAML text, a dict or an `Experiment`, to a `Result`."""
 
-    def start(self, plan: RunPlan, stop: Stop, *listeners: Listener) -> Result:
-        """Run what the command line has already checked."""
-        result: Result = self._launch(_call(plan, stop, None, *listeners), stop)
+    def start(
+        self, plan: RunPlan, stop: Stop, *listeners: Listener, blocks: list[str] | None = None
+    ) -> Result:
+        """Run what the command line or a fleet has checked. `blocks` go on to a work pool."""
+        result: Result = self._launch(_call(plan, stop, blocks, *listeners), stop)
         return result
 
     def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:

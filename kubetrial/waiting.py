@@ -12,6 +12,7 @@ class Stop:
     """Tells every thread of a run to stop. Once set it stays set, and it ends their waits."""
 
     _children: tuple["Stop", ...] = ()
+    _adopting = threading.Lock()
 
     def __init__(self) -> None:
         self._event = threading.Event()
@@ -27,7 +28,8 @@ class Stop:
     def child(self) -> "Stop":
         """A switch that is set whenever this one is, and can also be set by itself."""
         child = Stop()
-        self._children = (*self._children, child)
+        with self._adopting:
+            self._children = (*self._children, child)
         if self.is_set():
             child.set(self._why)
         return child

@@ -16,15 +16,21 @@ _TITLES = {
     "adopt": "Adopt an existing endpoint",
     "allow_cluster_roles": "Allow cluster-wide roles",
     "assignments": "Run only these settings",
+    "at_once": "Workloads at once",
     "blocks": "Connections",
     "budget": "Trials",
     "confirm": "Confirmation runs",
     "context": "Kubeconfig context",
+    "days": "Days of history",
     "delete_unused": "Delete unused models",
     "deployment": "Hosting deployment",
     "local": "Run without a cluster",
     "new": "Start a new round",
+    "options": "Default options",
+    "prometheus": "Prometheus URL",
     "retry": "Retry a failed rollout",
+    "selector": "Label selector",
+    "top": "Number of workloads",
 }
 _COMMAND_OR_FLAG = re.compile(
     r"`[^`\n]*`|(?<![\w-])(?P<verb>(?:use|pass|drop) )?(?P<flag>--[a-z][a-z-]*|-n)(?![\w=-])"

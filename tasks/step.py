@@ -18,7 +18,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-tidy_logs({"experiment", "trial", "model-reconcile", "sweep", "sync"}, KubetrialError)
+tidy_logs({"experiment", "fleet", "trial", "model-reconcile", "sweep", "sync"}, KubetrialError)
 
 
 class Step(Generic[P, R]):

@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from kubetrial.cli import files, hosting, manage, promote, results, run, scan, serve, tune
+from kubetrial.cli import check, files, hosting, manage, promote, results, run, scan, serve, tune
 from kubetrial.cli.output import DebugLines, WarningLines, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
@@ -34,9 +34,10 @@ def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
 
 
 _GROUPS = {
-    "Run experiments": (scan.scan, tune.tune, tune.init, run.run, run.demo),
-    "Use results": (*results.COMMANDS, promote.promote),
-    "Check files": files.COMMANDS,
+    "From a cluster to a change": (scan.scan, tune.tune, check.check, promote.promote),
+    "Run experiment files": (tune.init, run.run, run.demo),
+    "Use results": results.COMMANDS,
+    "Inspect files": files.COMMANDS,
     "Manage": (
         run.plan,
         run.apply,

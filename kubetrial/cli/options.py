@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -15,6 +16,10 @@ Namespace = Annotated[
     str | None, Parameter(name=("--namespace", "-n"), help="The namespace, as for kubectl.")
 ]
 Context = Annotated[str | None, Parameter(help="The kubeconfig context, as for kubectl.")]
+Loads = Annotated[
+    Path | None,
+    Parameter(help="The file with each workload's load. By default kubetrial-loads.yaml, if any."),
+]
 
 
 @Parameter(name="*")

@@ -1,19 +1,23 @@
 """The command that turns a result into a change."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
+from kubetrial.cli.options import ANY_LOCATION, Json, Location
 from kubetrial.cli.output import agreed, plain, print_json, say, warn
-from kubetrial.cli.results import Round
+from kubetrial.cli.results import NameOrFleet, Round
 from kubetrial.errors import InputError, KubetrialError
+
+if TYPE_CHECKING:
+    from kubetrial.operations.promotion import Promotion
 
 
 def promote(
-    name: Name,
+    name: NameOrFleet = None,
     /,
     *,
     write: Annotated[
@@ -27,6 +31,9 @@ def promote(
     chart: Annotated[
         Path | None, Parameter(help="The Helm chart's folder, if it cannot be found.")
     ] = None,
+    skip: Annotated[
+        tuple[str, ...], Parameter(help="With no name: leave this workload out. Repeatable.")
+    ] = (),
     trial: Annotated[int | None, Parameter(help="This trial, not the recommendation.")] = None,
     format: Annotated[
         Literal["patch", "kustomize", "helm"] | None,
@@ -55,6 +62,14 @@ def promote(
         raise InputError("give only one of --apply, --json, and --format or --release")
     if not write and (values or (chart and format != "helm")):
         raise InputError("--values goes with --write, and --chart with that or --format helm")
+    if name is None:
+        if not write or any((values, chart, trial, release, to, round)):
+            raise InputError(
+                "name an experiment; with no name, only --write DIR works, for a whole fleet run"
+            )
+        return _write_fleet(write, skip, where, json)
+    if skip:
+        raise InputError("--skip is for a whole fleet run; drop it, or the name")
     from kubetrial.operations import writing
     from kubetrial.operations.promotion import Promotion
     from kubetrial.operations.results import findings_of
@@ -72,8 +87,7 @@ def promote(
             print_json(promotion.to_object() | done.to_object())
         else:
             print(plain(done.pull_request), end="")
-        wrote = ", ".join(str(write / file) for file in done.files)
-        say(f"Wrote {wrote}. Review and commit." if wrote else "The files have these settings.")
+        _say_written(write, done.files)
     elif json:
         print_json(promotion.to_object())
     elif not apply:
@@ -82,3 +96,49 @@ def promote(
         print("Applied. Commit the change too, or your next deploy will undo it; see --write.")
     else:
         print("The cluster already has these settings.")
+    return None
+
+
+def _write_fleet(folder: Path, skip: Sequence[str], where: Location, json: bool) -> None:
+    """Write what the last fleet run has proven, all of it or none."""
+    from kubetrial.fleet.report import FleetReport
+    from kubetrial.operations import writing
+    from kubetrial.operations.promotion import Promotion
+
+    total = FleetReport.latest(**asdict(where))
+    names = {name for each in total.workloads for name in (each.name, each.member.ref.name)}
+    if unknown := [name for name in skip if name not in names]:
+        listed = ", ".join(each.name for each in total.workloads[:10])
+        raise InputError(f"--skip {unknown[0]}: the fleet run has no such workload, but {listed}")
+    promotions = []
+    for each in total.workloads:
+        if each.name in skip or each.member.ref.name in skip:
+            continue
+        if each.proven and each.findings:
+            promotions.append(Promotion.of(each.findings, None, None, warn))
+        elif each.member.state != "skipped":
+            warn(f"{each.name} is left out: {each.detail or each.member.state}")
+    if not promotions:
+        raise KubetrialError("the fleet run has no proven gain to write; see `kubetrial report`")
+    try:
+        done = writing.write(promotions, folder, warn)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nNothing was written. Leave that workload out with --skip NAME, "
+            "and promote it by its name."
+        ) from error
+    if json:
+        print_json({"workloads": [_named(each) for each in promotions]} | done.to_object())
+    else:
+        print(plain(done.pull_request), end="")
+    _say_written(folder, done.files)
+
+
+def _named(promotion: "Promotion") -> dict[str, object]:
+    record = promotion.findings.record
+    return {"namespace": record.namespace, "name": record.name} | promotion.to_object()
+
+
+def _say_written(folder: Path, files: Sequence[str]) -> None:
+    wrote = ", ".join(str(folder / file) for file in files)
+    say(f"Wrote {wrote}. Review and commit." if wrote else "The files have these settings.")

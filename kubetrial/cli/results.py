@@ -15,6 +15,9 @@ from kubetrial.errors import InputError
 if TYPE_CHECKING:
     from kubetrial.store import ExperimentRecord, TrialRecord
 
+NameOrFleet = Annotated[
+    str | None, Parameter(help="The experiment's name. With none, the last fleet run.")
+]
 Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the first.")]
 
 
@@ -78,7 +81,7 @@ def trial(
 
 
 def report(
-    name: Name,
+    name: NameOrFleet = None,
     /,
     *,
     output: Annotated[
@@ -100,6 +103,8 @@ def report(
 
     if json and output:
         raise InputError("--json prints to standard output; drop --output, or --json")
+    if name is None:
+        return _report_fleet(output, json, round, where)
     findings = findings_of(name, round_=round, **asdict(where))
     if json:
         return print_json(findings.to_object())
@@ -114,6 +119,22 @@ def report(
         return print(text)
     write_whole(Path(output), text)
     return say(f"Wrote {output}. {answer.headline}")
+
+
+def _report_fleet(output: str | None, json: bool, round: int | None, where: Location) -> None:
+    from kubetrial.fleet.report import FleetReport
+
+    if round is not None:
+        raise InputError("--round is for one experiment; name it")
+    total = FleetReport.latest(**asdict(where))
+    if json:
+        return print_json(total)
+    output = output or "kubetrial-fleet.html"
+    text = total.as_markdown() if output.lower().endswith(".md") else total.as_html()
+    if output == "-":
+        return print(text)
+    write_whole(Path(output), text)
+    return say(f"Wrote {output}. {total.headline}")
 
 
 def _stored(

@@ -28,6 +28,7 @@ from kubetrial.waiting import Stop
 if TYPE_CHECKING:
     from kubetrial.experiments.plan import RunPlan
     from kubetrial.hosting.run import HostingRun
+    from kubetrial.report import Result
 
 
 def demo(*, json: Json = False) -> None:
@@ -136,26 +137,32 @@ def _checked_either(
     return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
 
 
-def execute(checked: "RunPlan", json: bool = False) -> None:
-    """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
+def to_its_end(checked: "RunPlan") -> "Result":
+    """Run the experiment, with its progress on standard error."""
     checked.refuse_if_live()
     start_prefect()
     from kubetrial.cli.progress import ProgressPrinter
     from kubetrial.flows import run_experiment
-    from kubetrial.operations.results import latest_findings
-    from kubetrial.report import comparison, confirmation_table, usage_table
-    from kubetrial.store import ExperimentPhase
 
     progress, stop = ProgressPrinter(), Stop()
-    interrupted = _stop_on_signals(checked.identity.name, stop)
+    interrupted = stop_on_signals(checked.identity.name, stop)
     try:
         with progress.showing():
-            result = run_experiment.start(checked, stop, progress)
+            return run_experiment.start(checked, stop, progress)
     except Stopped:
         if not interrupted:
             raise
         say(_after_interrupt(checked))
         raise KeyboardInterrupt from None
+
+
+def execute(checked: "RunPlan", json: bool = False) -> None:
+    """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
+    result = to_its_end(checked)
+    from kubetrial.operations.results import latest_findings
+    from kubetrial.report import comparison, confirmation_table, usage_table
+    from kubetrial.store import ExperimentPhase
+
     best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
     findings = latest_findings(checked.database, checked.identity)
     print_result(
@@ -185,7 +192,7 @@ def _after_interrupt(checked: "RunPlan") -> str:
     )
 
 
-def _stop_on_signals(name: str, stop: Stop) -> list[int]:
+def stop_on_signals(name: str, stop: Stop) -> list[int]:
     """The first Ctrl-C asks the run to stop, so that no exception lands amid a write."""
     received: list[int] = []
 

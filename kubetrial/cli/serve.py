@@ -14,6 +14,7 @@ from kubetrial.cli.options import (
     DEFAULT_RUN,
     File,
     Json,
+    Loads,
     Location,
     RunOptions,
     Strict,
@@ -48,6 +49,7 @@ def serve(
         str | None, Parameter(help="Its address. Beyond loopback, it needs a password.")
     ] = None,
     local: Annotated[bool, Parameter(help="Let runs execute commands on this machine.")] = False,
+    loads: Loads = None,
     reconcile_every: Annotated[
         str | None, Parameter(help="How often to enforce hosting deployments (at first 5m).")
     ] = None,
@@ -60,7 +62,10 @@ def serve(
 ) -> None:
     """Serve the flows, so that they can be started from Prefect's UI and on schedules."""
     from kubetrial.deployments.served import serve
+    from kubetrial.workloads.saved_options import FILE_VARIABLE, SavedOptions
 
+    if file := SavedOptions.read(loads).file:  # each fleet run reads it again
+        os.environ[FILE_VARIABLE] = str(file.expanduser().absolute())
     _use_name(served_as)
     given = {"model-reconcile": reconcile_every, "sweep": sweep_every, "sync": sync_every}
     intervals = {flow: interval for flow, interval in given.items() if interval is not None}

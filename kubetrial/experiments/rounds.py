@@ -94,15 +94,27 @@ def earlier_recommendation(database: Database, record: ExperimentRecord) -> Reco
     return Recommendation.model_validate(made[-1]) if made else None
 
 
-def new_if_changed(request: Request) -> Request:
-    """The request, for a new round if the last differs in more than its budget and `replicas`."""
+def is_same(one: Experiment, other: Experiment) -> bool:
+    """Whether two definitions differ in no more than their budgets and `replicas`."""
 
     def essence(experiment: Experiment) -> Experiment:
         spec = experiment.spec.model_copy(update={"budget": None, "replicas": 1})
         return experiment.model_copy(update={"spec": spec, "directory": ""})
 
+    return essence(one) == essence(other)
+
+
+def new_unless_unfinished(request: Request) -> Request:
+    """The request, for a new round unless the last is the same and has yet to end."""
     previous = Experiments(Database()).latest(request.locate()[0])
-    changed = previous is not None and essence(previous.definition) != essence(request.experiment)
+    ended = previous and previous.phase in (ExperimentPhase.COMPLETED, ExperimentPhase.FAILED)
+    return replace(request, new=True) if ended else new_if_changed(request)
+
+
+def new_if_changed(request: Request) -> Request:
+    """The request, for a new round if the last differs in more than its budget and `replicas`."""
+    previous = Experiments(Database()).latest(request.locate()[0])
+    changed = previous is not None and not is_same(previous.definition, request.experiment)
     log.debug(
         "%s %s since its last round",
         request.experiment.name,

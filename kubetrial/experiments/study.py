@@ -128,7 +128,8 @@ class Study:
         if not any(trial.values for trial in self._trials.values()):
             messages, failed = [*messages, "No trial produced values."], True
         elif not best:
-            messages.append("No configuration held within bounds.")
+            objection = self._confirmer().objection(self._observed(self._confirming()))
+            messages.append(objection or "No configuration held within bounds.")
         phase = ExperimentPhase.FAILED if failed else ExperimentPhase.COMPLETED
         return phase, " ".join(messages), best
 

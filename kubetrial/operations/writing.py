@@ -88,7 +88,7 @@ def _pull_request(
         origin, verdict = promotion.provenance()
         evidence = headline_of(promotion.findings).as_markdown().strip()
         blocks.append(evidence if _is_recommended(promotion) else paragraph(verdict))
-        if rows := [row for pair in changed for row in _changed_fields(*pair)]:
+        if rows := [row for pair in changed for row in changed_fields(*pair)]:
             blocks.append(as_markdown([["object", "field", "was", "now"], *rows]))
         blocks.append(paragraph(origin))
     if proposal.names:
@@ -103,7 +103,8 @@ def _is_recommended(promotion: Promotion) -> bool:
     return bool(best and best.assignments == promotion.trial.assignments)
 
 
-def _changed_fields(live: Object, changed: Object) -> list[list[str]]:
+def changed_fields(live: Object, changed: Object) -> list[list[str]]:
+    """A row for each: the object, the field, and what it was and is now."""
     rows = []
     for path, (was, now) in differences(live, changed).items():
         if path[-1] != ORDER:

@@ -2,6 +2,6 @@
 
 Read `survey` first: it lists the workloads (`inventory`), finds their usage (`history` for
 Prometheus, `current` for metrics-server and samples), and hands both to `ranking`, which is pure.
-Nothing here writes to the cluster. Nothing is imported here, as the command line reads `options`
-on every start.
+None of that writes to the cluster. `production` uses the same history to make trials like
+production. Nothing is imported here, as the command line reads `options` on every start.
 """

@@ -31,6 +31,7 @@ DEFAULT_DAYS = 7
 _STEPS = 672  # every 15 minutes over a week
 _TIMEOUT = 130  # just over Prometheus's own, so that its explanation arrives
 _MOST_NAMED = 50  # namespaces in a query, which has to fit in a URL
+_CPU = "container_cpu_usage_seconds_total"
 _BY_CONTAINER = "by (namespace, workload, container)"
 
 Figures = dict[tuple[str, str], dict[str, float]]
@@ -42,14 +43,25 @@ def history_of(api: Api, workload: Ref, options: HistoryOptions) -> WorkloadUsag
     return histories(api, [ListedWorkload(workload, {}, 0)], options).get(workload)
 
 
+def busiest_total(api: Api, workload: Ref, options: HistoryOptions) -> dict[str, float]:
+    """By container, the millicores of all the workload's pods together in their busiest hours."""
+    seconds, step = _period(options)
+    where = _matchers([workload], options.prometheus_label)
+    # Each pod counts once, even if two jobs scrape it.
+    pods = f"max by (namespace, pod, container) (rate({_CPU}{{{where}}}[5m]))"
+    total = f"sum {_BY_CONTAINER} ({grouped(pods)})"
+    figures = Prometheus(api, options).ask(f"quantile_over_time(0.95, {total}[{seconds}s:{step}s])")
+    cores = figures.get((workload.namespace, group_of(workload) or ""), {})
+    return {name: used * 1000 for name, used in cores.items()}
+
+
 def histories(
     api: Api, workloads: Sequence[ListedWorkload], options: HistoryOptions
 ) -> dict[Ref, WorkloadUsage]:
     server, groups = Prometheus(api, options), _groups(workloads)
     if not groups:
         return {}
-    seconds = math.ceil((options.days or DEFAULT_DAYS) * 86400)
-    step = max(seconds // _STEPS, 15)
+    seconds, step = _period(options)
     window, steps = f"[{seconds}s]", f"[{seconds}s:{step}s]"
     where = _matchers(list(groups), options.prometheus_label)
 
@@ -60,7 +72,7 @@ def histories(
         increase = f"increase(container_cpu_cfs_{name}_total{{{where}}}{window})"
         return f"sum {_BY_CONTAINER} ({grouped(increase)})"
 
-    cpu = f"container_cpu_usage_seconds_total{{{where}}}"
+    cpu = f"{_CPU}{{{where}}}"
     memory = f"container_memory_working_set_bytes{{{where}}}"
     killed = f'kube_pod_container_status_last_terminated_reason{{{where},reason="OOMKilled"}}'
     peak = server.ask(most(f"max_over_time({memory}{window})"))
@@ -142,6 +154,12 @@ class Prometheus:
             if math.isfinite(value):
                 figures[labels["namespace"], labels["workload"]][labels["container"]] = value
         return figures
+
+
+def _period(options: HistoryOptions) -> tuple[int, int]:
+    """The seconds of history, and those between two looks at it."""
+    seconds = math.ceil((options.days or DEFAULT_DAYS) * 86400)
+    return seconds, max(seconds // _STEPS, 15)
 
 
 def _groups(workloads: Sequence[ListedWorkload]) -> dict[Ref, tuple[str, str]]:

@@ -45,6 +45,32 @@ def conclude(
     return advice.model_copy(update={"noisy": bool(noise)})
 
 
+def of_given(
+    rules: ProofRules,
+    candidate: CandidateComparison | None,
+    baseline: CandidateComparison | None,
+    confirmed: Sequence[Observation],
+) -> Recommendation | None:
+    """The advice on a candidate that the file gives: itself if its bounds are proven, or none."""
+    if candidate is None or candidate.unproven_bounds:
+        return None
+    advice = conclude(rules, [candidate], baseline, confirmed)
+    if advice and advice.assignments == candidate.assignments:
+        return advice
+    summary = f"Every bound holds, with {CONFIDENCE:.0%} confidence, but there is no proven gain."
+    runs = _listed(rules, [candidate], confirmed)
+    advice = _recommend(candidate, baseline, "no proven gain", summary, runs)
+    return advice.model_copy(update={"confidence": CONFIDENCE})
+
+
+def objection(candidate: CandidateComparison) -> str:
+    """A sentence or two on why a candidate that the file gives was not proven."""
+    if any(run.values is None for run in candidate.runs):
+        return "The candidate failed."
+    why = candidate.rejection or "was still unproven at the last run"
+    return f"The candidate {why}. {candidate.noise}".strip()
+
+
 def unconfirmed(
     rules: ProofRules, choice: Assignments | None, confirmed: Sequence[Observation]
 ) -> Recommendation | None:

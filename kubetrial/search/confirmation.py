@@ -50,6 +50,9 @@ class Confirmation:
         self._rules = ProofRules(experiment, searched, self._chooser.exact, repeats)
         self._fewest_runs = expected_confirmation_runs(experiment, repeats)
         self._most_runs = _RUNS_PER_REPEAT * repeats
+        given = experiment.spec.search.candidate
+        self._given = None if given is None else (self._baseline or {}) | given
+        """The file's own candidate. No other takes its place, and it need not be a gain."""
 
     def next(
         self, confirmed: Sequence[Observation], running: Sequence[Mapping[str, Value]]
@@ -59,6 +62,8 @@ class Confirmation:
         if len(started) >= self._most_runs:
             return None
         candidate = self._candidate(confirmed, started)
+        if candidate is None and self._given:
+            return None
         if candidate is None:
             worked = any(o.values and o.assignments == self._baseline for o in self._rules.searched)
             due = worked and started.count(self._baseline or {}) < min(self._rules.repeats, 2)
@@ -88,16 +93,29 @@ class Confirmation:
         """The best advice so far, or None if no configuration is known to keep within bounds."""
         rules, started = self._rules, [dict(run.assignments) for run in confirmed]
         candidate = self._candidate(confirmed, started)
-        if not confirmed or self.next(confirmed, []) is not None:
+        unfinished = not confirmed or self.next(confirmed, []) is not None
+        if self._given:
+            ours, baseline = (None if unfinished else candidate), self._of_baseline(confirmed)
+            return conclusions.of_given(rules, ours, baseline, confirmed)
+        if unfinished:
             choice = candidate.assignments if candidate else None
             return conclusions.unconfirmed(rules, choice, confirmed)
         tried = [CandidateComparison(rules, each, confirmed) for each in self._tried(started)]
         return conclusions.conclude(rules, tried, self._of_baseline(confirmed), confirmed)
 
+    def objection(self, confirmed: Sequence[Observation]) -> str:
+        """Why the file's own candidate is not recommended, in words. Empty if there is none."""
+        if not (self._given and confirmed):
+            return ""
+        return conclusions.objection(CandidateComparison(self._rules, self._given, confirmed))
+
     def _candidate(
         self, confirmed: Sequence[Observation], started: list[Assignments]
     ) -> CandidateComparison | None:
         """The candidate that started last, or a safer one if the runs have ruled that out."""
+        if self._given:
+            given = CandidateComparison(self._rules, self._given, confirmed)
+            return None if given.runs and given.rejection else given
         tried = self._tried(started)
         if tried:
             latest = CandidateComparison(self._rules, tried[-1], confirmed)
@@ -121,8 +139,8 @@ class Confirmation:
 
     def _is_decided(self, candidate: CandidateComparison, confirmed: Sequence[Observation]) -> bool:
         """Whether its bounds are proven, and its gain is either proven or out of reach."""
-        if candidate.unproven_bounds:
-            return False
+        if candidate.unproven_bounds or self._given:
+            return not candidate.unproven_bounds
         baseline, gains = self._of_baseline(confirmed), candidate.gains.values()
         if baseline is None or baseline.fault or any(gain.proven for gain in gains):
             return True

@@ -135,3 +135,5 @@ class Search(Model):
     """Give up after this many trials in a row have produced no values."""
     memory_headroom: float = Field(15.0, ge=0, le=1000)
     """The percentage by which recommended memory exceeds its peak use, where that is measured."""
+    candidate: dict[str, Value] | None = None
+    """Settings to prove in place of the search's choice. Other parameters keep their baselines."""

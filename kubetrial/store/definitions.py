@@ -3,6 +3,7 @@
 All are rows of one table. `NAME@DIGEST` is one version of an experiment, and `NAME` a copy of the
 last that was saved. Rows that start with `@saved:` say when a version was saved and for which
 cluster and namespace, so that namesakes are told apart. Older stores have none of those.
+Rows that start with `@fleet:` are the records of fleet runs.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ from kubetrial.store.tables import definitions, experiments
 
 _SCHEDULER = "@scheduler:"
 _SAVED = "@saved:"
+_FLEET = "@fleet:"
 
 
 class SavedVersion(Record):
@@ -75,6 +77,14 @@ def save_scheduling(connection: sa.Connection, scheduling: Scheduling) -> str:
 def find_scheduling(connection: sa.Connection, name: str) -> Scheduling | None:
     document = _document(connection, name) if name.startswith(_SCHEDULER) else None
     return Scheduling.model_validate(document) if document else None
+
+
+def save_fleet(connection: sa.Connection, key: str, document: Object) -> None:
+    _put(connection, _FLEET + key, document)
+
+
+def fleets(connection: sa.Connection) -> list[Object]:
+    return list(_starting_with(connection, _FLEET).values())
 
 
 def delete_versions(connection: sa.Connection, identity: Identity) -> None:

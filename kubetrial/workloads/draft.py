@@ -1,19 +1,17 @@
 """Puts the choices for a workload together as an experiment, with notes on those to check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kubetrial.backends.cluster.copies import labels, pods
 from kubetrial.errors import InputError
-from kubetrial.kube.client.connection import connected
-from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.status.workloads import desired_pods, obstacle
 from kubetrial.objects import Object, dig, labels_of
 from kubetrial.reader import read_experiment
 from kubetrial.spec import Experiment
 from kubetrial.workloads import file, limits
 from kubetrial.workloads.containers import main_container
-from kubetrial.workloads.discovery import BATCH_KINDS, Workload, discover, workload_named
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.loads.choice import choose_load
 from kubetrial.workloads.loads.model import Load
@@ -45,22 +43,14 @@ class Draft:
         return read_experiment(self.text).experiment
 
 
-def draft(
-    workload: str,
-    namespace: str | None,
-    context: str | None,
+def compose(
+    found: Workload,
     options: WorkloadOptions,
     *,
     copy: bool,
+    memory_floors: Mapping[str, float] | None = None,
 ) -> Draft:
-    """`workload` is `KIND/NAME`. With `copy`, trials run on disposable copies of it."""
-    config = Kubeconfig.load(context)
-    with connected(config) as api:
-        found = discover(api, workload_named(workload, namespace or config.namespace))
-    return compose(found, options, copy=copy)
-
-
-def compose(found: Workload, options: WorkloadOptions, *, copy: bool) -> Draft:
+    """With `copy`, trials run on copies. `memory_floors` has each container's fewest MiB."""
     ref, main = found.ref, main_container(found, options.container)
     is_job = ref.kind in BATCH_KINDS
     if options.parallel > 1 and not (copy or is_job):
@@ -70,6 +60,7 @@ def compose(found: Workload, options: WorkloadOptions, *, copy: bool) -> Draft:
     load, documents = (
         (_own_run(found, options), []) if is_job else _load(found, main, scaling, options, copy)
     )
+    sizing.keep_memory_above(memory_floors or {})
     ranges = sizing.ranges | dict(scaling.ranges)
     if not load:
         ranges = {n: each if n.endswith("memory") else each.held() for n, each in ranges.items()}

@@ -57,6 +57,11 @@ def metrics_for(
         yield DraftMetric("With a margin under what the startup probe allows.", fields)
 
 
+def for_a_thousand_runs(pods: str) -> str:
+    """Jinja2 for the months that the pods of a thousand runs of a Job last together."""
+    return f"1000 * {pods} * {_RUN_TIME} / {_SECONDS_A_MONTH}"
+
+
 def _recorded(name: str) -> Object:
     return {"name": name, "minimize": True, "optimize": False}
 
@@ -70,7 +75,7 @@ def _cost(
     ]
     pods, comment = scaling.pods, "What the scheduler reserves, at these prices for a month."
     if found.ref.kind in BATCH_KINDS:
-        pods = f"1000 * {pods} * {_RUN_TIME} / {_SECONDS_A_MONTH}"
+        pods = for_a_thousand_runs(pods)
         comment = "What a thousand runs reserve, at these prices for a month."
     elif _scales_on_cpu(scaling):
         # A trial may end before the HPA has added all the pods that the load calls for.

@@ -5,7 +5,7 @@ Amounts are in millicores or MiB. An expression is Jinja2 for such an amount in 
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -106,6 +106,13 @@ class PodSizing:
         self.ranges[name] = self.ranges[name].from_at_least(
             limit * size.today / (size.limit or size.today)
         )
+
+    def keep_memory_above(self, floors: Mapping[str, float]) -> None:
+        """Raise the ranges so that no request goes below its container's floor, or today's."""
+        for container, floor in (*floors.items(), (POD, sum(floors.values()))):
+            size, name = self.sizes.get((container, "memory")), self.parameter(container, "memory")
+            if size and name in self.ranges:
+                self.ranges[name] = self.ranges[name].from_at_least(min(floor, size.today))
 
     def reserved(self, resource: Resource) -> str:
         """An expression for what the scheduler sets aside for one pod."""

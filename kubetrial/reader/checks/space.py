@@ -1,6 +1,7 @@
 """Parameters, baselines and constraints: is there a space to search, and is the baseline in it?"""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from kubetrial.reader.checks.names import check_unique
 from kubetrial.reader.problems import Finding, warning
@@ -92,6 +93,7 @@ def check_space(experiment: Experiment) -> Iterator[Finding]:
     complete = all(p.baseline is not None or p.constant for p in parameters.values())
     if all(parameter.constant for parameter in parameters.values()):
         yield warning(_PARAMETERS, "every parameter is a constant, so there is nothing to search")
+    yield from _check_candidate(experiment, parameters)
     sound: dict[Path, Constraint] = {}
     for index, constraint in enumerate(experiment.spec.constraints):
         path = ("spec", "constraints", index)
@@ -101,6 +103,30 @@ def check_space(experiment: Experiment) -> Iterator[Finding]:
             if baseline and complete and not constraint.holds(baseline):
                 yield Finding(path, "the baseline breaks this constraint; correct one of them")
     yield from _check_satisfiable(sound, parameters)
+
+
+def _check_candidate(experiment: Experiment, parameters: dict[str, Parameter]) -> Iterator[Finding]:
+    path, baseline = ("spec", "search", "candidate"), experiment.baseline
+    if (candidate := experiment.spec.search.candidate) is None:
+        return
+    if baseline is None or baseline | candidate == baseline:
+        yield Finding(path, "the candidate is proven against a baseline; give one that differs")
+    for name, value in candidate.items():
+        if name not in parameters:
+            fix = suggestion(name, parameters)
+            yield Finding((*path, name), f"there is no parameter `{name}`; {fix}")
+        elif not parameters[name].admits(value):
+            fix = describe(parameters[name])
+            yield Finding((*path, name), f"{value!r} is not a value of `{name}`; use {fix}")
+    known = baseline and candidate.keys() <= parameters.keys()
+    if baseline and known and all(parameters[n].admits(v) for n, v in candidate.items()):
+        with suppress(KeyError, ValueError):  # a faulty constraint has an error of its own
+            if not all(rule.holds(baseline | candidate) for rule in _whole(experiment)):
+                yield Finding(path, "the candidate breaks a constraint; correct one of them")
+
+
+def _whole(experiment: Experiment) -> list[Constraint]:
+    return [rule for rule in experiment.spec.constraints if rule.order or rule.sum]
 
 
 def _check_constraint(

@@ -26,7 +26,9 @@ def choose_load(
     """None if no load is given, and the workload has no HTTP port to send requests to."""
     variables = options.variables
     if options.headroom:
-        variables["LOAD_PERCENT"] = f"{100 + options.headroom:.0f}"
+        own = variables.get("LOAD_PERCENT", "")
+        percent = int(own) if own.isdecimal() else 100
+        variables["LOAD_PERCENT"] = f"{percent * (1 + options.headroom / 100):.0f}"
     if options.job:
         given = {"DURATION": options.duration, "RATE": options.rate}
         return job.load(options.job, {n: str(v) for n, v in given.items() if v} | variables)

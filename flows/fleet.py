@@ -1,0 +1,188 @@
+"""The fleet flow.
+
+    scan → pick → experiment subflow for each workload, at most `at_once` together → report
+
+Read `run_fleet` first. The rest of this file is the two ways in: as a served flow, and as a call
+from Python or the command line.
+"""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
+
+from prefect import get_run_logger
+
+from kubetrial.errors import InputError
+from kubetrial.experiments.plan import RunPlan
+from kubetrial.fleet.report import FleetReport
+from kubetrial.fleet.request import DEFAULT_AT_ONCE, FleetRequest
+from kubetrial.fleet.run import FleetRun
+from kubetrial.flows.experiment import run_experiment
+from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
+from kubetrial.flows.submitted import submitted_namespace, submitted_scheduler
+from kubetrial.flows.supervision import supervised
+from kubetrial.objects import Object
+from kubetrial.scan.options import HistoryOptions
+from kubetrial.tasks.fleet import pick, report, scan
+from kubetrial.tasks.form_fields import quoted_title
+from kubetrial.trials.events import Event
+from kubetrial.waiting import Stop
+from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.saved_options import SavedOptions, given_in, options_from, overlaid
+
+
+class FleetWatcher:
+    """Hears how a fleet run goes. The command line has its own, which prints and asks."""
+
+    def say(self, line: str) -> None:
+        """A line on the run as a whole."""
+
+    def picked(self, run: FleetRun) -> None:
+        """Called before the first trial. It raises to refuse."""
+
+    def heard(self, plan: RunPlan, event: Event) -> None:
+        """An event of one of the experiments."""
+
+
+def run_fleet(
+    request: FleetRequest, stop: Stop, blocks: list[str] | None, watcher: FleetWatcher
+) -> FleetReport:
+    """Tune the workloads that could save most, each in an experiment subflow, and report."""
+    log = get_run_logger()
+
+    def say(line: str) -> None:
+        log.info("%s", line)
+        watcher.say(line)
+
+    def experiment_subflow(plan: RunPlan) -> None:
+        run_experiment.start(plan, run.stop, lambda e: watcher.heard(plan, e), blocks=blocks)
+
+    with supervised(stop), FleetRun(request, stop, say) as run:
+        members = pick(run, scan(run))
+        watcher.picked(run)
+        run.begin()
+        with ThreadPoolExecutor(request.at_once) as pool:
+            try:
+                tuning = [
+                    pool.submit(copy_context().run, run.tune, member, experiment_subflow)
+                    for member in members
+                ]
+                for each in tuning:
+                    each.result()
+            finally:  # a signal lands in this thread, and the others have to clean up
+                run.stop.set()
+        total = report.after(members, run)
+    stop.check()
+    if failed := [each.name for each in total.in_state("failed")]:
+        raise FailedWithResult(f"{total.headline} Failed: {', '.join(failed)}.", total)
+    if not members:
+        raise FailedWithResult("none of these workloads can be tuned; the report says why", total)
+    return total
+
+
+def fleet_flow(
+    top: int | None = None,
+    selector: str | None = None,
+    namespace: str | None = None,
+    all_namespaces: bool = False,
+    at_once: int = DEFAULT_AT_ONCE,
+    time_budget: str | None = None,
+    options: str | None = None,
+    prometheus: str | None = None,
+    prometheus_label: str | None = None,
+    days: float | None = None,
+    budget: int | None = None,
+    seed: int | None = None,
+    confirm: int = 3,
+    new: bool = False,
+    context: str | None = None,
+    scheduler: str | None = None,
+    blocks: list[str] | None = None,
+) -> Any:
+    """Tune the workloads that could save most, on copies, and add up the proven saving.
+
+    Args:
+        top: How many workloads to tune, largest estimated saving first. By default all that the
+            selector matches. One that is as it was when last tuned keeps its result.
+        selector: Only workloads with these labels, as for kubectl.
+        namespace: The namespace to look in, by default the context's.
+        all_namespaces: Look in every namespace that may be read.
+        at_once: How many workloads to tune at the same time.
+        time_budget: Stop after this long, such as 45m or 6h. The next run goes on from there.
+        options: Options of tune for workloads that do not set their own, as YAML, such as
+            {duration: 60, max-slowdown: 10}. Prefect stores them.
+        prometheus: The URL of a Prometheus with cAdvisor's metrics, to rank workloads by their
+            history and to load each as hard as in its busiest hours.
+        prometheus_label: NAME=VALUE, which picks this cluster's series. Put commas between several.
+        days: Days of history to read, by default 7.
+        budget: How many trials each workload gets at most, before its proof.
+        seed: Makes the searches repeatable.
+        confirm: How often to run each winner and its baseline again.
+        new: Pick afresh, and tune even the workloads that have not changed.
+        context: The kubeconfig context, by default the current one.
+        scheduler: How to place trials, such as on a work pool: the name of a kubetrial Scheduler
+            block, or a scheduler file's text, which Prefect stores with any password in it.
+        blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
+    """
+    given = {name: value for name, value in locals().items() if name != "blocks"}
+    return as_state(lambda: run_fleet(_submitted(given), Stop(), blocks, FleetWatcher()), blocks)
+
+
+def _submitted(given: Object) -> FleetRequest:
+    """The parameters name no file. The file of loads is the one that this host has."""
+    given = dict(given)
+    labels = (label.strip() for label in (given.pop("prometheus_label") or "").split(","))
+    address = (given.pop("prometheus") or "").strip() or None
+    history = HistoryOptions(
+        prometheus=address, prometheus_label=tuple(filter(None, labels)), days=given.pop("days")
+    )
+    options = options_from(given.pop("options") or "", quoted_title("options"), prices=True)
+    given["namespace"] = submitted_namespace(given["namespace"])
+    given["scheduler"] = submitted_scheduler(given["scheduler"])
+    defaults = overlaid(WorkloadOptions(), options)
+    return FleetRequest(**given, history=history, defaults=defaults, saved=SavedOptions.read(None))
+
+
+def parameters_of(request: FleetRequest, scheduler: str | None) -> Object:
+    """The flow's parameters for the same run. Raises `InputError` if they might hold a secret."""
+    if "@" in (request.history.prometheus or ""):
+        raise InputError(
+            "Prefect would store the password in --prometheus; "
+            "give `kubetrial serve` KUBETRIAL_PROMETHEUS_TOKEN instead"
+        )
+    options = given_in(request.defaults)
+    plain = ("top", "selector", "namespace", "all_namespaces", "at_once", "time_budget", "budget")
+    parameters = {name: getattr(request, name) for name in (*plain, "seed", "confirm", "context")}
+    parameters |= {
+        "options": json.dumps(options) if options else None,
+        "prometheus": request.history.prometheus,
+        "prometheus_label": ",".join(request.history.prometheus_label) or None,
+        "days": request.history.days,
+        "scheduler": scheduler,
+    }
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+class FleetFlow(PublicFlow[FleetReport]):
+    """Tunes many workloads, and returns a `FleetReport`."""
+
+    def start(self, request: FleetRequest, stop: Stop, watcher: FleetWatcher) -> FleetReport:
+        """Run what the command line has already checked."""
+        total: FleetReport = self._launch(_call(request, stop, None, watcher), stop)
+        return total
+
+    def _prepare(self, given: dict[str, Any], blocks: list[str] | None, stop: Stop) -> Call:
+        return _call(_submitted(given), stop, blocks, FleetWatcher())
+
+
+def _call(
+    request: FleetRequest, stop: Stop, blocks: list[str] | None, watcher: FleetWatcher
+) -> Call:
+    """Prefect gets only what says which workloads are meant, as the rest may hold secrets."""
+    shown = ("top", "selector", "namespace", "all_namespaces", "at_once", "time_budget", "context")
+    parameters = {name: getattr(request, name) for name in shown}
+    return Call(parameters, lambda: run_fleet(request, stop.child(), blocks, watcher))
+
+
+tune_fleet = FleetFlow(fleet_flow, name="fleet", persist_result=False, retries=0)

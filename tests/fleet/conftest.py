@@ -1,0 +1,1 @@
+from tests.store.conftest import postgres, postgres_url, url  # noqa: F401
