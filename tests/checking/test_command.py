@@ -109,7 +109,10 @@ def test_a_config_map_in_the_manifest_reaches_only_the_copy(kube, tmp_path, name
         return [m.core("ConfigMap", name, data={"SIZE": size}), m.workload(container=container)]
 
     kube.apply(*reading("latency", "10"), m.service())
-    before, load = kube.snapshot(), light.load_file(tmp_path, script=f"({m.FETCH}) | sed s/size/p95_ms/")
+    before, load = (
+        kube.snapshot(),
+        light.load_file(tmp_path, script=f"({m.FETCH}) | sed s/size/p95_ms/"),
+    )
 
     check(kube, load, "--from=-", stdin=yaml.safe_dump_all(reading(name, "50")), code=1)
 

@@ -30,7 +30,9 @@ def test_a_fleet_is_started_from_the_form_and_shows_its_total(
     with serving("--flow=fleet", "--loads", loads), page_at(prefect.url) as page:
         _, mistaken = fill(Namespace=kube.namespace)
         counts = {"Number of workloads": "1", "Trials": "2", "Confirmation runs": "2"}
-        run, ending = fill(Namespace=kube.namespace, **counts, **{"Default options": "cpu-price: 100"})
+        run, ending = fill(
+            Namespace=kube.namespace, **counts, **{"Default options": "cpu-price: 100"}
+        )
 
         assert "with “Number of workloads” or “Label selector”" in mistaken["message"]
         assert ending["type"] == "COMPLETED", ending
