@@ -1,8 +1,8 @@
 """The Prefect flows, which put the core's steps in order. Read `experiment` first, then `trial`.
 
-`hosting`, `sweep` and `sync` are flows too. `public` lets Python call a flow like a function.
-`submitted`, `scheduled` and `served` concern runs that Prefect starts, `supervision` notices
-Cancel, and `work_pool` sends trials to Prefect's workers.
+`fleet`, `hosting`, `sweep` and `sync` are flows too. `public` lets Python call a flow like a
+function. `submitted`, `scheduled` and `served` concern runs that Prefect starts, `supervision`
+notices Cancel, and `work_pool` sends trials to Prefect's workers.
 """
 
 from kubetrial.flows.experiment import run_experiment

@@ -42,7 +42,8 @@ def experiment_for(
     ref, tuning = change.found.ref, drafted.experiment()
     if not change.pairs:
         raise InputError(f"{ref} already has these settings, so there is nothing to check")
-    document = {"apiVersion": tuning.api_version, "kind": tuning.kind} | tuning.to_object()
+    document: Object = {"apiVersion": tuning.api_version, "kind": tuning.kind}
+    document |= tuning.to_object()
     resources = [*document.pop("resources", ()), *change.created]
     document.pop("directory", None)
     document["metadata"]["name"] = f"{tuning.name[:57].rstrip('-.')}-check"

@@ -57,11 +57,11 @@ class NamespacePolicy:
         most = min(self._bounds("max", resource, containers), default=None)
         most = most and most.quantize(_SMALLEST[resource], ROUND_FLOOR)  # the rest is rounded up
         if limit is not None:
-            limit = max(limit, least, request or 0)
+            limit = max(limit, least, request or least)
             limit = min(limit, most or limit)
         if request is not None:
             ratio = min(self._bounds("maxLimitRequestRatio", resource, 1), default=None)
-            request = max(request, least, limit / ratio if limit and ratio else 0)
+            request = max(request, least, limit / ratio if limit and ratio else least)
             request = min(request, limit or request)
         for section, amount in (("requests", request), ("limits", limit)):
             if amount is not None:

@@ -104,4 +104,5 @@ def _startup_bound(container: Object) -> int | None:
     allowed = probe.get("periodSeconds", 10) * probe.get("failureThreshold", 3)
     readiness = container.get("readinessProbe", {})
     waiting = readiness.get("initialDelaySeconds", 0) + readiness.get("periodSeconds", 10)
-    return round(probe.get("initialDelaySeconds", 0) + _SHARE_OF_STARTUP_PROBE * allowed + waiting)
+    start = probe.get("initialDelaySeconds", 0) + _SHARE_OF_STARTUP_PROBE * allowed
+    return round(float(start + waiting))

@@ -46,4 +46,4 @@ class RuntimeSettings:
 
 def _amount(sizing: PodSizing, container: str, resource: Resource) -> Amount | None:
     size = sizing.size_for(container, resource)
-    return size and Amount(size.limit_expression, size.limit or size.today)
+    return Amount(size.limit_expression, size.limit or size.today) if size else None
