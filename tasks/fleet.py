@@ -4,7 +4,7 @@ from prefect import get_run_logger
 
 from kubetrial.fleet.report import FleetReport
 from kubetrial.fleet.run import FleetRun
-from kubetrial.scan.survey import Scan
+from kubetrial.scan.run import Scan
 from kubetrial.store.fleets import FleetMember
 from kubetrial.tasks.artifacts import Artifact
 from kubetrial.tasks.step import Step

@@ -22,7 +22,7 @@ _MOST_CORES = 512
 
 
 @dataclass(frozen=True)
-class Change:
+class ProposedChange:
     """What somebody proposes for a workload, and for the ConfigMaps and the HPA that go with it."""
 
     found: Workload
@@ -93,7 +93,9 @@ def holders(pod_spec: Object) -> Iterator[tuple[str, Object]]:
         yield from ((each["name"], each) for each in pod_spec.get(group) or ())
 
 
-def with_settings(change: Change, settings: Sequence[str], container: str | None) -> Change:
+def with_settings(
+    change: ProposedChange, settings: Sequence[str], container: str | None
+) -> ProposedChange:
     """The change with each `NAME=VALUE` made on top. The names are those of `tune`'s parameters."""
     resizer, main = Resizer(change.after), main_container(change.after, container)["name"]
     names: dict[str, tuple[str, Resource]] = {

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import reduce
 
-from kubetrial.checking.change import Change, holders
+from kubetrial.checking.change import ProposedChange, holders
 from kubetrial.errors import InputError
 from kubetrial.kube.status.workloads import desired_pods
 from kubetrial.objects import Object, Ref, apply_patch, dig, merge_patch_between
@@ -33,7 +33,7 @@ _IS_PROPOSED = 'values.settings == "proposed"'
 
 
 def experiment_for(
-    change: Change, drafted: Draft, options: WorkloadOptions, peaks: Mapping[str, float]
+    change: ProposedChange, drafted: Draft, options: WorkloadOptions, peaks: Mapping[str, float]
 ) -> Experiment:
     """`drafted` is what `tune` would run, and `peaks` the MiB that live containers have needed.
 
@@ -60,7 +60,7 @@ def experiment_for(
     return read_experiment(f"{text}\n").experiment
 
 
-def trial_limits(change: Change) -> dict[str, dict[str, str]]:
+def trial_limits(change: ProposedChange) -> dict[str, dict[str, str]]:
     """By container, the limits that hold a lowered request to what it promises.
 
     A pod borrows from an idle node up to its limit, so that any request would seem enough. In a
@@ -83,7 +83,7 @@ def trial_limits(change: Change) -> dict[str, dict[str, str]]:
     return held
 
 
-def _patches(change: Change) -> Iterator[Object]:
+def _patches(change: ProposedChange) -> Iterator[Object]:
     """The workload is always a target, as that is what gets it copied."""
     found = change.found
     if found.ref.kind == "CronJob":  # trials run its Job, and `promote` changes the CronJob
@@ -132,7 +132,7 @@ def _patch(target: Ref, kind: str, data: Object) -> Object:
     }
 
 
-def _cost(change: Change, options: WorkloadOptions) -> Object:
+def _cost(change: ProposedChange, options: WorkloadOptions) -> Object:
     def cost(workload: Workload) -> str:
         cpu, memory = reserved(admitted_spec(workload))
         price = cpu / 1000 * options.cpu_price + memory / 1024 * options.memory_price
@@ -145,7 +145,9 @@ def _cost(change: Change, options: WorkloadOptions) -> Object:
     return {"name": "cost", "minimize": True, "query": query}
 
 
-def _memory_bound(change: Change, headroom: float, peaks: Mapping[str, float]) -> Iterator[Object]:
+def _memory_bound(
+    change: ProposedChange, headroom: float, peaks: Mapping[str, float]
+) -> Iterator[Object]:
     """A bound on the peak of each container whose memory is lowered, as a share of what is left."""
     before, after = admitted_spec(change.found), admitted_spec(change.after)
     today, name = dict(holders(before)), change.found.ref.name

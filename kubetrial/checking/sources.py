@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from kubetrial.checking.change import Change, Resizer, as_admitted, pod_spec_in
+from kubetrial.checking.change import ProposedChange, Resizer, as_admitted, pod_spec_in
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status.workloads import used_by
@@ -22,7 +22,7 @@ _UNKNOWN = "?"
 """What KRR recommends when it has too little history."""
 
 
-def change_from(api: Api, found: Workload, source: str) -> Change:
+def change_from(api: Api, found: Workload, source: str) -> ProposedChange:
     """`source` is a file, `-` for standard input, or `vpa/NAME` in the workload's namespace."""
     kind, _, name = source.partition("/")
     if name and kind.lower() in ("vpa", _VPA.lower()) and not Path(source).exists():
@@ -53,7 +53,7 @@ def change_from(api: Api, found: Workload, source: str) -> Change:
     return replace(change, warnings=[*notes, *change.warnings])
 
 
-def from_krr(found: Workload, scans: Sequence[Node], source: str) -> Change:
+def from_krr(found: Workload, scans: Sequence[Node], source: str) -> ProposedChange:
     """KRR gives each container's requests and limits in cores and bytes, with null for "unset"."""
     ref, resizer, warnings = found.ref, Resizer(found), []
     own: dict[str, Node] = {}
@@ -82,10 +82,10 @@ def from_krr(found: Workload, scans: Sequence[Node], source: str) -> Change:
                 resizer.put(container, side, resource, value)
     if not own:
         raise InputError(f"{source}: KRR has not scanned {ref}; check -n, or run it again")
-    return Change(found, resizer.workload, warnings=list(dict.fromkeys(warnings)))
+    return ProposedChange(found, resizer.workload, warnings=list(dict.fromkeys(warnings)))
 
 
-def from_vpa(found: Workload, vpa: Object, source: str) -> Change:
+def from_vpa(found: Workload, vpa: Object, source: str) -> ProposedChange:
     """What the VPA would give a new pod: its `target`, within its `resourcePolicy`."""
     resizer, warnings = Resizer(found), []
     advice = _mappings(dig(vpa, "status", "recommendation", "containerRecommendations"))
@@ -107,10 +107,12 @@ def from_vpa(found: Workload, vpa: Object, source: str) -> Change:
                 if target and resource in (policy.get("controlledResources") or RESOURCES):
                     both = policy.get("controlledValues") != "RequestsOnly"
                     resizer.request(container, resource, _positive(target, source), with_limit=both)
-    return Change(found, resizer.workload, warnings=warnings)
+    return ProposedChange(found, resizer.workload, warnings=warnings)
 
 
-def from_manifests(api: Api, found: Workload, objects: Sequence[Object], source: str) -> Change:
+def from_manifests(
+    api: Api, found: Workload, objects: Sequence[Object], source: str
+) -> ProposedChange:
     """Takes the workload's pods and replicas, its HPA, and the ConfigMaps that the pods read."""
     ref = found.ref
     given = {
@@ -148,7 +150,7 @@ def from_manifests(api: Api, found: Workload, objects: Sequence[Object], source:
         for name in used_by(pod, "Secret")
         if ("Secret", name) in given
     ]
-    return Change(found, workload, others, created, warnings)
+    return ProposedChange(found, workload, others, created, warnings)
 
 
 def _carried(found: Workload, proposed: Object, has_replicas: bool) -> Object:

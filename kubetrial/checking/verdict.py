@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kubetrial.checking.change import Change
+from kubetrial.checking.change import ProposedChange
 from kubetrial.checking.experiment import PROPOSED, trial_limits
 from kubetrial.objects import Object
 from kubetrial.operations.writing import changed_fields
@@ -18,7 +18,7 @@ _FIELDS = ("object", "field", "was", "now")
 class CheckVerdict:
     """Says whether a change held, why not, and on what evidence."""
 
-    change: Change
+    change: ProposedChange
     findings: Findings
     conditions: str
     """A sentence on the load and the bounds."""

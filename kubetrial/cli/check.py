@@ -55,7 +55,7 @@ def check(
         raise InputError("say what to check: --set cpu=200m --set memory=256Mi, or --from FILE")
     if choices.min_replicas:
         raise InputError("check tries no other number of pods; drop --min-replicas")
-    from kubetrial.checking.change import Change, as_admitted, with_settings
+    from kubetrial.checking.change import ProposedChange, as_admitted, with_settings
     from kubetrial.checking.experiment import experiment_for
     from kubetrial.checking.sources import change_from
     from kubetrial.checking.verdict import CheckVerdict
@@ -67,7 +67,9 @@ def check(
     from kubetrial.workloads.draft import compose
 
     with discovered(workload, namespace, context, choices, loads) as (api, found, choices):
-        change = change_from(api, found, source) if source else Change(found, found.workload)
+        change = (
+            change_from(api, found, source) if source else ProposedChange(found, found.workload)
+        )
         if settings:
             change = with_settings(change, settings, choices.container)
         as_admitted(api, change.workload, source or "--set")

@@ -29,10 +29,11 @@ def scan(
     """Rank workloads by what they could save, and flag those at risk. It changes nothing."""
     from kubetrial.kube.client.connection import connected
     from kubetrial.kube.client.kubeconfig import Kubeconfig
-    from kubetrial.scan import page, survey
+    from kubetrial.scan import page
+    from kubetrial.scan.run import scan_cluster
 
     with connected(Kubeconfig.load(context)) as api:
-        found = survey.scan(api, options)
+        found = scan_cluster(api, options)
     if json:
         print_json([row.to_object() for row in found.rows])
     elif found.rows:

@@ -22,9 +22,9 @@ from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.objects import Ref
 from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.redaction import redact
-from kubetrial.scan import survey
 from kubetrial.scan.production import LiveUsage, LoadCalibration
 from kubetrial.scan.ranking import RankedWorkload
+from kubetrial.scan.run import Scan, scan_cluster
 from kubetrial.spec import Experiment
 from kubetrial.store import (
     Busy,
@@ -83,15 +83,15 @@ class FleetRun:
     def __exit__(self, *_: object) -> None:
         self._exit.close()
 
-    def scan(self) -> survey.Scan:
-        found = survey.scan(self._api, self.request.scan_options)
+    def scan(self) -> Scan:
+        found = scan_cluster(self._api, self.request.scan_options)
         if not found.rows:
             raise InputError(f"there is no workload for `{self.record.selection}`; widen that")
         for line in (found.headline, found.basis, *found.warnings):
             self._say(line)
         return found
 
-    def pick(self, found: survey.Scan) -> list[FleetMember]:
+    def pick(self, found: Scan) -> list[FleetMember]:
         """The workloads to tune, in the order to start them. One left out takes no place."""
         stored = (r for r in Fleets(self._database).all() if r.subject == self.record.subject)
         earlier = () if self.request.new else next(stored, self.record).members
@@ -138,7 +138,7 @@ class FleetRun:
     def report(self) -> FleetReport:
         return FleetReport.of(self._database, self.record)
 
-    def _best(self, found: survey.Scan) -> Iterator[FleetMember]:
+    def _best(self, found: Scan) -> Iterator[FleetMember]:
         names: set[tuple[str, str]] = set()
         for row in found.rows:
             if len(names) == self.request.top:

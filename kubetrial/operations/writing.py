@@ -11,7 +11,7 @@ from kubetrial.operations.promotion import Promotion
 from kubetrial.report import as_markdown
 from kubetrial.report.headline import headline_of
 from kubetrial.report.helm_values import as_values
-from kubetrial.repository.fields import ORDER, FieldPath, Item, as_text, describe, differences
+from kubetrial.repository.fields import ORDER, FieldPath, KeyedItem, as_text, describe, differences
 from kubetrial.repository.proposal import Pair, Proposal, propose, propose_values
 from kubetrial.repository.releases import Release, as_installed
 from kubetrial.store import LOCAL
@@ -116,5 +116,5 @@ def changed_fields(live: Object, changed: Object) -> list[list[str]]:
 
 def _briefly(path: FieldPath) -> str:
     """From the container on, if it is in one."""
-    first_item = next((index for index, step in enumerate(path) if isinstance(step, Item)), 1)
+    first_item = next((index for index, step in enumerate(path) if isinstance(step, KeyedItem)), 1)
     return describe(path[first_item - 1 :])

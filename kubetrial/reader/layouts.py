@@ -43,7 +43,7 @@ _PINS = ("fieldPath", "resourceVersion", "uid")
 _JOB_TEMPLATE = TrialSpec.model_fields["job_template"].rebuild_annotation()
 
 
-class Setting(Model):
+class OptimizationEntry(Model):
     """One entry of `spec.optimization`, where older files keep the budget and the like."""
 
     name: str
@@ -59,7 +59,10 @@ def file_shape() -> Shape:
         Experiment,
         {
             Experiment: {"directory": None, "resources": None, "status": Any},
-            ExperimentSpec: {"optimization": tuple[Setting, ...], "template": TrialTemplate},
+            ExperimentSpec: {
+                "optimization": tuple[OptimizationEntry, ...],
+                "template": TrialTemplate,
+            },
             Metadata: dict.fromkeys(BOOKKEEPING, Any),
             Metric: {"scheme": str, "type": Literal[MetricType, "local", "pods"]},
             Reference: dict.fromkeys(_PINS, Any),

@@ -14,14 +14,14 @@ from kubetrial.objects import parse_quantity
 from kubetrial.objects.merge import merge_key
 
 
-class Item(NamedTuple):
+class KeyedItem(NamedTuple):
     """A step to the item of a list that has this value for its merge key."""
 
     key: str
     value: Any
 
 
-FieldPath = tuple[str | int | Item, ...]
+FieldPath = tuple[str | int | KeyedItem, ...]
 ORDER = "(order)"
 _QUANTITIES = {"resources", "averageValue", "sizeLimit"}
 
@@ -34,12 +34,12 @@ def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     """Nulls and empty collections are left out, as the API server leaves them out."""
     if isinstance(value, dict):
         for key, child in value.items():
-            if not (path and path[-1] == Item(key, child) and len(value) > 1):
+            if not (path and path[-1] == KeyedItem(key, child) and len(value) > 1):
                 yield from leaves(child, (*path, key))
     elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
         key = _key(path, value)
         for index, item in enumerate(value):
-            yield from leaves(item, (*path, Item(key, item[key]) if key else index))
+            yield from leaves(item, (*path, KeyedItem(key, item[key]) if key else index))
         if key and _order_matters(path, value):
             yield (*path, ORDER), [item[key] for item in value]
     elif value not in (None, []):
@@ -81,10 +81,10 @@ def as_text(value: Any) -> str:
 
 
 def describe(path: FieldPath) -> str:
-    def part(step: str | int | Item) -> str:
+    def part(step: str | int | KeyedItem) -> str:
         if isinstance(step, str):
             return f".{step}"
-        return f"[{step.value if isinstance(step, Item) else step}]"
+        return f"[{step.value if isinstance(step, KeyedItem) else step}]"
 
     return "".join(map(part, path)).removeprefix(".")
 
@@ -121,7 +121,7 @@ def copied(model: Any, path: FieldPath, into: Any, *, as_patch: bool = False) ->
     place = slice(len(items), None) if index is None else slice(index, index + 1)
     items[place] = [] if child is None else [{step.key: step.value} | child]
     if as_patch and (position := _index(model, step)):
-        named = [Item(step.key, item[step.key]) for item in model[:position]]
+        named = [KeyedItem(step.key, item[step.key]) for item in model[:position]]
         first = [at(items, (each,)) or {step.key: each.value} for each in named]
         items = first + [item for item in items if item not in first]
     return items
@@ -134,7 +134,9 @@ def carried_over(live: Any, changed: Any, rendered: Any) -> Any:
             continue
         have = at(rendered, path)
         for length, step in enumerate(path, start=1):
-            is_container = isinstance(step, Item) and "containers" in str(path[length - 2]).lower()
+            is_container = (
+                isinstance(step, KeyedItem) and "containers" in str(path[length - 2]).lower()
+            )
             if is_container and at(live, path[:length]) and not at(rendered, path[:length]):
                 raise Conflict(f"it has no {describe(path[:length])}")
         if equal(path, have, now):
@@ -160,7 +162,7 @@ def _order_matters(path: FieldPath, items: list[Any]) -> bool:
     return refers or path[-1] in ("containers", "initContainers")
 
 
-def _index(items: Any, step: int | Item) -> int | None:
+def _index(items: Any, step: int | KeyedItem) -> int | None:
     if not isinstance(items, list):
         return None
     if isinstance(step, int):

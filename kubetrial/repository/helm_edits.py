@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kubetrial.objects import Object
-from kubetrial.repository.fields import ORDER, FieldPath, Item, at, copied, differences, leaves
+from kubetrial.repository.fields import ORDER, FieldPath, KeyedItem, at, copied, differences, leaves
 from kubetrial.repository.source import Difference
 from kubetrial.repository.substitution import affinity, nodes, substitutions, words
 
@@ -44,7 +44,7 @@ def _named_after(
     """For a value that may stand for the first `length` steps of the field's path."""
     have, want = (at(obj, diff.path[:length]) for obj in (diff.rendered, diff.wanted))
     rest = diff.path[length:]
-    if rest and isinstance(item := rest[0], Item):
+    if rest and isinstance(item := rest[0], KeyedItem):
         if value is None or isinstance(value, list):
             yield [(path, copied(want, rest[:1], value))]
         if value is None or isinstance(value, dict):

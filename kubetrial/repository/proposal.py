@@ -14,7 +14,7 @@ from kubetrial.repository.discovery import Repository, checked_chart
 from kubetrial.repository.fields import Conflict, carried_over, describe, differences
 from kubetrial.repository.helm import ChartWithValues
 from kubetrial.repository.releases import Release, release_of
-from kubetrial.repository.rendering import Goal, Rendering, by_key
+from kubetrial.repository.rendering import Rendering, SourceEditor, by_key
 from kubetrial.repository.source import ObjectKey, Refusal, RenderError, Source
 from kubetrial.repository.workspace import FileChange, Workspace, write_all
 
@@ -57,10 +57,10 @@ def propose(
         for live, changed in pairs:
             if differences(live, changed):
                 planner.add(live, changed)
-        for goal in planner.goals.values():
-            goal.reach()
-        for goal in planner.goals.values():  # two sources may have edited the same file
-            goal.check()
+        for editor in planner.editors.values():
+            editor.edit()
+        for editor in planner.editors.values():  # two sources may have edited the same file
+            editor.check()
         return Proposal(folder.resolve(), workspace.changes(), planner.warnings)
 
 
@@ -83,11 +83,11 @@ def propose_values(
         if len(sources) > 1:
             raise Refusal(f"it may be {_either(sources)}; choose with --values FILE")
         (source,) = sources
-        goal = Goal(workspace, source, by_key(source.render()))
-        goal.wanted = by_key(source.render(tuned))
+        editor = SourceEditor(workspace, source, by_key(source.render()))
+        editor.wanted = by_key(source.render(tuned))
         for edit in source.assigning(list(_assignments(tuned)), source.values()):
             workspace.edit(source.edited_file, edit[source.edited_file])
-        goal.check()
+        editor.check()
         return Proposal(folder.resolve(), workspace.changes())
 
 
@@ -101,15 +101,15 @@ def values_for(pairs: Sequence[Pair], release: Release, chart: Path | None) -> s
         workspace.edit(file := workspace.scratch / "values.yaml", "")
         source = ChartWithValues(workspace, release, found, (file,))
         try:
-            goal = Goal(workspace, source, by_key(source.render()))
+            editor = SourceEditor(workspace, source, by_key(source.render()))
             for live, changed in pairs:
-                if (key := _key_in(goal.wanted, live)) is None:
+                if (key := _key_in(editor.wanted, live)) is None:
                     raise RenderError(f"the chart does not render {Ref.of(live)}")
-                _want(goal, key, live, changed)
+                _want(editor, key, live, changed)
         except RenderError as error:
             hint = "" if chart else f"; Helm's record has no subcharts, so {advice}"
             raise Refusal(f"{error}{hint}") from None
-        goal.reach()
+        editor.edit()
         return workspace.text(file) or "{}\n"
 
 
@@ -123,7 +123,7 @@ class _Planner:
         self._helm_sources = cache(lambda release: repository.helm_sources(installed(release)))
         self._rendered = cache(self._render)
         self._taken: dict[tuple[Source, ObjectKey], Ref] = {}
-        self.goals: dict[Source, Goal] = {}
+        self.editors: dict[Source, SourceEditor] = {}
         self.warnings: list[str] = []
 
     def add(self, live: Object, changed: Object) -> None:
@@ -133,13 +133,13 @@ class _Planner:
         source, key = self._source_of(live, changed)
         if (other := self._taken.setdefault((source, key), ref)) != ref:
             raise Refusal(f"{source} gives both {other} and {ref}; promote one of them")
-        if source not in self.goals:
-            self.goals[source] = Goal(self._workspace, source, self._rendered(source))
+        if source not in self.editors:
+            self.editors[source] = SourceEditor(self._workspace, source, self._rendered(source))
         if drift := _drift(self._rendered(source)[key], live, changed):
             self.warnings.append(
                 f"{source} differs from the {ref} that was tuned, in {', '.join(drift[:3])}"
             )
-        _want(self.goals[source], key, live, changed)
+        _want(self.editors[source], key, live, changed)
 
     def _source_of(self, live: Object, changed: Object) -> tuple[Source, ObjectKey]:
         """Of several, the one that names the namespace, and then the one most like the cluster."""
@@ -189,12 +189,12 @@ def _key_in(rendering: Rendering, live: Object) -> ObjectKey | None:
     return next((each for each in (key, key._replace(namespace="")) if each in rendering), None)
 
 
-def _want(goal: Goal, key: ObjectKey, live: Object, changed: Object) -> None:
+def _want(editor: SourceEditor, key: ObjectKey, live: Object, changed: Object) -> None:
     try:
-        goal.wanted[key] = carried_over(live, changed, goal.wanted[key])
+        editor.wanted[key] = carried_over(live, changed, editor.wanted[key])
     except Conflict as conflict:
         raise Refusal(
-            f"{goal.source} gives another {key} than was tuned: {conflict}; "
+            f"{editor.source} gives another {key} than was tuned: {conflict}; "
             "deploy it, and tune again"
         ) from None
 

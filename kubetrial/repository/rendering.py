@@ -23,8 +23,8 @@ def by_key(objects: Iterable[Object]) -> Rendering:
     return {ObjectKey.of(obj): obj for obj in objects}
 
 
-class Goal:
-    """What one source should render. It starts as what the source renders today."""
+class SourceEditor:
+    """Edits one source until it renders `wanted`, which starts as what it renders today."""
 
     def __init__(self, workspace: Workspace, source: Source, today: Rendering) -> None:
         self.source, self.wanted = source, dict(today)
@@ -36,7 +36,7 @@ class Goal:
         self._randomly_named = {key.kind for key in again.keys() ^ today.keys()}
         self._random = set(self._gaps(again))
 
-    def reach(self) -> None:
+    def edit(self) -> None:
         """Keeps each edit that brings the rendering closer and spoils nothing. Raises `Refusal`."""
         current = by_key(self.source.render())
         while gaps := self._gaps(current):

@@ -7,13 +7,13 @@ scheduler runs a thread for each of the node's cores, however small the CPU limi
 import re
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Append, Plan, Replace, Runtime
+from kubetrial.runtimes.model import Append, Replace, Runtime, RuntimePlan
 
 _MIB = {None: 2**-20, "B": 2**-20, "KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
 
 
-def plan(container: Container) -> Plan:
-    result = Plan()
+def plan(container: Container) -> RuntimePlan:
+    result = RuntimePlan()
     mib = "$memory * 9 // 10"
     if size := re.fullmatch(r"(\d+)(B|[KMGT]iB)?", container.variable("GOMEMLIMIT").value):
         mib = f"[{mib}, {max(int(int(size[1]) * _MIB[size[2]]), 1)}] | min"
@@ -26,7 +26,7 @@ def plan(container: Container) -> Plan:
     return result
 
 
-def _follow(container: Container, result: Plan, name: str, template: str, rule: str) -> None:
+def _follow(container: Container, result: RuntimePlan, name: str, template: str, rule: str) -> None:
     today = container.variable(name)
     if today.value and today.span:
         result.edits.append(Replace(today.span, template))

@@ -7,7 +7,7 @@ WEB_CONCURRENCY.
 import re
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Plan, Runtime
+from kubetrial.runtimes.model import Runtime, RuntimePlan
 from kubetrial.runtimes.text import Text
 from kubetrial.runtimes.workers import plan_workers, variables_named
 
@@ -19,7 +19,7 @@ _FROM_VARIABLE = (
 )
 
 
-def plan(container: Container) -> Plan:
+def plan(container: Container) -> RuntimePlan:
     extra = container.variable("GUNICORN_CMD_ARGS")
     named = extra.find(_CONFIG) + container.flags("gunicorn", _CONFIG)
     path = named[-1].value if named else "gunicorn.conf.py"

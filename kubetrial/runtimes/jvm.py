@@ -8,7 +8,7 @@ starting, and with none named it picks one that suits the container's size.
 import re
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Append, Plan, Replace, Runtime, Setting
+from kubetrial.runtimes.model import Append, Replace, Runtime, RuntimePlan, Setting
 from kubetrial.runtimes.text import Text
 
 _SIZE = r"(\d+[kmgtKMGT]?)\b"
@@ -30,14 +30,14 @@ _COLLECTORS = "G1", "Parallel", "Serial"
 _OPTION_VARIABLES = "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"
 
 
-def plan(container: Container) -> Plan:
-    result = Plan(min_memory_mib=96)
+def plan(container: Container) -> RuntimePlan:
+    result = RuntimePlan(min_memory_mib=96)
     _plan_heap(container, result)
     _plan_collector(container, result)
     return result
 
 
-def _plan_heap(container: Container, result: Plan) -> None:
+def _plan_heap(container: Container, result: RuntimePlan) -> None:
     fixed = _last(container, _MAX_HEAP, _SIZE)
     initial = _last(container, _WITHIN_HEAP[0], _SIZE)
     upper = _last(container, ("-XX:MaxRAMPercentage=",), r"(\d+\.?\d*)")
@@ -73,7 +73,7 @@ def _plan_heap(container: Container, result: Plan) -> None:
         result.notes.append("If a script or the image sets -Xmx, heap_percent has no effect.")
 
 
-def _plan_collector(container: Container, result: Plan) -> None:
+def _plan_collector(container: Container, result: RuntimePlan) -> None:
     named = _flags(container, r"-XX:[+-]Use(\w+)GC\b")
     switched_off = _flags(container, r"-XX:-Use(\w+)GC\b")
     spans = [name.span for name in named if name.span]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.text import Span
+from kubetrial.runtimes.text import TextRange
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Setting:
 class Replace(NamedTuple):
     """Replaces a value where it is written."""
 
-    span: Span
+    span: TextRange
     template: str
 
 
@@ -43,7 +43,7 @@ class Append(NamedTuple):
 
 
 @dataclass
-class Plan:
+class RuntimePlan:
     """A plan says what to tune in one container, and how a trial's values get there."""
 
     settings: list[Setting] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Runtime:
     """
 
     name: str
-    plan: Callable[[Container], Plan]
+    plan: Callable[[Container], RuntimePlan]
     programs: str
     images: str
     variables: str

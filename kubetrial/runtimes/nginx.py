@@ -5,14 +5,14 @@ so any more only take memory.
 """
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Append, Plan, Replace, Runtime
+from kubetrial.runtimes.model import Append, Replace, Runtime, RuntimePlan
 
 _WORKERS = r"""(?<!\w)worker_processes\s+["']?(auto|\d+)["']?\s*;"""
 _AUTOTUNE = "NGINX_ENTRYPOINT_WORKER_PROCESSES_AUTOTUNE"
 """Has the official image's entrypoint write the CPU limit's cores into its own nginx.conf."""
 
 
-def plan(container: Container) -> Plan:
+def plan(container: Container) -> RuntimePlan:
     note = "nginx's workers follow the resources: there is at most one for each core."
     named = container.flags("nginx|openresty", r"""\s-c\s*["']?([^\s"';]+)""")
     config = container.file(named[-1].value if named else "/etc/nginx/nginx.conf")
@@ -21,14 +21,14 @@ def plan(container: Container) -> Plan:
     if found and found[0].span:
         cores = "($cpu + 999) // 1000"
         count = cores if found[0].value == "auto" else f"[{cores}, {int(found[0].value)}] | min"
-        return Plan(edits=[Replace(found[0].span, f"{{{{ {count} }}}}")], notes=[note])
+        return RuntimePlan(edits=[Replace(found[0].span, f"{{{{ {count} }}}}")], notes=[note])
     if config or container.variable(_AUTOTUNE).value:
-        return Plan()  # It has one worker, or they follow the CPU already.
+        return RuntimePlan()  # It has one worker, or they follow the CPU already.
     uses_entrypoint = not (named or container.spec.get("command"))
     if uses_entrypoint and container.has_limit("cpu") and container.can_add_to(_AUTOTUNE):
-        return Plan(edits=[Append(_AUTOTUNE, "1")], notes=[note])
+        return RuntimePlan(edits=[Append(_AUTOTUNE, "1")], notes=[note])
     fix = "to have them tuned, mount nginx.conf from a ConfigMap"
-    return Plan(notes=[f"nginx's workers are set in the image; {fix}."])
+    return RuntimePlan(notes=[f"nginx's workers are set in the image; {fix}."])
 
 
 RUNTIME = Runtime(

@@ -5,7 +5,7 @@ is killed while it holds garbage. The command line beats NODE_OPTIONS.
 """
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Append, Plan, Replace, Runtime
+from kubetrial.runtimes.model import Append, Replace, Runtime, RuntimePlan
 
 _HEAP = r"--max[-_]old[-_]space[-_]size=(\d+)"
 _HEAP_PERCENTAGE = r"--max[-_]old[-_]space[-_]size[-_](percentage)"
@@ -13,10 +13,10 @@ _SCRIPT = r"(?<!-r)(?<!--require)(?<!--import)\s[^-\s]\S*\.[cm]?[jt]s\b"
 """What follows the script's name goes to the script, not to Node."""
 
 
-def plan(container: Container) -> Plan:
+def plan(container: Container) -> RuntimePlan:
     options = container.variable("NODE_OPTIONS")
     if options.find(_HEAP_PERCENTAGE) or container.flags(RUNTIME.programs, _HEAP_PERCENTAGE):
-        return Plan(notes=["Node's heap is a percentage of the memory already."])
+        return RuntimePlan(notes=["Node's heap is a percentage of the memory already."])
     found = options.find(_HEAP) + container.flags(RUNTIME.programs, _HEAP, until=_SCRIPT)
     edit: Replace | Append
     if found and found[-1].span:
@@ -27,9 +27,9 @@ def plan(container: Container) -> Plan:
         edit = Append("NODE_OPTIONS", "--max-old-space-size={{ $memory * 3 // 4 }}")
     else:
         fix = "to have it tuned, set --max-old-space-size in the container's args"
-        return Plan(notes=[f"Node's heap is set where it cannot be changed; {fix}."])
+        return RuntimePlan(notes=[f"Node's heap is set where it cannot be changed; {fix}."])
     note = "Node's heap follows the resources: it is at most 75% of the memory."
-    return Plan(edits=[edit], notes=[note], min_memory_mib=48)
+    return RuntimePlan(edits=[edit], notes=[note], min_memory_mib=48)
 
 
 RUNTIME = Runtime(

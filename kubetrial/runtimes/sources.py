@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubetrial.objects import Object, dig
-from kubetrial.runtimes.text import Place, Text
+from kubetrial.runtimes.text import Text, TextField
 
 ConfigMaps = Mapping[str, Mapping[str, str]]
 
@@ -24,10 +24,10 @@ class Sources:
 
     def __init__(self, spec: Object, config_maps: ConfigMaps, volumes: Sequence[Object]) -> None:
         self._spec, self._config_maps = spec, config_maps
-        self.written: dict[Place, str] = {}
+        self.written: dict[TextField, str] = {}
         """What each place says today."""
         self.variables: dict[str, Text] = {}
-        self.places: dict[str, Place | None] = {}
+        self.places: dict[str, TextField | None] = {}
         """Where each variable is set. It is None if nothing can be added there, as in a Secret."""
         self._read_variables()
         self.files = dict(self._mounted_files(volumes))
@@ -36,7 +36,7 @@ class Sources:
     def declared_command(self) -> Text:
         """The spec's `command` and `args`, expanded and joined by spaces."""
         words = [
-            self._expand_references(self._read(Place(field, str(index)), word))
+            self._expand_references(self._read(TextField(field, str(index)), word))
             for field in ("command", "args")
             for index, word in enumerate(self._spec.get(field) or ())
         ]
@@ -55,12 +55,14 @@ class Sources:
         directory = self._spec.get("workingDir", "/")
         return self.files.get(posixpath.normpath(posixpath.join(directory, path)))
 
-    def _read(self, place: Place, value: str) -> Text:
+    def _read(self, place: TextField, value: str) -> Text:
         self.written[place] = value
         return Text.of(value, place)
 
     def _read_key(self, config_map: str, key: str) -> Text:
-        return self._read(Place("configMap", key, config_map), self._config_maps[config_map][key])
+        return self._read(
+            TextField("configMap", key, config_map), self._config_maps[config_map][key]
+        )
 
     def _read_variables(self) -> None:
         for source in self._spec.get("envFrom") or ():
@@ -71,7 +73,7 @@ class Sources:
             name = variable["name"]
             reference = dig(variable, "valueFrom", "configMapKeyRef", default={})
             if not variable.get("valueFrom"):
-                text = self._read(Place("env", name), variable.get("value") or "")
+                text = self._read(TextField("env", name), variable.get("value") or "")
                 self._set(name, text, expand=True)
             elif reference.get("key") in self._config_maps.get(reference.get("name"), ()):
                 self._set(name, self._read_key(reference["name"], reference["key"]))

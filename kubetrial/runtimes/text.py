@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 
-class Place(NamedTuple):
-    """A place is one string in a container's spec or in a ConfigMap."""
+class TextField(NamedTuple):
+    """One string in a container's spec or in a ConfigMap."""
 
     field: Literal["command", "args", "env", "configMap"]
     key: str
@@ -20,10 +20,10 @@ class Place(NamedTuple):
     config_map: str = ""
 
 
-class Span(NamedTuple):
-    """A span is a run of characters in one place."""
+class TextRange(NamedTuple):
+    """A run of characters in one `TextField`."""
 
-    place: Place
+    place: TextField
     start: int
     end: int
 
@@ -32,7 +32,7 @@ class _Piece(NamedTuple):
     """A piece is a part of a text that comes from one place, or from none that we can change."""
 
     value: str
-    place: Place | None
+    place: TextField | None
     offset: int
 
 
@@ -43,7 +43,7 @@ class Text:
     pieces: tuple[_Piece, ...] = ()
 
     @staticmethod
-    def of(value: str, place: Place | None = None) -> "Text":
+    def of(value: str, place: TextField | None = None) -> "Text":
         return Text((_Piece(value, place, 0),))
 
     @staticmethod
@@ -57,11 +57,11 @@ class Text:
         return "".join(piece.value for piece in self.pieces)
 
     @property
-    def span(self) -> Span | None:
+    def span(self) -> TextRange | None:
         """Where to change this text, if all of it is written in one place."""
         match self.pieces:
-            case [_Piece(value, Place() as place, offset)]:
-                return Span(place, offset, offset + len(value))
+            case [_Piece(value, TextField() as place, offset)]:
+                return TextRange(place, offset, offset + len(value))
         return None
 
     def cut(self, start: int, end: int | None = None) -> "Text":

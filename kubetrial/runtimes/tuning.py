@@ -15,9 +15,9 @@ from typing import NamedTuple
 from kubetrial.objects import Object
 from kubetrial.runtimes import go, gunicorn, jvm, nginx, node, uvicorn
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Plan, Replace, Runtime
+from kubetrial.runtimes.model import Replace, Runtime, RuntimePlan
 from kubetrial.runtimes.sources import ConfigMaps, Sources
-from kubetrial.runtimes.text import Place, Span
+from kubetrial.runtimes.text import TextField, TextRange
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Changes:
 class _Rewrite(NamedTuple):
     """A rewrite is an edit for which the place and today's text have been looked up."""
 
-    span: Span
+    span: TextRange
     template: str
     today: str
 
@@ -55,7 +55,7 @@ class Tuning:
     def __init__(
         self,
         runtime: str,
-        plan: Plan,
+        plan: RuntimePlan,
         spec: Object,
         sources: Sources,
         amounts: Mapping[str, Amount],
@@ -77,7 +77,7 @@ class Tuning:
         names = {name for r in derived for name in Template(r.template).get_identifiers()}
         names = names or set(self._amounts)  # A constant applies once the resources change.
         unchanged = " and ".join(f"{operands[n]} == {self._today[n]!r}" for n in sorted(names))
-        by_place: dict[Place, list[tuple[Span, str]]] = defaultdict(list)
+        by_place: dict[TextField, list[tuple[TextRange, str]]] = defaultdict(list)
         for rewrite in self._rewrites:
             text = Template(rewrite.template).substitute(operands)
             if rewrite in derived:
@@ -126,8 +126,8 @@ def _recognise(container: Container) -> Iterator[Runtime]:
     yield from (r for r in RUNTIMES if any(re.fullmatch(r.variables, name) for name in names))
 
 
-def _rewrites(plan: Plan, sources: Sources) -> Iterator[_Rewrite]:
-    seen: set[Span] = set()
+def _rewrites(plan: RuntimePlan, sources: Sources) -> Iterator[_Rewrite]:
+    seen: set[TextRange] = set()
     for edit in plan.edits:
         if isinstance(edit, Replace):
             span = edit.span
@@ -135,9 +135,9 @@ def _rewrites(plan: Plan, sources: Sources) -> Iterator[_Rewrite]:
                 today = sources.written[span.place][span.start : span.end]
                 yield _Rewrite(span, edit.template, today)
         else:
-            place = sources.places.get(edit.variable) or Place("env", edit.variable)
+            place = sources.places.get(edit.variable) or TextField("env", edit.variable)
             end = len(sources.written.get(place, ""))
-            span = Span(place, end, end)
+            span = TextRange(place, end, end)
             space = " " if end or span in seen else ""
             yield _Rewrite(span, space + edit.template, edit.today and space + edit.today)
         seen.add(span)
@@ -153,7 +153,7 @@ def _literal(text: str) -> str:
     return re.sub(r"\{(?=[{%#]|\Z)", "{% raw %}{{% endraw %}", text)
 
 
-def _splice(written: str, edits: list[tuple[Span, str]]) -> str:
+def _splice(written: str, edits: list[tuple[TextRange, str]]) -> str:
     parts, position = [], 0
     for span, template in sorted(edits, key=lambda edit: edit[0]):
         parts += [_literal(written[position : span.start]), template]
@@ -161,7 +161,7 @@ def _splice(written: str, edits: list[tuple[Span, str]]) -> str:
     return "".join([*parts, _literal(written[position:])])
 
 
-def _changes(spec: Object, texts: Mapping[Place, str]) -> Changes:
+def _changes(spec: Object, texts: Mapping[TextField, str]) -> Changes:
     changes = Changes({}, {})
     for place, text in texts.items():
         if place.field == "configMap":

@@ -4,13 +4,15 @@ The command line beats UVICORN_WORKERS, which beats WEB_CONCURRENCY.
 """
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Plan, Runtime
+from kubetrial.runtimes.model import Runtime, RuntimePlan
 from kubetrial.runtimes.workers import plan_workers, variables_named
 
 
-def plan(container: Container) -> Plan:
+def plan(container: Container) -> RuntimePlan:
     if container.flags(RUNTIME.programs, r"(?<!\S)(--reload)(?!\S)"):
-        return Plan(notes=["uvicorn has one worker, whatever it is told, while --reload is set."])
+        return RuntimePlan(
+            notes=["uvicorn has one worker, whatever it is told, while --reload is set."]
+        )
     found = [
         *variables_named(container, "WEB_CONCURRENCY"),
         *variables_named(container, "UVICORN_WORKERS"),

@@ -8,7 +8,7 @@ import math
 import re
 
 from kubetrial.runtimes.container import Container
-from kubetrial.runtimes.model import Append, Plan, Replace, Setting
+from kubetrial.runtimes.model import Append, Replace, RuntimePlan, Setting
 from kubetrial.runtimes.text import Text
 
 
@@ -18,7 +18,9 @@ def variables_named(container: Container, pattern: str) -> list[Text]:
     return [text for name, text in variables if re.fullmatch(pattern, name) and text.value]
 
 
-def plan_workers(container: Container, server: str, found: list[Text], defaults: bool) -> Plan:
+def plan_workers(
+    container: Container, server: str, found: list[Text], defaults: bool
+) -> RuntimePlan:
     """Tunes the last of `found`. If it is empty, `defaults` says that there is one worker."""
     edit: Replace | Append
     count = found[-1].find(r"\A\s*([1-9]\d*)\s*\Z") if found else []
@@ -28,7 +30,9 @@ def plan_workers(container: Container, server: str, found: list[Text], defaults:
         today, edit = 1, Append("WEB_CONCURRENCY", "{{ $workers }}", today="1")
     else:
         fix = "to have them tuned, give --workers a number in the container's args"
-        return Plan(notes=[f"{server}'s workers are computed, or are set in the image; {fix}."])
+        return RuntimePlan(
+            notes=[f"{server}'s workers are computed, or are set in the image; {fix}."]
+        )
     high = max(today, 2 * math.ceil(container.cpu_millicores / 1000) + 1)
     description = f"The number of {server} workers, each of which holds a copy of the application."
-    return Plan([Setting("workers", description, today, low=1, high=high)], [edit])
+    return RuntimePlan([Setting("workers", description, today, low=1, high=high)], [edit])

@@ -21,7 +21,7 @@ from kubetrial.metrics.addresses import parse_url, shown
 from kubetrial.metrics.problems import Misconfigured, excerpt
 from kubetrial.objects import Ref, dig
 from kubetrial.redaction import remember
-from kubetrial.scan.model import BATCH_KINDS, ContainerUsage, ListedWorkload, WorkloadUsage
+from kubetrial.scan.model import BATCH_KINDS, ContainerNeed, ListedWorkload, WorkloadUsage
 from kubetrial.scan.options import HistoryOptions
 from kubetrial.scan.pod_names import group_of, group_of_pod, grouped
 
@@ -89,7 +89,7 @@ def histories(
     for ref, key in groups.items():
         cores = (bursts if ref.kind in BATCH_KINDS else busy).get(key, {})
         containers = {
-            name: ContainerUsage(
+            name: ContainerNeed(
                 cpu_millicores=cores[name] * 1000,
                 memory_mib=size / 2**20,
                 throttled=throttled.get(key, {}).get(name, 0),

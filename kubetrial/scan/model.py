@@ -28,7 +28,7 @@ class ListedWorkload:
 
 
 @dataclass(frozen=True)
-class ContainerUsage:
+class ContainerNeed:
     """What one container of a workload uses, in whichever of its pods uses most."""
 
     cpu_millicores: float
@@ -45,6 +45,6 @@ class WorkloadUsage:
     """The usage of a workload's containers by name, and where the figures come from."""
 
     source: Source
-    containers: Mapping[str, ContainerUsage]
+    containers: Mapping[str, ContainerNeed]
     hours: float = 0
     """For how long Prometheus saw it running. The other sources see only a moment."""

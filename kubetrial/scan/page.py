@@ -5,7 +5,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from kubetrial.scan.survey import Scan
+from kubetrial.scan.run import Scan
 
 
 def as_table(scan: Scan) -> list[tuple[str, ...]]:

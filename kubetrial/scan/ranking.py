@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.objects import Object, Ref, dig
-from kubetrial.scan.model import ContainerUsage, ListedWorkload, Source, WorkloadUsage
+from kubetrial.scan.model import ContainerNeed, ListedWorkload, Source, WorkloadUsage
 from kubetrial.scan.options import ScanOptions
 from kubetrial.workloads.reservation import (
     RESOURCES,
@@ -96,7 +96,7 @@ def _row(
     )
 
 
-def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerUsage]) -> Object:
+def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Object:
     """The pod with its requests lowered to what it needs. Nothing is raised."""
     spec = deepcopy(workload.pod_spec)
     containers = lasting_containers(spec)
@@ -112,7 +112,7 @@ def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerUsage]) -> Obj
     return spec
 
 
-def _need(resource: Resource, usage: ContainerUsage | None, oom_killed: bool) -> float:
+def _need(resource: Resource, usage: ContainerNeed | None, oom_killed: bool) -> float:
     """Unbounded where it is unknown: a container that was held back wanted more than it used."""
     if usage is None:
         return math.inf
@@ -123,7 +123,7 @@ def _need(resource: Resource, usage: ContainerUsage | None, oom_killed: bool) ->
     return math.inf if held_back else max(used * _MARGIN, _LEAST[resource])
 
 
-def _risks(workload: ListedWorkload, used: Mapping[str, ContainerUsage]) -> Iterator[str]:
+def _risks(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Iterator[str]:
     spec = workload.pod_spec
     containers = lasting_containers(spec)
     measured = [(each, used[each["name"]]) for each in containers if each["name"] in used]

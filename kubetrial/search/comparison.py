@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from kubetrial.search.bounds import relative_limit
 from kubetrial.search.evidence import Margin, MetricEvidence
 from kubetrial.search.observations import Observation, direction, lacks_headroom
-from kubetrial.search.recommendation import Change, Estimate
+from kubetrial.search.recommendation import Direction, Estimate
 from kubetrial.spec import Assignments, Experiment, Metric
 
 _TOO_NOISY = 0.1
@@ -127,7 +127,7 @@ class CandidateComparison:
         return {name: margin for name, margin in margins.items() if margin}
 
     @cached_property
-    def changes(self) -> dict[str, Change]:
+    def changes(self) -> dict[str, Direction]:
         """How each metric differs from the baseline's by more than noise explains."""
         return {
             name: "higher" if margin.disproven else "lower" if margin.proven else "no change"

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from kubetrial.spec import Assignments
 
 Verdict = Literal["proven gain", "trade-off", "no proven gain", "no baseline", "unconfirmed"]
-Change = Literal["lower", "higher", "no change"]
+Direction = Literal["lower", "higher", "no change"]
 
 
 class _Record(BaseModel):
@@ -70,7 +70,7 @@ class Recommendation(_Record):
     """The verdict in plain words, with the reason if nothing was proven."""
     confidence: float | None = None
     """The confidence with which every bound was shown to hold, or None if that was not shown."""
-    changes: dict[str, Change] = {}
+    changes: dict[str, Direction] = {}
     """How each metric compares with the baseline's. A difference within noise is `no change`."""
     noisy: bool = False
     """Whether nothing was proven and the baseline itself varied too much from run to run."""

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kubetrial import load_experiment
-from kubetrial.checking.change import Change, with_settings
+from kubetrial.checking.change import ProposedChange, with_settings
 from kubetrial.checking.experiment import PROPOSED, TODAY, experiment_for, trial_limits
 from kubetrial.checking.sources import change_from
 from kubetrial.errors import InputError
@@ -26,7 +26,7 @@ BURSTABLE = {
 }
 SIDECAR = {"name": "log-agent", "image": "a", "resources": {"requests": {"cpu": "100m"}}}
 FOUND = Workload(workload(SIDECAR, resources=BURSTABLE), [service()])
-UNCHANGED = Change(FOUND, FOUND.workload)
+UNCHANGED = ProposedChange(FOUND, FOUND.workload)
 
 
 def sizes(change, index=-1):
@@ -143,7 +143,7 @@ def test_a_vpas_target_follows_its_policy(tmp_path):
     }
     assert sizes(partial) == BURSTABLE | {"requests": {"cpu": "25m", "memory": "512Mi"}}
     in_trial = patched(partial, PROPOSED, in_trial=True)
-    assert sizes(Change(FOUND, in_trial))["limits"]["cpu"] == "50m"
+    assert sizes(ProposedChange(FOUND, in_trial))["limits"]["cpu"] == "50m"
     assert not read(tmp_path, vpa({"containerName": "web", "mode": "Off"})).pairs
 
 
@@ -176,7 +176,7 @@ def test_the_patches_make_exactly_the_change_and_leave_today_alone(seed):
         obj["spec"]["template"]["spec"] |= {"volumes": volumes} if pick.random() < 0.5 else {}
         return obj
 
-    change = Change(Workload(drawn(), [service()]), drawn())
+    change = ProposedChange(Workload(drawn(), [service()]), drawn())
 
     made = patched(change, PROPOSED)
     assert not differences(made, change.workload)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from kubetrial.kube.usage import Reading, cgroup, ephemeral, metrics_server
+from kubetrial.kube.usage import UsageReading, cgroup, ephemeral, metrics_server
 from kubetrial.kube.usage.counters import sample_interval
 from kubetrial.kube.usage.readings import memory_growth
 from kubetrial.kube.usage.workloads import pod_count
@@ -46,7 +46,7 @@ def test_both_cgroup_versions_give_the_same_sample(tmp_path, files):
 
     assert (sample.cpu_seconds, sample.periods, sample.throttled_periods) == (2.5, 40, 10)
     assert (sample.memory, sample.reclaimable) == (110 * MIB, 190 * MIB)
-    assert cgroup.summarize([sample], 0, 0) == Reading(peak_memory_mib=130)
+    assert cgroup.summarize([sample], 0, 0) == UsageReading(peak_memory_mib=130)
 
 
 def test_an_old_kernel_and_no_cpu_limit_leave_out_only_what_they_lack(tmp_path):
@@ -76,7 +76,7 @@ def test_cpu_is_that_of_the_window_alone():
 
     reading = cgroup.summarize([at(time) for time in range(31)], 10, 30)
 
-    assert reading == Reading(pytest.approx(100), 20, 0.5, 0)
+    assert reading == UsageReading(pytest.approx(100), 20, 0.5, 0)
 
 
 @pytest.mark.parametrize(
@@ -104,8 +104,8 @@ def test_too_few_samples_say_nothing_about_growth():
 def test_the_metrics_apis_figures_from_before_the_load_are_not_its_usage():
     idle, busy = metrics_server.Point(0, 15, 1, MIB), metrics_server.Point(20, 35, 90, 8 * MIB)
 
-    assert metrics_server.summarize([idle], 20, 40) == Reading()
-    assert metrics_server.summarize([idle, busy], 20, 40) == Reading(90, 8)
+    assert metrics_server.summarize([idle], 20, 40) == UsageReading()
+    assert metrics_server.summarize([idle, busy], 20, 40) == UsageReading(90, 8)
 
 
 def test_pods_are_counted_over_the_window():

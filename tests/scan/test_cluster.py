@@ -7,9 +7,9 @@ import pytest
 from kubetrial.kube.client.connection import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.objects import Ref
-from kubetrial.scan import survey
 from kubetrial.scan.history import history_of
 from kubetrial.scan.options import HistoryOptions, ScanOptions
+from kubetrial.scan.run import scan_cluster
 from tests.support import manifests as m
 from tests.support.browser import page_at
 from tests.support.command import kubetrial
@@ -174,7 +174,7 @@ def test_more_workloads_take_no_more_requests(kube, caplog):
         create_unscheduled(kube, *(m.workload(name=f"w{count}-{n}") for n in range(count)))
         caplog.clear()
         with caplog.at_level("DEBUG", "kubetrial"), connected(Kubeconfig.load()) as api:
-            found = survey.scan(api, ScanOptions(namespaces=(kube.namespace,)))
+            found = scan_cluster(api, ScanOptions(namespaces=(kube.namespace,)))
         return len(found.rows), sum(message.startswith("GET") for message in caplog.messages)
 
     (few, first), (many, second) = requests(1), requests(12)

@@ -8,14 +8,14 @@ import pytest
 from kubetrial.errors import InputError
 from kubetrial.objects import Ref
 from kubetrial.scan.batch import JobRuns, runs_a_month
-from kubetrial.scan.model import ContainerUsage, ListedWorkload, WorkloadUsage
+from kubetrial.scan.model import ContainerNeed, ListedWorkload, WorkloadUsage
 from kubetrial.scan.options import HistoryOptions, ScanOptions
 from kubetrial.scan.pod_names import group_of, group_of_pod
 from kubetrial.scan.ranking import rank
 
 WEB = Ref("apps/v1", "Deployment", "shop", "web")
 PRICES = ScanOptions(cpu_price=1000, memory_price=1024)  # one for a millicore, and one for a MiB
-IDLE = ContainerUsage(100 / 1.15 - 0.01, 200 / 1.15 - 0.01)  # needs 100m and 200Mi
+IDLE = ContainerNeed(100 / 1.15 - 0.01, 200 / 1.15 - 0.01)  # needs 100m and 200Mi
 
 
 def container(name="web", side="requests", cpu="1", memory="1000Mi", **fields):
@@ -51,14 +51,14 @@ def test_no_saving_is_claimed_without_usage_or_from_what_ran_short():
     assert row({}).estimated_saving == 0
     killed = row({}, killed=["web"], web=IDLE)
     assert (killed.risks, killed.estimated_saving) == (("oom-killed",), pytest.approx(900))
-    throttled = row({}, web=ContainerUsage(IDLE.cpu_millicores, IDLE.memory_mib, throttled=0.4))
+    throttled = row({}, web=ContainerNeed(IDLE.cpu_millicores, IDLE.memory_mib, throttled=0.4))
     assert (throttled.risks, throttled.estimated_saving) == (("throttled",), pytest.approx(800))
 
 
 def test_usage_at_the_limits_and_missing_requests_are_risks():
     limited = {"containers": [container(side="limits")]}
-    assert row(limited, web=ContainerUsage(950, 950)).risks == ("near-memory-limit", "throttled")
-    assert row({}, web=ContainerUsage(950, 950)).risks == ()
+    assert row(limited, web=ContainerNeed(950, 950)).risks == ("near-memory-limit", "throttled")
+    assert row({}, web=ContainerNeed(950, 950)).risks == ()
     assert row({"containers": [container(), {"name": "bare"}]}).risks == ("no-requests",)
 
 

@@ -10,4 +10,4 @@ The kubelet has the same figures, but the right to ask it, `nodes/proxy`, also a
 commands in every pod of the cluster. So it is never asked.
 """
 
-from kubetrial.kube.usage.readings import ContainerKey, Reading, UsageUnavailable
+from kubetrial.kube.usage.readings import ContainerKey, UsageReading, UsageUnavailable

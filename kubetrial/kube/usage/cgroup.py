@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from kubetrial.kube.usage.readings import Reading, memory_growth
+from kubetrial.kube.usage.readings import UsageReading, memory_growth
 from kubetrial.usage import MIB
 
 END = "."
@@ -99,20 +99,20 @@ def owner(lines: Iterable[str]) -> tuple[int, int] | None:
     return (found["Uid:"], found["Gid:"]) if len(found) == 2 else None
 
 
-def summarize(samples: Sequence[Sample], start: float, end: float) -> Reading:
+def summarize(samples: Sequence[Sample], start: float, end: float) -> UsageReading:
     """CPU between the two times, and peak memory over the container's whole life."""
     if not samples:
-        return Reading()
+        return UsageReading()
     # The kernel's record catches what happened between samples, and before the first.
     unseen = max(s.kernel_peak for s in samples) - max(s.reclaimable for s in samples)
     peak = max(unseen, *(s.memory for s in samples)) / MIB
     growth = memory_growth([(s.time, s.memory) for s in samples], start, end)
     first, last = _bounding(samples, start, end)
     if last.uptime <= first.uptime:
-        return Reading(None, peak, None, growth)
+        return UsageReading(None, peak, None, growth)
     cpu = max(last.cpu_seconds - first.cpu_seconds, 0) / (last.uptime - first.uptime) * 1000
     throttled = last.throttled_periods - first.throttled_periods
-    return Reading(cpu, peak, throttled / max(last.periods - first.periods, 1), growth)
+    return UsageReading(cpu, peak, throttled / max(last.periods - first.periods, 1), growth)
 
 
 def _bounding(samples: Sequence[Sample], start: float, end: float) -> tuple[Sample, Sample]:

@@ -19,7 +19,7 @@ from kubetrial.kube.status import pods
 from kubetrial.kube.usage import cgroup, ephemeral
 from kubetrial.kube.usage.readings import (
     ContainerKey,
-    Reading,
+    UsageReading,
     UsageUnavailable,
     lasting_containers,
 )
@@ -136,7 +136,7 @@ def status_of(pod: Object, container: Object) -> Object:
     return next((s for s in pods.statuses(pod) if s["name"] == container["name"]), {})
 
 
-def sample(api: Api, running: Iterable[Object], seconds: float) -> dict[ContainerKey, Reading]:
+def sample(api: Api, running: Iterable[Object], seconds: float) -> dict[ContainerKey, UsageReading]:
     """Watch the pods' containers for a while, changing nothing. It needs their shells."""
     access = Access(("exec",), "", ephemeral.ImageUsers())
     samplers = [

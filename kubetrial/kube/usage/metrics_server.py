@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kubetrial.errors import InfrastructureFault
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.kube.usage.readings import ContainerKey, Reading, memory_growth
+from kubetrial.kube.usage.readings import ContainerKey, UsageReading, memory_growth
 from kubetrial.objects import Ref, parse_quantity, parse_time
 from kubetrial.spec.base import parse_duration
 from kubetrial.usage import MIB
@@ -31,7 +31,7 @@ class Point(NamedTuple):
     memory_bytes: float
 
 
-def read(api: Api, namespace: str) -> dict[ContainerKey, Reading]:
+def read(api: Api, namespace: str) -> dict[ContainerKey, UsageReading]:
     """The latest figures in a namespace, or with none in all."""
     found = points(api, namespace)
     return {key: summarize([point], point.start, point.end) for key, point in found.items()}
@@ -58,11 +58,11 @@ def points(api: Api, namespace: str) -> dict[ContainerKey, Point]:
     return found
 
 
-def summarize(seen: Collection[Point], start: float, end: float) -> Reading:
+def summarize(seen: Collection[Point], start: float, end: float) -> UsageReading:
     """CPU comes only from points that lie mostly between the two times."""
     cpu = [p.cpu_millicores for p in seen if start <= (p.start + p.end) / 2 <= end]
     memory = sorted((point.end, point.memory_bytes) for point in seen)
     # What it held before the load says nothing of its need.
     loaded = any(time >= start for time, _ in memory)
     peak = max(used for _, used in memory) / MIB if loaded else None
-    return Reading(fmean(cpu) if cpu else None, peak, None, memory_growth(memory, start, end))
+    return UsageReading(fmean(cpu) if cpu else None, peak, None, memory_growth(memory, start, end))

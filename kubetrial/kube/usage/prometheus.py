@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection
 from urllib.parse import urlencode
 
-from kubetrial.kube.usage.readings import ContainerKey, Reading, UsageUnavailable
+from kubetrial.kube.usage.readings import ContainerKey, UsageReading, UsageUnavailable
 from kubetrial.metrics import Reply, Unreachable
 from kubetrial.redaction import redact
 from kubetrial.usage import MIB
@@ -24,7 +24,7 @@ def read(
     seconds: float,
     end: float | None = None,
     percentile: float | None = None,
-) -> dict[ContainerKey, Reading]:
+) -> dict[ContainerKey, UsageReading]:
     """Usage over the `seconds` up to `end`, by default now. No namespaces means all.
 
     CPU is the mean, or a `percentile` from 0 to 1 of its five-minute means.
@@ -51,7 +51,9 @@ def read(
         f"sum {_BY} (increase({over('cpu_cfs_throttled_periods_total')}))"
         f" / sum {_BY} (increase({over('cpu_cfs_periods_total')}))"
     )
-    return {key: Reading(cpu.get(key), memory.get(key), throttled.get(key)) for key in cpu | memory}
+    return {
+        key: UsageReading(cpu.get(key), memory.get(key), throttled.get(key)) for key in cpu | memory
+    }
 
 
 def _values(get: Callable[[str], Reply], url: str, query: str) -> dict[ContainerKey, float]:

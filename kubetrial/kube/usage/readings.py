@@ -30,7 +30,7 @@ class ContainerKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class UsageReading:
     """What one container used over a stretch of time, as far as the source can tell."""
 
     cpu_millicores: float | None = None

@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from kubetrial.kube.status import pods
-from kubetrial.kube.usage.readings import Reading
+from kubetrial.kube.usage.readings import UsageReading
 from kubetrial.objects import Object, Ref, dig, parse_quantity, parse_time
 from kubetrial.usage import MIB, ContainerUsage, PodCount, UsageSource
 
@@ -13,7 +13,7 @@ from kubetrial.usage import MIB, ContainerUsage, PodCount, UsageSource
 def container_usage(
     workload: Ref,
     container: Object,
-    readings: Sequence[Reading],
+    readings: Sequence[UsageReading],
     source: UsageSource | None,
     *,
     oom_killed: bool,

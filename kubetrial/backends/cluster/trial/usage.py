@@ -20,7 +20,7 @@ from kubetrial.kube.client import services
 from kubetrial.kube.labels import attempt_of
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods
-from kubetrial.kube.usage import ContainerKey, Reading, cgroup, metrics_server, prometheus
+from kubetrial.kube.usage import ContainerKey, UsageReading, cgroup, metrics_server, prometheus
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
 from kubetrial.kube.usage.ephemeral import ImageUsers
 from kubetrial.kube.usage.readings import lasting_containers
@@ -181,7 +181,7 @@ class UsageRecorder:
                     self._points[key].add(point)
 
     def _containers(self, start: float, end: float) -> list[ContainerUsage]:
-        by_source: dict[UsageSource, dict[ContainerKey, Reading]] = defaultdict(dict)
+        by_source: dict[UsageSource, dict[ContainerKey, UsageReading]] = defaultdict(dict)
         for sampler in self._samplers.values():
             if sampler.source and sampler.samples:
                 reading = cgroup.summarize(list(sampler.samples), start, end)
@@ -207,7 +207,7 @@ class UsageRecorder:
                     found.append(usage)
         return found
 
-    def _from_prometheus(self, start: float, end: float) -> dict[ContainerKey, Reading]:
+    def _from_prometheus(self, start: float, end: float) -> dict[ContainerKey, UsageReading]:
         experiment, trial = self._attempt.experiment, self._attempt.trial
         url = self._spec.prometheus_url
         built_in = any(task.builtin_prometheus for task in experiment.trial.setup_tasks)

@@ -55,7 +55,7 @@ class Scan:
         return f"Usage is {', '.join(parts)}. Savings are estimates until `tune` has tried them."
 
 
-def scan(api: Api, options: ScanOptions) -> Scan:
+def scan_cluster(api: Api, options: ScanOptions) -> Scan:
     """Changes nothing. Requests grow with the pages of each list, and not with each workload."""
     config = api.transport.kubeconfig
     namespaces = () if options.all_namespaces else options.namespaces or (config.namespace,)
