@@ -39,6 +39,9 @@ _PROGRESS, _STALLED = 0.01, 6
 """The least gain that is progress, and how many trials without any make the search widen."""
 _LARGE_GAIN, _DEVIATION_FACTOR = 0.1, 2.5
 """To leave a local optimum, only gains this large count, and uncertainty is magnified."""
+_FEW_RESULTS = 10
+"""The first results, which start from a baseline and not from all over the space, understate how
+much a metric varies. Deviations are magnified to make up for it: doubled, at this many results."""
 _WITHIN_POWER, _SURVIVAL_POWER = 0.7, 2.0
 """Powers of the chances: a broken bound still teaches something, and a failed trial less."""
 _SAFE_WITHIN_POWER = 8.0
@@ -135,7 +138,7 @@ class _BayesianStep:
         safe = self._is_due(_FIRST_SAFE) and not escaping and (todays & self._sure).any()
         to_beat = todays & self._sure if safe else todays
         improvement = self._improvement(to_beat, _LARGE_GAIN if escaping else 0)
-        factor = _DEVIATION_FACTOR if escaping else 1
+        factor = _DEVIATION_FACTOR if escaping else self._usual_deviation_factor()
         power = _SAFE_WITHIN_POWER if safe else _WITHIN_POWER
         centres = self._front(self._likely)
         if not centres.any():
@@ -156,6 +159,16 @@ class _BayesianStep:
         fine = not has_resources and any(axis.levels > _FEW_LEVELS for axis in self._space.axes)
         return region.best(score, 7 if fine else 4, rng)
 
+    @property
+    def _has_cost(self) -> bool:
+        """A cost leads to where trials fail, so it is lowered in small steps."""
+        return any(map(is_cost, self._history.experiment.objectives))
+
+    def _usual_deviation_factor(self) -> float:
+        if self._history.baseline is None or self._space.resources.all or self._has_cost:
+            return 1
+        return 1 + _FEW_RESULTS / max(len(self._points), 1)
+
     def _is_due(self, first: int) -> bool:
         turn = len(self._history)
         return turn >= first and (turn - first) % _PERIOD == 0
@@ -174,9 +187,7 @@ class _BayesianStep:
         turn = len(self._history)
         if not self._space.resources.all:  # nothing is known of the shape, so look everywhere
             if self._history.baseline is not None and turn < 2 * len(self._space.axes):
-                # A cost leads to where trials fail, so it is lowered in small steps.
-                costly = any(map(is_cost, self._history.experiment.objectives))
-                return _MEDIUM if costly else _ANYWHERE
+                return _MEDIUM if self._has_cost else _ANYWHERE
             return _MEDIUM if turn % 2 else _ANYWHERE
         if stalled >= 2 * _STALLED and turn % 3 == 1:
             return _ANYWHERE
