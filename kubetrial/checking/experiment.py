@@ -112,15 +112,9 @@ def _between(was: Object, now: Object) -> tuple[str, Object]:
     paths = [path for path in differences(was, now) if path[-1] != ORDER]
     empty: Object = {}
     patch = reduce(lambda into, path: copied(now, path, into, as_patch=True), paths, empty)
-    made = apply_patch(was, "strategic", patch)
-    if differences(made, now) or _empty_sources(made) != _empty_sources(now):
+    if differences(apply_patch(was, "strategic", patch), now):
         return "merge", merge_patch_between(was, now)
     return "strategic", patch
-
-
-def _empty_sources(obj: Object) -> int:
-    """`differences` passes over an empty mapping, but `emptyDir: {}` means something."""
-    return json.dumps(obj).count('"emptyDir": {}')
 
 
 def _patch(target: Ref, kind: str, data: Object) -> Object:

@@ -31,8 +31,13 @@ class Conflict(ValueError):
 
 
 def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """Nulls and empty collections are left out, as the API server leaves them out."""
-    if isinstance(value, dict):
+    """Nulls and empty collections are left out, as the API server leaves them out.
+
+    A volume's source is kept, as `emptyDir: {}` means something.
+    """
+    if value == {} and path[-3:-2] == ("volumes",):
+        yield path, value
+    elif isinstance(value, dict):
         for key, child in value.items():
             if not (path and path[-1] == KeyedItem(key, child) and len(value) > 1):
                 yield from leaves(child, (*path, key))

@@ -37,6 +37,8 @@ def broken(released, today):
     """A line for each way in which a program written for `released` could fail on `today`."""
     problems = []
     for subject, members in released.items():
+        if subject.endswith(" choices") and subject.replace(" choices", " as any text") in today:
+            continue
         if subject not in today:
             problems.append(f"{subject} is gone")
             continue
@@ -124,6 +126,8 @@ def _model(path, model, named):
     for name, field in fields.items():
         if choices := _choices(field.annotation):
             yield f"{path}.{name} choices", choices
+        elif str in _types_in(field.annotation):
+            yield f"{path}.{name} as any text", []
         for part in _types_in(field.annotation):
             if inspect.isclass(part) and issubclass(part, pydantic.BaseModel):
                 yield from () if part in named else _model(f"{path}.{name}", part, [*named, part])

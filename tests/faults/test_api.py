@@ -76,4 +76,4 @@ def test_a_conflict_is_answered_by_reading_again(scene, proxy):
     Runner(scene.file).go()
 
     scene.assert_exact()
-    assert proxy.injected == [409, 409], "once for the patch, and once for its undo"
+    assert proxy.injected == [409] * 4, "the patch, its undo, and the return of its fields twice"

@@ -119,7 +119,8 @@ ACCEPTED = [
     "replicas: 2\nnamespaceSelector: {}",
     "selector: {matchLabels: {experiment: shop}}",
     "metrics: [{name: m, query: '{{ (index .Target.Items 3).Spec.X }}', target: {kind: PodList}}]",
-    "metrics: [{name: m, type: log, query: '{.a[}'}]\n" + POD % "containers: [{name: c, image: i}]",
+    """metrics: [{name: m, type: log, query: '{.a[?(@.b=="]")].c}'}]\n"""
+    + POD % "containers: [{name: c, image: i}]",
     TASK % "args: [prometheus, $(MODE)]",
     "trial: {setupVolumes: [{name: v, configMap: {name: c}}],"
     " setupTasks: [{name: t, volumeMounts: [{name: v, mountPath: /m}]}]}",

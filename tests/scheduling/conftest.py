@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.store.conftest import postgres, url  # noqa: F401
+from tests.store.conftest import postgres, postgres_url, url  # noqa: F401
 from tests.support.kube import eventually
 
 

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from kubetrial import InputError
+from kubetrial.cli.tune import discovered
 from kubetrial.kube.namespace_policy import NamespacePolicy
-from kubetrial.workloads.draft import draft
+from kubetrial.workloads.draft import compose
 from kubetrial.workloads.options import WorkloadOptions
 from tests.support import manifests as m
 from tests.support.kube import eventually
@@ -127,7 +128,8 @@ def test_the_load_of_tune_takes_the_assigned_user_and_the_plan_tries_the_copys_p
     kube("annotate", "namespace", kube.namespace, f"{UID_RANGE}={FIRST_ID}/10000")
     kube("label", "namespace", kube.namespace, RESTRICTED)
 
-    drafted = draft("deploy/web", kube.namespace, None, WorkloadOptions(), copy=True)
+    with discovered("deploy/web", kube.namespace, None, WorkloadOptions(), None) as found:
+        drafted = compose(*found[1:], copy=True)
 
     load = drafted.experiment().trial.job_template["spec"]["template"]["spec"]
     assert load["securityContext"]["runAsUser"] == FIRST_ID
