@@ -1,4 +1,4 @@
-# A web server that asks for far more than it needs, to try `kubetrial init` on.
+# A web server that asks for far more than it needs, to try `kubetrial tune` on.
 apiVersion: v1
 kind: ConfigMap
 metadata:
