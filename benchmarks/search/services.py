@@ -50,6 +50,10 @@ class NoisyMachine:
         spike = self.rng.uniform(1.3, 3) if self.rng.random() < self._spikes else 1
         return float(spike * np.exp(self._drift + self.rng.normal(0, self._noise)))
 
+    def usage_factor(self, name: str) -> float:
+        """A pod's CPU time varies more from run to run than its memory does."""
+        return self.rng.lognormal(0, 0.06 if name.endswith("cpu") else 0.02)
+
 
 @dataclass(frozen=True)
 class Behaviour:
@@ -104,7 +108,7 @@ class Service:
         usage = {
             name: ResourceUsage(
                 "cpu" if name.endswith("cpu") else "memory",
-                min(used[0] * machine.rng.lognormal(0, 0.02), float(assignments[name])),
+                min(used[0] * machine.usage_factor(name), float(assignments[name])),
                 bool(truth.short[name][0]),
             )
             for name, used in truth.used.items()

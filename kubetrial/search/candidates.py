@@ -18,8 +18,9 @@ from kubetrial.search.ranking import choose
 from kubetrial.search.samplers.rightsizing import RightsizingStep, is_rightsizing
 from kubetrial.spec import Assignments, Experiment
 
-_MARGINS = (PROOF_MARGIN, PROOF_MARGIN + 0.7, PROOF_MARGIN + 1.2)
-"""The room to each bound, in deviations of the noise, for the first candidate and the next ones."""
+_CAUTION = ((PROOF_MARGIN, PROVABLE), (PROOF_MARGIN + 0.7, 0.85), (PROOF_MARGIN + 1.2, 0.95))
+"""For the first candidate and the next ones: the room to each bound, in deviations of the noise,
+and the least chance of having it. If the last is rejected too, nothing at all is saved."""
 _STEPS_BACK = (0.07, 0.15, 0.3, 0.5, 0.75)
 """Shares of the way from a rejected candidate to the baseline, at which to look for a safer one."""
 _MOST_UNTRIED = 20
@@ -44,7 +45,7 @@ class CandidateChooser:
         With `untried`, it may be one that the search has not run.
         """
         history, surrogate = self._fit(confirmed) if rejected else self._after_search
-        margin = _MARGINS[min(len(rejected), len(_MARGINS) - 1)]
+        margin, chance = _CAUTION[min(len(rejected), len(_CAUTION) - 1)]
         found = self._tried_options(history)
         if untried and surrogate:
             found += self._untried_options(history, surrogate, rejected, margin)
@@ -60,7 +61,7 @@ class CandidateChooser:
         baseline = _baseline_losses(history, surrogate)
         better = [i for i in losses if baseline and min(np.subtract(losses[i], baseline)) < 0]
         indices = better or list(losses)
-        needed = min(PROVABLE, 0.9 * chances[indices].max())
+        needed = min(chance, 0.9 * chances[indices].max())
         chosen = choose({i: losses[i] for i in indices if chances[i] >= needed}, baseline)
         return None if chosen is None else options[chosen]
 
@@ -102,7 +103,7 @@ class CandidateChooser:
         return [
             dict(trial.assignments)
             for trial in history.observations
-            if trial.values is None or lacks_headroom(trial, self._headroom)
+            if trial.values is None or lacks_headroom([trial], self._headroom)
         ]
 
 

@@ -87,13 +87,12 @@ class CandidateComparison:
 
     @property
     def short_of_headroom(self) -> str:
-        """In words, which resource a run had too little of beside its use, if any."""
+        """In words, which resource the runs had too little of beside its use, if any."""
         percent = self._rules.headroom
-        for run in self.runs:
-            for name in lacks_headroom(run, percent):
-                if run.usage[name].resource == "cpu":
-                    return f"leaves {name} below its use"
-                return f"leaves {name} under {percent:g}% above its peak use"
+        for name, usage in lacks_headroom(self.runs, percent).items():
+            if usage.resource == "cpu":
+                return f"leaves {name} below its use"
+            return f"leaves {name} under {percent:g}% above its peak use"
         return ""
 
     @property

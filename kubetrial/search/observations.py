@@ -1,8 +1,9 @@
 """What one trial showed, and the questions that are asked of a single trial."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Literal
 
 from kubetrial.objects import parse_quantity
@@ -10,6 +11,8 @@ from kubetrial.spec import Experiment, Metric, Value
 
 Losses = tuple[float, ...]
 """One number for each objective, negated where need be so that lower is always better."""
+USAGE_NOISE = {"cpu": 0.06, "memory": 0.02}
+"""The share by which use typically differs between runs of the same settings."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,22 @@ def is_acceptable(experiment: Experiment, observation: Observation) -> bool:
     )
 
 
-def lacks_headroom(observation: Observation, percent: float) -> list[str]:
-    """The parameters that were below `least_amount`, and the memory that ran out."""
-    return [
-        name
-        for name, usage in observation.usage.items()
-        if (usage.short and usage.resource == "memory")
-        or _amount(observation.assignments[name]) < least_amount(usage, percent) * (1 - 1e-9)
-    ]
+def lacks_headroom(runs: Sequence[Observation], percent: float) -> dict[str, ResourceUsage]:
+    """The parameters that runs of one configuration show to be below `least_amount`.
+
+    Memory must suffice in every run. CPU is judged on the runs' mean, and by more than its noise.
+    """
+    lacking = {}
+    for name in dict.fromkeys(name for run in runs for name in run.usage):
+        seen = [run.usage[name] for run in runs if name in run.usage]
+        needed = [least_amount(usage, percent) for usage in seen]
+        if seen[0].resource == "cpu":
+            least = fmean(needed) / (1 + 2 * USAGE_NOISE["cpu"] / math.sqrt(len(seen)))
+        else:
+            least = math.inf if any(usage.short for usage in seen) else max(needed) * (1 - 1e-9)
+        if _amount(runs[0].assignments[name]) < least:
+            lacking[name] = seen[0]
+    return lacking
 
 
 def least_amount(usage: ResourceUsage, percent: float) -> float:

@@ -11,7 +11,7 @@ from scipy.special import log_ndtr
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
-from kubetrial.search.observations import Observation, least_amount
+from kubetrial.search.observations import USAGE_NOISE, Observation, least_amount
 
 # Priors for the power with which a parameter moves use: a mean and a standard deviation.
 _OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.02, 0.1)}
@@ -20,7 +20,7 @@ _SETTING = {"cpu": (0.0, 0.12), "memory": (0.45, 0.25)}
 _HEAP = (0.6, 0.2)
 """For a heap's size, which is memory times a share."""
 _CATEGORY, _OTHER_RESOURCE = (0.0, 0.12), (0.0, 0.015)
-_MISFIT, _MISFIT_LENGTH, _NOISE = 0.05, 5.0, 0.02
+_MISFIT, _MISFIT_LENGTH = 0.05, 5.0
 _SATURATED = 0.9
 """The utilisation from which a throttled container's use no longer shows what it needs."""
 _KILLED, _KILLED_ERROR = 0.25, 0.2
@@ -53,7 +53,7 @@ class UsageModel:
         self._level = targets[0]
         self._logs = self._space.logs(points) - self._origin
         capped = killed | (short & (used > _SATURATED * amounts))
-        noise = np.diag(np.where(capped, _KILLED_ERROR, _NOISE) ** 2)
+        noise = np.diag(np.where(capped, _KILLED_ERROR, USAGE_NOISE[self.resource]) ** 2)
         self._precision = np.linalg.inv(self._covariance(self._logs) + noise)
         self._weights = self._precision @ (targets - self._level - self._logs @ self._prior_powers)
 
@@ -64,7 +64,7 @@ class UsageModel:
         variance = np.sum(logs @ self._prior_covariance * logs, axis=1) + _MISFIT**2 + 1
         variance -= np.sum(across @ self._precision * across, axis=1)
         mean = self._level + logs @ self._prior_powers + across @ self._weights
-        return mean, np.sqrt(variance + _NOISE**2)
+        return mean, np.sqrt(variance + USAGE_NOISE[self.resource] ** 2)
 
     def log_utilisation(self, points: Array) -> tuple[Array, Array]:
         """The same for use as a share of the parameter's value."""
