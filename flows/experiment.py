@@ -84,7 +84,8 @@ def run_trials(run: ExperimentRun, scheduler: TrialScheduler) -> None:
             study.tell(finished)
             run.events.emit(study.progress(scheduler.capacity(run.replicas)))
         run.stop.check()
-        if scheduler.active < scheduler.capacity(run.replicas) and (
+        has_room = scheduler.active < scheduler.capacity(run.replicas)
+        if has_room and (
             trial := scheduler.next_unfinished() or study.suggest(run.elapsed) or study.confirm()
         ):
             scheduler.submit(trial)
@@ -184,7 +185,8 @@ def _call(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: Liste
         "scheduler": plan.saved_scheduler(),
     }
     return Call(
-        parameters, lambda: run_to_end(validate(plan.unused), stop.child(), blocks, *listeners)
+        parameters,
+        lambda: run_to_end(validate(plan.for_next_run), stop.child(), blocks, *listeners),
     )
 
 

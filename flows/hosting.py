@@ -8,7 +8,7 @@ Read `roll_out`. The rest of this file finds the deployments that a run is for.
 import os
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -192,7 +192,7 @@ class ReconcileFlow(PublicFlow[dict[str, str]]):
             return runs
 
         first = checked()
-        attempts = chain([first], iter(checked, None))  # a retry of the flow checks afresh
+        attempts = chain([first], (checked() for _ in count()))  # a retry of the flow checks afresh
         parameters = given | {"deployment": first[0].record.name if source else None}
         return Call(parameters, partial(_reconcile_all, attempts.__next__, named=bool(source)))
 

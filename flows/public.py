@@ -26,7 +26,7 @@ from kubetrial.prefect_internals import call_sync
 from kubetrial.redaction import redact
 from kubetrial.server import embedded_server
 from kubetrial.store import Busy
-from kubetrial.tasks.form_fields import for_its_reader
+from kubetrial.tasks.form_fields import in_form_terms_if_served
 from kubetrial.waiting import Stop
 
 R = TypeVar("R")
@@ -62,7 +62,7 @@ def as_state(work: Callable[[], R], blocks: Sequence[str] | None = None) -> R | 
         if isinstance(error, Skipped | Busy) and scheduled_run():
             return skipped(str(error))
         ending = Cancelled if isinstance(error, Stopped) else Failed
-        return ending(message=redact(for_its_reader(str(error))), data=error)
+        return ending(message=redact(in_form_terms_if_served(str(error))), data=error)
 
 
 class Call(NamedTuple):

@@ -47,7 +47,7 @@ def quoted_title(parameter: str) -> str:
     return f"“{title_of(parameter)}”"
 
 
-def for_its_reader(message: str) -> str:
+def in_form_terms_if_served(message: str) -> str:
     """The message in the form's terms if a deployment has started this run, and else as it is."""
     context = FlowRunContext.get()
     if context and context.flow_run and context.flow_run.deployment_id:

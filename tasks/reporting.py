@@ -7,7 +7,7 @@ from kubetrial.objects import Object
 from kubetrial.report import as_json, summarize
 from kubetrial.store import Identity, TrialPhase
 from kubetrial.tasks.artifacts import show_failure
-from kubetrial.tasks.form_fields import for_its_reader
+from kubetrial.tasks.form_fields import in_form_terms_if_served
 from kubetrial.trials import events
 
 _TRIAL_FACTS = ("number", "role", "assignments", "values", "reason", "message")
@@ -37,7 +37,7 @@ def prefect_listener(identity: Identity) -> events.Listener:
             case events.Planned(plan):
                 log.info("Using %s%s", plan.where, "".join(f"\n{a}" for a in plan.actions))
                 for warning in plan.warnings:
-                    log.warning("%s", for_its_reader(warning))
+                    log.warning("%s", in_form_terms_if_served(warning))
             case events.Warned(message):
                 log.warning("%s", message)
             case events.PhaseChanged(phase, message):

@@ -12,7 +12,7 @@ from prefect.states import Cancelled, Failed
 from kubetrial.errors import Fault, KubetrialError, Stopped
 from kubetrial.prefect_internals import call_sync, tidy_logs
 from kubetrial.redaction import redact
-from kubetrial.tasks.form_fields import for_its_reader
+from kubetrial.tasks.form_fields import in_form_terms_if_served
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,7 +38,7 @@ class Step(Generic[P, R]):
                 if isinstance(error, Fault) and error.logs:
                     get_run_logger().info("Last output:\n%s", error.logs)
                 ending = Cancelled if isinstance(error, Stopped) else Failed
-                return ending(message=redact(for_its_reader(str(error))), data=error)
+                return ending(message=redact(in_form_terms_if_served(str(error))), data=error)
 
         self._work = work
         self._task: Any = Task(

@@ -65,7 +65,11 @@ spec:
       serviceAccountName: kubetrial
       enableServiceLinks: false
       terminationGracePeriodSeconds: 90  # for runs to restore what they have patched
-      securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        fsGroup: 1000
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: serve
           image: kubetrial
@@ -83,7 +87,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-          securityContext: {allowPrivilegeEscalation: false}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: data, mountPath: /data}
       volumes:

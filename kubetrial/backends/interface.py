@@ -118,8 +118,8 @@ class Backend(Protocol):
     def plan(self, experiment: Experiment) -> Plan:
         """Check that the experiment can run here, changing nothing."""
 
-    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
-        """Those of the objects that can be looked at, with None for the missing."""
+    def get_objects(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+        """Get the objects, with None for one that is gone. Unreadable ones are left out."""
 
     def enter(self, context: BackendContext) -> None:
         """Begin a run. Everything below needs this first."""

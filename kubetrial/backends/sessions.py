@@ -83,7 +83,7 @@ class BackendSessions:
             backend = cluster_backend(self._identity, self._settings, context)
             if backend.address != server:
                 raise InputError(f"context {context} now points at {backend.address}")
-            backend.look([entry.ref for entry in left])
+            backend.get_objects([entry.ref for entry in left])
         except KubetrialError as error:
             self.missed.append(f"cannot undo what an earlier run left on {server}: {error}")
             return None

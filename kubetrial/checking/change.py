@@ -165,7 +165,7 @@ def _amount(name: str, resource: Resource, text: str) -> Decimal:
 
 
 def _replicas(found: Workload, text: str) -> int:
-    if found.ref.kind not in ("Deployment", "StatefulSet"):
+    if found.ref.kind not in ("Deployment", "StatefulSet", "Rollout"):
         raise InputError(f"--set replicas={text}: a {found.ref.kind} has no replicas; drop it")
     if found.autoscaler:
         raise InputError(

@@ -152,7 +152,8 @@ def _memory_bound(
         if lowered and container in today:
             usage = f'usage("{name}", "{container}")' if container else f'usage("{name}")'
             seen = peaks.get(container, 0) if container else sum(peaks.values())
-            peak = f"([{usage}.peak_memory_mib | default(0), {seen:.0f}] | max)"
+            peak = f"{usage}.peak_memory_mib"  # with no figure at all, the run must fail
+            peak = f"([{peak} | default(0), {seen:.0f}] | max)" if seen else peak
             old, new = lowered[0]
             shares[True].append(f"{peak} / {new}")
             shares[False] += [f"{peak} / {old}"] if old < math.inf else []

@@ -79,7 +79,7 @@ def check(
     experiment = experiment_for(change, drafted, choices, peaks)
     request = Request(experiment, context=context, confirm=confirm, scheduler=scheduler)
     if live:
-        choices = LoadCalibration(found, choices, live, request).matched(run.to_its_end, say)
+        choices = LoadCalibration(found, choices, live, request).matched(run.run_with_progress, say)
         drafted = compose(found, choices, copy=True)
         request = replace(request, experiment=experiment_for(change, drafted, choices, peaks))
     plan = RunPlan(new_unless_unfinished(request))
@@ -87,7 +87,7 @@ def check(
     warnings = [*change.warnings, *drafted.warnings]
     for warning in warnings:
         warn(warning)
-    run.to_its_end(plan)
+    run.run_with_progress(plan)
     findings = latest_findings(plan.database, plan.identity)
     verdict = CheckVerdict(change, findings, conditions, warnings)
     if json:

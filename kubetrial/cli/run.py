@@ -137,7 +137,7 @@ def _checked_either(
     return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
 
 
-def to_its_end(checked: "RunPlan") -> "Result":
+def run_with_progress(checked: "RunPlan") -> "Result":
     """Run the experiment, with its progress on standard error."""
     checked.refuse_if_live()
     start_prefect()
@@ -158,7 +158,7 @@ def to_its_end(checked: "RunPlan") -> "Result":
 
 def execute(checked: "RunPlan", json: bool = False) -> None:
     """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
-    result = to_its_end(checked)
+    result = run_with_progress(checked)
     from kubetrial.operations.results import latest_findings
     from kubetrial.report import comparison, confirmation_table, usage_table
     from kubetrial.store import ExperimentPhase

@@ -106,7 +106,9 @@ def tune(
     if not (yes or agreed("Go ahead?")):
         raise KubetrialError("nothing was changed; pass --yes to agree without being asked")
     if usage:
-        choices = LoadCalibration(found, choices, usage, request).matched(run.to_its_end, say)
+        choices = LoadCalibration(found, choices, usage, request).matched(
+            run.run_with_progress, say
+        )
         drafted = compose(found, choices, copy=not live, memory_floors=floors)
         plan = RunPlan(new_if_changed(replace(request, experiment=drafted.experiment())))
     return run.execute(plan, json)
@@ -194,6 +196,8 @@ def _show(drafted: "Draft", plan: "RunPlan", *, with_warnings: bool) -> None:
     for parameter in (each for each in experiment.spec.parameters if not each.constant):
         values = ", ".join(parameter.values) or f"{parameter.min} to {parameter.max}"
         say(f"  {parameter.name}: {values}, and {parameter.baseline} today")
+    for note in drafted.notes:
+        say(f"  {note}")
     runs = experiment.budget + max(2 * plan.settings.confirm - 1, 0)
     each = (drafted.load_seconds or 0) + _SECONDS_AROUND_LOAD
     minutes = math.ceil(runs * each / max(experiment.at_once, 1) / 60)

@@ -41,7 +41,7 @@ class RunPlan:
         self.queue = connect(self.workers.scheduling)
         self._rounds_before, self._used = self._rounds(), False
 
-    def unused(self) -> "RunPlan":
+    def for_next_run(self) -> "RunPlan":
         """This plan or, as its backends serve only one run, a new one with which to resume."""
         if not self._used:
             self._used = True

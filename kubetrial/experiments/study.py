@@ -8,7 +8,7 @@ from functools import partial
 
 from kubetrial import search
 from kubetrial.experiments.totals import TrialTotals
-from kubetrial.report import ResourceParameters, observation_of, unless_memory_climbs
+from kubetrial.report import ResourceParameters, observation_of, unless_peak_memory_is_unknown
 from kubetrial.search import Ending, Observation, Recommendation, SearchExhausted
 from kubetrial.spec import Assignments
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialRecord, TrialRole
@@ -119,7 +119,9 @@ class Study:
 
     def recommendation(self) -> Recommendation | None:
         best = self._confirmer().recommendation(self._observed(self._confirming()))
-        return best and unless_memory_climbs(self._experiment, best, [*self._trials.values()])
+        return best and unless_peak_memory_is_unknown(
+            self._experiment, best, [*self._trials.values()]
+        )
 
     def conclusion(self) -> tuple[ExperimentPhase, str, Recommendation | None]:
         """The final phase of the experiment, a message that explains it, and the recommendation."""

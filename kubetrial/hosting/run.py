@@ -30,7 +30,7 @@ _LOCK_TIMEOUT = 30  # enough for a scheduled pass that finds nothing to do
 
 @dataclass
 class HostingRun:
-    """An apply, a rollback or a scheduled pass, checked and ready to `go`.
+    """An apply, a rollback or a scheduled pass, that has been checked and can be started.
 
     Creating one changes nothing. `replaces` is set if it brings a new desired spec. Otherwise it
     enforces the stored one, as a schedule does.

@@ -172,7 +172,7 @@ class ManagedExperiment:
         entries = self._entries()
         try:
             live = (
-                self._backend(Request.to_resume(self.record)).look([e.ref for e in entries])
+                self._backend(Request.to_resume(self.record)).get_objects([e.ref for e in entries])
                 if entries
                 else {}
             )

@@ -51,7 +51,7 @@ class Observer:
     key: Callable[[Item], str]
     _known: dict[str, Item] = field(default_factory=dict)
 
-    def look(self) -> ItemChanges:
+    def poll(self) -> ItemChanges:
         try:
             listed = self.listing()
         except KubetrialError as error:
@@ -97,7 +97,7 @@ def changes_of(
         if select.get("item", sort) == sort
     ]
     while observers:
-        yield from (observer.look() for observer in observers)
+        yield from (observer.poll() for observer in observers)
         if not live:
             return
         time.sleep(interval)

@@ -24,4 +24,4 @@ from kubetrial.report.summary import (
     trial_table,
 )
 from kubetrial.report.tables import as_csv, as_json, as_markdown
-from kubetrial.report.usage import unless_memory_climbs, usage_table
+from kubetrial.report.usage import unless_peak_memory_is_unknown, usage_table

@@ -74,6 +74,8 @@ def _servers(lister: Lister, selector: str) -> Iterable[ListedWorkload]:
             obstacle = _obstacle(obj)
             if not obstacle and not count:
                 obstacle = "it has no pods, and so no baseline"
+            elif not obstacle and template["spec"].get("hostNetwork"):
+                obstacle = "it uses the node's network, which a copy would share"
             elif not obstacle and ref.namespace in lister.forbidden.get("Service", ()):
                 obstacle = "you may not list the Services that could send it load"
             elif not obstacle and not services.selects(ref.namespace, labels_of(template)):

@@ -6,6 +6,7 @@ busiest hours. Each step is a round of the experiment `NAME-load`. The store thu
 and a later run with much the same history measures nothing again.
 """
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -118,7 +119,7 @@ class LoadCalibration:
             raise KubetrialError(
                 f"at {self._in_words(max(steps))}, {self._found.ref} used {steps[max(steps)]:.0f}m "
                 f"of CPU, short of the {self._wanted:.0f}m of its busiest hours; give a load that "
-                "does real work, with --k6 or --path, or fix the rate with --rate"
+                "does real work, with --k6 or --path, or fix it with --env LOAD_PERCENT=N"
             )
         percent = max(close) if close else min(enough)
         say(
@@ -132,7 +133,8 @@ class LoadCalibration:
 
     def _with_load(self, percent: int) -> WorkloadOptions:
         options = self._options
-        if options.k6 or options.locust:
+        job = json.dumps(self._request.experiment.trial.job_template)
+        if options.k6 or options.locust or (options.job and "RATE" not in job):
             return replace(options, env=(*options.env, f"LOAD_PERCENT={percent}"))
         return replace(options, rate=DEFAULT_RATE * percent // 100)
 
@@ -180,7 +182,7 @@ class LoadCalibration:
         why = next((t.message for t in trials if t.reason), "its CPU could not be measured")
         raise KubetrialError(
             f"at {self._in_words(percent)}, today's settings gave no result: {why}; "
-            "mend that, or fix the rate with --rate"
+            "mend that, or fix the load with --env LOAD_PERCENT=N"
         )
 
     def _cpu_in(self, record: ExperimentRecord) -> float | None:

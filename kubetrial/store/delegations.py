@@ -70,7 +70,7 @@ class Delegation:
 
 
 class DelegatedLock(RunLock):
-    """Lets a worker write under the run's lock. Creating one takes the delegation up."""
+    """Lets a worker write under the run's lock. Only one can be made from a delegation."""
 
     def __init__(self, database: Database, delegation: str) -> None:
         self.database, self.holder = database, LockHolder.of(os.getpid())

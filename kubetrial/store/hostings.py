@@ -13,7 +13,7 @@ from kubetrial.store.tables import hostings
 
 
 class HostingLocation(Record):
-    """Where a spec puts things, and which tags. It is stored before any of them is made."""
+    """The region, endpoint and tags that a spec uses, stored before anything is created."""
 
     region: str
     api_url: str

@@ -117,7 +117,7 @@ def void_measurement(experiment: Experiment, trial: TrialRecord) -> Infrastructu
             return InfrastructureFault(
                 Reason.MEASUREMENT_VOID,
                 f"{metric.name} is {number(value)}, which voids the trial; "
-                "lower the load, or give its Job more CPU or more users",
+                "lower the load, or give its Job more CPU or more users in the experiment's file",
             )
     return None
 

@@ -20,7 +20,7 @@ from kubetrial.trials.events import TrialWaiting
 from kubetrial.waiting import TrialClock
 
 
-class Place:
+class TrialSetup:
     """A namespace that has been set up for an attempt, with the executor that works in it."""
 
     def __init__(self, attempt: Attempt) -> None:
@@ -51,22 +51,22 @@ class Place:
 class Rollout:
     """A place in which the trial's settings, and no others, are being served."""
 
-    place: Place
+    place: TrialSetup
 
 
-def setup(attempt: Attempt) -> Place:
+def setup(attempt: Attempt) -> TrialSetup:
     """Install charts and run setup tasks, or take over the Job of a run that died."""
     with attempt.step():
         if (place := _adopted(attempt)) is None:
             attempt.trial = status.begun(attempt.trial)
             attempt.advance(TrialPhase.SETTING_UP, doing="SetupCreated")
-            place = Place(attempt)
+            place = TrialSetup(attempt)
             _remove_leftovers(attempt, place)
         place.executor.setup()
         return place
 
 
-def patch(attempt: Attempt, place: Place) -> Rollout:
+def patch(attempt: Attempt, place: TrialSetup) -> Rollout:
     """Apply the trial's settings, and wait until only they are served."""
     with attempt.step():
         attempt.advance(TrialPhase.PATCHING, done="SetupCreated", doing="Patched")
@@ -91,7 +91,7 @@ def run(attempt: Attempt, rollout: Rollout) -> Window:
             _note_usage(attempt, rollout.place)
 
 
-def collect(attempt: Attempt, place: Place, window: Window) -> dict[str, float]:
+def collect(attempt: Attempt, place: TrialSetup, window: Window) -> dict[str, float]:
     """Measure every metric over the window, and store the verdict."""
     with attempt.step():
         attempt.trial = attempt.trial.but(start_time=window.start, completion_time=window.end)
@@ -133,16 +133,16 @@ def teardown(attempt: Attempt) -> None:
         raise problem
 
 
-def _adopted(attempt: Attempt) -> Place | None:
-    """The place of a run that died under load, if that attempt's Job is still there to be read."""
+def _adopted(attempt: Attempt) -> TrialSetup | None:
+    """Take over the attempt of a run that died during its load, if its Job is still there."""
     trial = attempt.trial
     if not trial.passed("Stable") or trial.phase in (TrialPhase.RETRYING, TrialPhase.INTERRUPTED):
         return None
-    place = Place(attempt)
+    place = TrialSetup(attempt)
     return place if place.executor.adopt() else None
 
 
-def _remove_leftovers(attempt: Attempt, place: Place) -> None:
+def _remove_leftovers(attempt: Attempt, place: TrialSetup) -> None:
     """Remove what an earlier attempt, or a failed teardown, has left where we are to run."""
     here = (place.inputs.trial.namespace, place.inputs.trial.target_namespace)
     earlier = {
@@ -161,7 +161,7 @@ def _remove_leftovers(attempt: Attempt, place: Place) -> None:
             raise InfrastructureFault(Reason.TEARDOWN_FAILED, str(error)) from error
 
 
-def _note_usage(attempt: Attempt, place: Place) -> None:
+def _note_usage(attempt: Attempt, place: TrialSetup) -> None:
     """A failed trial's usage is kept too, as it shows which resource was short."""
     used = place.executor.usage()
     attempt.trial = attempt.trial.but(
@@ -171,7 +171,7 @@ def _note_usage(attempt: Attempt, place: Place) -> None:
     )
 
 
-def _measure(place: Place, window: Window) -> tuple[TrialValue, ...]:
+def _measure(place: TrialSetup, window: Window) -> tuple[TrialValue, ...]:
     executor, inputs = place.executor, place.inputs
     try:
         found = collect_metrics(

@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from kubetrial.backends.cluster.changes.targets import autoscalers_in, scale_target
 from kubetrial.backends.cluster.copies.labels import selecting
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
+from kubetrial.kube.client.exec import ExecError, RemoteCommand
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.kube.labels import UNDO
+from kubetrial.kube.labels import OWNER, UNDO
 from kubetrial.kube.namespace_policy import assigned_user_id
 from kubetrial.kube.status import pods, workloads
 from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of
@@ -26,6 +27,8 @@ _KINDS = {
 }
 """The kinds that can be tuned, each with its short name in kubectl."""
 BATCH_KINDS = ("Job", "CronJob")
+_END = "kubetrial-end"
+_PRINT_COMMAND_LINE = ("sh", "-c", rf"read _; tr '\n\0' ' \n' </proc/1/cmdline; echo {_END}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Workload:
     quotas: Sequence[Object] = ()
     user_id: int | None = None
     """The user that our pods must run as, where OpenShift has assigned one to the namespace."""
+    shared_config_maps: Mapping[str, str] = field(default_factory=dict)
+    """For each of its ConfigMaps that other pods read too, the name of one such pod."""
+    command_lines: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What each container really runs, where its image has the command and that can be read."""
 
     @property
     def ref(self) -> Ref:
@@ -88,16 +95,22 @@ def discover(api: Api, ref: Ref) -> Workload:
     workload = _tunable(api, ref)
     template = Workload(workload).template
     autoscalers = api.find(autoscalers_in(ref.namespace))
+    all_pods = listed("v1", "Pod")
+    own_pods = workloads.pods_of(workload, all_pods)
+    pod = max(own_pods, key=pods.created, default=None)
+    config_maps = _config_maps(api, ref.namespace, template["spec"])
     return Workload(
         workload,
         list(selecting(labels_of(template), api.find(Ref("v1", "Service", ref.namespace)))),
         next((each for each in autoscalers if scale_target(each) == ref), None),
-        max(workloads.pods_of(workload, listed("v1", "Pod")), key=pods.created, default=None),
-        _config_maps(api, ref.namespace, template["spec"]),
+        pod,
+        config_maps,
         list(selecting(labels_of(template), listed("policy/v1", "PodDisruptionBudget"))),
         listed("v1", "LimitRange"),
         listed("v1", "ResourceQuota"),
         assigned_user_id(api, ref.namespace),
+        _read_by_others(config_maps, [each for each in all_pods if each not in own_pods]),
+        dict(_command_lines(api, pod)) if pod else {},
     )
 
 
@@ -124,3 +137,23 @@ def _config_maps(api: Api, namespace: str, pod_spec: Object) -> dict[str, Mappin
         with suppress(ApiError):  # one that we may not read is no reason to give up
             found[name] = dig(api.get(Ref("v1", "ConfigMap", namespace, name)), "data", default={})
     return found
+
+
+def _read_by_others(config_maps: Collection[str], others: Sequence[Object]) -> dict[str, str]:
+    return {
+        name: pod["metadata"]["name"]
+        for pod in others
+        if OWNER not in labels_of(pod) and not pods.is_over(pod)
+        for name in workloads.used_by(pod["spec"], "ConfigMap")
+        if name in config_maps
+    }
+
+
+def _command_lines(api: Api, pod: Object) -> Iterator[tuple[str, list[str]]]:
+    """With no shell in the image, or no right to `pods/exec`, there are none."""
+    for name in (each["name"] for each in pod["spec"]["containers"] if not each.get("command")):
+        with (
+            suppress(ExecError),
+            closing(RemoteCommand(api, pod, name, _PRINT_COMMAND_LINE)) as shell,
+        ):
+            yield name, shell.ask(_END)

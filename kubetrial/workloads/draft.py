@@ -15,7 +15,7 @@ from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.loads.choice import choose_load
 from kubetrial.workloads.loads.model import Load
-from kubetrial.workloads.metrics import metrics_for
+from kubetrial.workloads.metrics import metrics_for, seconds_to_start
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.patches import patches_for
 from kubetrial.workloads.scaling import Scaling, scaling_of
@@ -26,6 +26,7 @@ _BUDGET = 7
 """Enough where usage is measured, as the second trial is then close to the answer."""
 _BUDGET_FOR_JOBS = 12
 _IDLE_SECONDS = 120
+_SECONDS_TO_SCHEDULE = 120
 _SET_BY_JOB_CONTROLLER = ("controller-uid", "job-name")
 
 
@@ -38,6 +39,8 @@ class Draft:
     warnings: list[str]
     load_seconds: int | None
     """How long each trial's load runs, if that is known."""
+    notes: list[str]
+    """What is done with each runtime's settings."""
 
     def experiment(self) -> Experiment:
         return read_experiment(self.text).experiment
@@ -64,7 +67,8 @@ def compose(
     ranges = sizing.ranges | dict(scaling.ranges)
     if not load:
         ranges = {n: each if n.endswith("memory") else each.held() for n, each in ranges.items()}
-    warnings = [*sizing.warnings, *scaling.warnings, *_warnings(found, load, copy)]
+    warnings = [*sizing.warnings, *settings.warnings, *scaling.warnings]
+    warnings += _warnings(found, load, copy)
     if load and copy and not is_job:
         needed = [
             *[sizing.spec] * desired_pods(found.workload),
@@ -79,6 +83,8 @@ def compose(
         copy=copy or is_job,
         budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
         options=options,
+        memory_headroom=max(options.headroom, scaling.memory_headroom),
+        ready_timeout=seconds_to_start(found) + _SECONDS_TO_SCHEDULE,
         parameters=list(_parameters(ranges, settings)),
         metrics=list(metrics_for(found, main, sizing, scaling, load, options)),
         notes=settings.notes,
@@ -89,7 +95,8 @@ def compose(
         documents=documents,
         warnings=warnings,
     )
-    return Draft(text, _summary(found, load, options, copy or is_job), warnings, seconds)
+    summary = _summary(found, load, options, copy or is_job)
+    return Draft(text, summary, warnings, seconds, settings.notes)
 
 
 def _load(

@@ -62,6 +62,19 @@ def for_a_thousand_runs(pods: str) -> str:
     return f"1000 * {pods} * {_RUN_TIME} / {_SECONDS_A_MONTH}"
 
 
+def seconds_to_start(found: Workload) -> int:
+    """The longest that the probes of any of its containers let it take to become ready."""
+
+    def allowed(container: Object) -> int:
+        startup, readiness = (
+            container.get(f"{kind}Probe") or {} for kind in ("startup", "readiness")
+        )
+        delays = sum(probe.get("initialDelaySeconds", 0) for probe in (startup, readiness))
+        return int(delays + startup.get("periodSeconds", 10) * startup.get("failureThreshold", 3))
+
+    return max(map(allowed, found.template["spec"]["containers"]))
+
+
 def _recorded(name: str) -> Object:
     return {"name": name, "minimize": True, "optimize": False}
 

@@ -22,6 +22,8 @@ class Scaling:
     autoscaler_spec: Object | None = None
     """The patch for an HPA that is tuned, with templates in it."""
     warnings: tuple[str, ...] = ()
+    memory_headroom: int = 0
+    """The percentage over peak memory under which an HPA would add pods."""
 
 
 def scaling_of(found: Workload, fewest: int | None) -> Scaling:
@@ -62,6 +64,13 @@ def _autoscaling(found: Workload, spec: Object, floor: int) -> Scaling:
     fewest, most = spec.get("minReplicas", 1), spec["maxReplicas"]
     around = _around(fewest, floor)
     ranges = {"min_replicas": Range(around.low, min(around.high, most), fewest)}
+    sources = (m.get("resource") or m.get("containerResource") for m in spec.get("metrics", ()))
+    shares = [
+        dig(source, "target", "averageUtilization", default=100)
+        for source in sources
+        if dig(source, "name") == "memory"
+    ]
+    headroom = math.ceil(100 * 100 / min(shares, default=100)) - 100
     patch: Object = {"minReplicas": "{{ values.min_replicas }}"}
     # A patch replaces the whole list, so the metrics that are not tuned go into it too.
     metrics = deepcopy(spec.get("metrics", []))
@@ -69,7 +78,7 @@ def _autoscaling(found: Workload, spec: Object, floor: int) -> Scaling:
     if target := max(targets, key=lambda each: "averageUtilization" in each, default=None):
         ranges |= _tuned(target)
         patch["metrics"] = metrics
-    return Scaling(f'usage("{found.ref.name}").mean_pods', ranges, patch)
+    return Scaling(f'usage("{found.ref.name}").mean_pods', ranges, patch, (), headroom)
 
 
 def _tuned(target: Object) -> dict[str, Range]:

@@ -19,6 +19,7 @@ class RuntimeSettings:
         """The fields that change, by the container's name."""
         self.config_maps: dict[str, dict[str, str]] = {}
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         for container in next(stages(sizing.spec)):
             cpu, memory = (_amount(sizing, container["name"], name) for name in RESOURCES)
             if cpu and memory:
@@ -29,13 +30,25 @@ class RuntimeSettings:
     ) -> None:
         name, volumes = container["name"], sizing.spec.get("volumes", ())
         tuning = find_tuning(
-            container, memory=memory, cpu=cpu, config_maps=found.config_maps, volumes=volumes
+            container,
+            memory=memory,
+            cpu=cpu,
+            config_maps=found.config_maps,
+            volumes=volumes,
+            command_line=found.command_lines.get(name, ()),
         )
         if tuning is None:
             return
         names = {each.name: sizing.parameter(name, each.name) for each in tuning.settings}
-        self.parameters |= {names[each.name]: each for each in tuning.settings}
         changes = tuning.render({key: f"values.{parameter}" for key, parameter in names.items()})
+        if shared := sorted(changes.config_maps.keys() & found.shared_config_maps.keys()):
+            self.warnings.append(
+                f"the {tuning.runtime} settings of {name} are left alone, as pod "
+                f"{found.shared_config_maps[shared[0]]} reads ConfigMap {shared[0]} too; "
+                "to have them tuned, set them in the container's own env"
+            )
+            return
+        self.parameters |= {names[each.name]: each for each in tuning.settings}
         self.containers[name] = changes.container
         for config_map, data in changes.config_maps.items():
             self.config_maps.setdefault(config_map, {}).update(data)

@@ -106,3 +106,9 @@ def test_lock_sqlite_at_once_makes_even_a_reader_take_the_write_lock(tmp_path):
     command = [sys.executable, "-c", _SECOND_WRITER, tmp_path / "prefect.db"]
 
     assert subprocess.check_output(command, text=True) == "database is locked\n"
+
+
+def test_server_app_has_the_api():
+    code = "from kubetrial.prefect_internals import server_app; print(server_app().routes)"
+
+    assert "/api" in subprocess.check_output([sys.executable, "-c", code], text=True)

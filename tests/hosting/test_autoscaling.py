@@ -32,6 +32,18 @@ def test_a_count_that_someone_elses_autoscaler_owns_is_left_alone(world):
     assert (world.shares(), world.instances()) == ({"v2": 1}, 2)
 
 
+def test_a_count_under_sagemakers_managed_scaling_is_left_alone(sagemaker):
+    managed = {"status": "ENABLED", "minInstanceCount": 1, "maxInstanceCount": 4}
+    sagemaker.apply(hosting(productionVariants=[variant("main", managedInstanceScaling=managed)]))
+    sagemaker.autoscale(3)
+
+    with sagemaker.without_writes():
+        for _ in range(10):
+            sagemaker.schedule()
+
+    assert sagemaker.instances() == 3
+
+
 @both
 def test_a_declared_policy_is_made_left_in_peace_changed_and_removed(world):
     world.apply(scaled())

@@ -25,10 +25,11 @@ def test_the_model_embeds_and_its_server_is_tuned_for_cost(kubernetes, load_imag
     assert cat @ cat == pytest.approx(1, abs=1e-3)
     assert cat @ kitten > 0.5 > 0.2 > cat @ rates
 
-    done = kubetrial("run", EXAMPLE / "experiment.yaml", "--budget=5", "--confirm=0", *where)
+    done = kubetrial("run", EXAMPLE / "experiment.yaml", "--json", *where)
 
     found = trials("embeddings-cost")
-    print(done.stdout, *((trial["assignments"], trial["values"]) for trial in found), sep="\n")
-    assert len({tuple(trial["assignments"].values()) for trial in found}) == 5
-    assert all(min(t["values"]["usd_per_million"], t["values"]["p95_ms"]) > 0 for t in found)
+    best = json.loads(done.stdout)["recommendation"]
+    print(best["summary"], *((trial["assignments"], trial["values"]) for trial in found), sep="\n")
+    assert best["values"]["p95_ms"]["mean"] <= 250
+    assert best["values"]["usd_per_million"]["mean"] <= best["baseline"]["usd_per_million"]["mean"]
     assert [obj["spec"] for obj in kubernetes.variants()] == before

@@ -27,6 +27,10 @@ CANARY = {
     "blueGreenUpdatePolicy": {"trafficRoutingConfiguration": ROUTING},
     "autoRollbackConfiguration": {"alarms": [{"alarmName": "errors"}]},
 }
+STEP = {"type": "CAPACITY_PERCENT", "value": 25}
+STEPS = {"type": "LINEAR", "waitIntervalInSeconds": 60, "linearStepSize": STEP}
+LINEAR = {"blueGreenUpdatePolicy": {"trafficRoutingConfiguration": STEPS}}
+ROLLING = {"rollingUpdatePolicy": {"maximumBatchSize": STEP, "waitIntervalInSeconds": 60}}
 QUEUED = {"outputConfig": {"s3OutputPath": "s3://bucket/out"}}
 SERVERLESS = {"memorySizeInMB": 2048, "maxConcurrency": 5}
 INVOCATIONS = {
@@ -113,6 +117,8 @@ def test_a_policy_document_joins_its_deployment_and_keeps_its_lines(tmp_path):
 NAMED_ON_KUBERNETES = {
     "`dataCaptureConfig` has no effect": hosting(dataCaptureConfig=CAPTURE),
     "all traffic moves at once": hosting(deploymentConfig=CANARY),
+    "no alarm is watched": hosting(deploymentConfig=LINEAR),
+    "for a canary, add a variant": hosting(deploymentConfig=ROLLING),
     "`routingConfig` has no effect": with_variant(routingConfig={"routingStrategy": "RANDOM"}),
     "one pod with that memory": with_variant(
         serverlessConfig=SERVERLESS, instanceType=None, initialInstanceCount=None

@@ -106,6 +106,8 @@ UNSUPPORTED = {
     "MultiModel": with_model(ONE | {"mode": "MultiModel", "modelDataUrl": "s3://models/"}),
     "modelPackageName": with_model(ONE | {"modelPackageName": "package"}),
     "enableNetworkIsolation": with_model(ONE, enableNetworkIsolation=True),
+    "Direct invocation": with_model(ONE, inferenceExecutionConfig={"mode": "Direct"}),
+    "inferenceSpecificationName": with_model(ONE | {"inferenceSpecificationName": "gpu"}),
     "acceleratorType": with_variant(acceleratorType="ml.eia1.medium"),
     "ml.inf2.xlarge are not known": with_variant(instanceType="ml.inf2.xlarge"),
 }

@@ -104,7 +104,7 @@ def test_an_observer_reports_changes_and_a_failed_look_loses_nothing():
     observer = Observer(listing, {"app": "web"}, key=lambda each: each.name)
 
     assert [
-        (list(s.found), list(s.lost), s.problem) for s in (observer.look() for _ in range(4))
+        (list(s.found), list(s.lost), s.problem) for s in (observer.poll() for _ in range(4))
     ] == [
         (["a", "b"], [], ""),
         ([], [], "unreachable"),

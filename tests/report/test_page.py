@@ -165,3 +165,4 @@ def test_values_have_units_and_fit_a_phone_and_what_is_left_out_is_named(report,
         "cells => cells.map(cell => cell.getBoundingClientRect().right)"
     )
     assert max(edges) <= 390
+    assert page.locator("#answer table").first.locator("td").last.is_visible()

@@ -9,6 +9,7 @@ from kubetrial.experiments.study import Study
 from kubetrial.report import Findings, ResourceParameters
 from kubetrial.report.headline import headline_of
 from kubetrial.report.page import as_html
+from kubetrial.report.usage import DIGEST_ANNOTATION, unless_peak_memory_is_unknown
 from kubetrial.search import ResourceUsage
 from kubetrial.store import Database, Experiments
 from kubetrial.usage import ContainerUsage, PodCount
@@ -161,3 +162,15 @@ def test_a_winner_whose_memory_still_climbs_is_unproven():
 
     assert (best.verdict, best.confidence) == ("no proven gain", None)
     assert "web/web was still climbing by 12.0 MiB a minute" in best.summary
+
+
+def test_less_memory_is_unproven_where_tune_could_not_measure_its_use():
+    trials, findings = studied(growth=0)
+    written, best = findings.experiment, findings.recommendation
+    metadata = written.metadata.model_copy(update={"annotations": {DIGEST_ANNOTATION: "0"}})
+    drafted = written.model_copy(update={"metadata": metadata})
+    unmeasured = [trial.but(usage=None) for trial in trials]
+
+    assert unless_peak_memory_is_unknown(drafted, best, trials) == best
+    assert unless_peak_memory_is_unknown(written, best, unmeasured) == best
+    assert unless_peak_memory_is_unknown(drafted, best, unmeasured).verdict == "no proven gain"

@@ -5,9 +5,10 @@ import pytest
 
 from benchmarks.search.services import NoisyMachine
 from kubetrial.report import comparison, confirmation_table
-from kubetrial.search import Confirmation, Observation
+from kubetrial.search import Confirmation, Observation, ResourceUsage
 from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.evidence import MetricEvidence
+from kubetrial.search.observations import lacks_headroom
 from tests.search.experiments import COST, LATENCY, LOSS, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -143,3 +144,12 @@ def test_a_candidate_right_on_its_bound_is_proven_no_more_often_than_the_confide
         return False
 
     assert sum(is_proven(NoisyMachine(seed, noise, spikes)) for seed in range(1000)) <= 50
+
+
+@pytest.mark.parametrize(
+    ("used", "lacks"), [([71], False), ([72, 66, 73], False), ([80], True), ([76, 77, 75], True)]
+)
+def test_cpu_is_short_only_if_its_mean_use_is_above_it_by_more_than_noise(used, lacks):
+    runs = [Observation({"cpu": 70}, {}, usage={"cpu": ResourceUsage("cpu", u)}) for u in used]
+
+    assert bool(lacks_headroom(runs, 15)) == lacks

@@ -231,3 +231,45 @@ def test_headroom_raises_the_load_and_the_margin_over_peak_memory():
 
     assert drafted.load["env"]["LOAD_PERCENT"] == "150"
     assert drafted.experiment.spec.search.memory_headroom == 50
+
+
+def test_a_config_map_that_other_pods_read_is_left_alone():
+    obj = workload(command=["java"], envFrom=[{"configMapRef": {"name": "jvm"}}])
+    maps = {"jvm": {"JAVA_TOOL_OPTIONS": "-Xmx768m"}}
+
+    drafted = Drafted(obj, config_maps=maps, shared_config_maps={"jvm": "billing-1"})
+
+    assert [patch.target.kind for patch in drafted.trial(memory=900).patches] == ["Deployment"]
+    assert "heap_percent" not in drafted.parameters
+    assert "pod billing-1 reads ConfigMap jvm too" in drafted.warnings
+
+
+def test_a_runtime_that_only_the_live_process_shows_is_tuned():
+    obj = workload(command=None)
+
+    assert "heap_percent" not in Drafted(obj).parameters
+    assert "heap_percent" in Drafted(obj, command_lines={"web": ["java", "App"]}).parameters
+
+
+def test_memory_stays_under_the_target_of_an_hpa():
+    memory = {"name": "memory", "target": {"type": "Utilization", "averageUtilization": 80}}
+    metrics = [{"type": "Resource", "resource": each} for each in (CPU_TARGET, memory)]
+
+    assert Drafted(autoscaler=hpa(*metrics)).experiment.spec.search.memory_headroom == 25
+    assert Drafted(autoscaler=hpa(metrics[0])).experiment.spec.search.memory_headroom == 15
+
+
+def test_a_slow_start_is_awaited_and_bounded_by_the_startup_probe():
+    probe = {"tcpSocket": {"port": 8080}, "periodSeconds": 10, "failureThreshold": 60}
+
+    drafted = Drafted(workload(startupProbe=probe))
+
+    assert drafted.experiment.trial.ready_timeout > 600
+    assert 480 < drafted.metrics["startup_seconds"].max <= 490
+
+
+def test_a_job_with_a_raw_block_volume_is_not_copied():
+    obj = workload(kind="Job", volumeDevices=[{"name": "disk", "devicePath": "/dev/disk"}])
+
+    with pytest.raises(InputError, match="raw block volume"):
+        Drafted(obj)

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -235,3 +236,28 @@ def test_the_load_is_described_for_the_report():
     annotations = Drafted(options={"rate": 7, "path": '/a"b'}).experiment.metadata.annotations
 
     assert annotations["kubetrial.dev/load"].startswith("7 requests a second to http://web:80/a")
+
+
+@pytest.mark.parametrize(("option", "variable"), [("k6", "BASE"), ("locust", "LOCUST_HOST")])
+def test_a_variable_that_leads_to_another_host_is_refused(tmp_path, option, variable):
+    write(tmp_path, load_js="get(BASE, 'http://web')")
+    options = {option: str(tmp_path / "load.js"), "env": (f"{variable}=https://shop.example.com",)}
+
+    with pytest.raises(InputError, match=r"sends its load to shop\.example\.com"):
+        Drafted(options=options)
+
+
+@pytest.mark.service
+def test_a_load_that_falls_behind_its_rate_says_so_after_its_warm_up(tmp_path, server):
+    slow = """import http from 'k6/http'; import { sleep } from 'k6';
+    const rate = {executor: 'constant-arrival-rate', rate: 20, duration: '2s', preAllocatedVUs: 1};
+    export const options = { scenarios: { rate } };
+    export default function () { http.get(__ENV.URL); sleep(0.5); }"""
+    write(tmp_path, load_js=slow)
+    drafted = Drafted(options={"k6": str(tmp_path / "load.js")})
+
+    _, output = run_k6(tmp_path / "pod", drafted, URL=server.url, WARM_UP_SECONDS="2")
+
+    assert float(re.search(r"dropped_percent=(\S+)", output)[1]) > 50, output
+    assert drafted.metrics["dropped_percent"].voids
+    assert len(server.seen) > 5, "the load alone makes at most five requests"

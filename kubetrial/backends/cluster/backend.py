@@ -94,7 +94,7 @@ class ClusterBackend:
                 f"kubetrial-{self._name}", subject
             )
 
-    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+    def get_objects(self, refs: list[Ref]) -> dict[Ref, Object | None]:
         api, seen = self._api.but(timeout=0), {}
         for ref in refs:
             with suppress(UnknownKind):  # a Helm release is no object

@@ -63,7 +63,7 @@ class LocalBackend:
         warnings = [f"the resources of container {name} are not enforced here" for name in limited]
         return Plan("this machine", tuple(actions), tuple(warnings))
 
-    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+    def get_objects(self, refs: list[Ref]) -> dict[Ref, Object | None]:
         return {}
 
     def enter(self, context: BackendContext) -> None:

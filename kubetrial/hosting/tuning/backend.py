@@ -79,8 +79,8 @@ class HostingBackend:
         )
         return Plan(plan.where, (*actions, *plan.actions), (*plan.warnings, *serial))
 
-    def look(self, refs: list[Ref]) -> dict[Ref, Object | None]:
-        return self._inner.look([ref for ref in refs if ref.kind != KIND])
+    def get_objects(self, refs: list[Ref]) -> dict[Ref, Object | None]:
+        return self._inner.get_objects([ref for ref in refs if ref.kind != KIND])
 
     def enter(self, context: BackendContext) -> None:
         self._context, self._journal = context, context.journal

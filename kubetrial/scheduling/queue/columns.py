@@ -8,7 +8,7 @@ from collections import Counter
 
 
 class Column:
-    """Stores a number for each worker, and finds the workers with enough, the least or most."""
+    """Stores a number for each worker, such as its free CPU, and selects workers by it."""
 
     def __init__(self) -> None:
         self._values: Counter[int] = Counter()

@@ -1,7 +1,7 @@
 """Picks the load that the options ask for, and makes sure that it goes to the workload."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kubetrial.backends.cluster.copies.network import host_names
@@ -11,7 +11,7 @@ from kubetrial.workloads.endpoint import HttpEndpoint
 from kubetrial.workloads.limits import admissible
 from kubetrial.workloads.loads import job, k6, locust
 from kubetrial.workloads.loads.model import Load, LoadPod
-from kubetrial.workloads.loads.scripts import Script, read_script
+from kubetrial.workloads.loads.scripts import Script, hosts_in, read_script
 from kubetrial.workloads.options import WorkloadOptions
 
 DEFAULT_RATE = 20
@@ -40,7 +40,7 @@ def choose_load(
     variables.setdefault("WARM_UP_SECONDS", str(min(seconds or DEFAULT_SECONDS, _LONGEST_WARM_UP)))
     if options.k6:
         script = read_script(options.k6, k6.MODULES)
-        warnings = list(_host_warnings(options.k6, script, found, endpoint, options))
+        warnings = list(_host_warnings(options.k6, script, found, endpoint, variables))
         return _load(
             found, k6.pod(script, variables), k6.METRICS, Path(options.k6).name, seconds, warnings
         )
@@ -50,14 +50,17 @@ def choose_load(
         return None
     if options.locust:
         script = read_script(options.locust, locust.MODULES, locust.imports)
-        pod = locust.pod(script, {"LOCUST_HOST": endpoint.origin} | variables)
+        variables = {"LOCUST_HOST": endpoint.origin} | variables
+        warnings = list(_host_warnings(options.locust, script, found, endpoint, variables))
+        pod = locust.pod(script, variables)
         what = f"{pod.variables['LOCUST_USERS']} users of {Path(options.locust).name}"
-        return _load(found, pod, locust.METRICS, what, seconds, [])
+        return _load(found, pod, locust.METRICS, what, seconds, warnings)
 
     script, described = k6.request(endpoint, options)
     rate = options.rate or DEFAULT_RATE
     described |= {"RATE": str(rate), "SHAPE": "peak" if autoscaled else "steady"}
     what = f"{'up to ' * autoscaled}{rate} requests a second to {endpoint.url}"
+    what += " (only a health check)" * endpoint.is_health_check
     trivial = "only a health check is loaded, which says little of real work; give --k6 or --path"
     pod = k6.pod(script, described | variables)
     return _load(found, pod, k6.METRICS, what, seconds, [trivial] * endpoint.is_health_check)
@@ -81,16 +84,20 @@ def _host_warnings(
     script: Script,
     found: Workload,
     endpoint: HttpEndpoint | None,
-    options: WorkloadOptions,
+    variables: Mapping[str, str],
 ) -> Iterator[str]:
-    """A script that names only other hosts would load production, and measure nothing of ours."""
+    """A load that goes only to other hosts would hit production, and measure nothing of ours.
+
+    URLs in variables are taken to replace the script's own, which are mostly their defaults.
+    """
     services = [service["metadata"]["name"] for service in found.services]
     services += [endpoint.name] if endpoint else []
     ours = {host for service in services for host in host_names(service, found.ref.namespace)}
-    given = {word for value in options.variables.values() for word in re.split(r"[/:@]", value)}
-    if not (others := ", ".join(sorted(script.hosts - ours))):
+    words = {word for value in variables.values() for word in re.split(r"[/:@]", value)}
+    given = hosts_in(" ".join(variables.values()))
+    if not (others := ", ".join(sorted((script.hosts | given) - ours))):
         return
-    if not (script.hosts | given) & ours:
+    if not ((given or script.hosts) | words) & ours:
         example = endpoint.origin if endpoint else "its Service"
         raise InputError(
             f"{name} sends its load to {others}, which does not lead to {found.ref}; "

@@ -63,7 +63,7 @@ class LoadPod:
             "env": environment(self.variables),
             "resources": {
                 "requests": {"cpu": "100m", "memory": "128Mi"},
-                "limits": {"cpu": "1000m", "memory": "512Mi"},
+                "limits": {"cpu": "2000m", "memory": "1024Mi"},
             },
             "securityContext": {
                 "allowPrivilegeEscalation": False,

@@ -47,12 +47,17 @@ def read_script(name: str, suffixes: tuple[str, ...], imports: Imports | None = 
         found[path] = read_file(path, MAX_BYTES - sum(map(len, found.values())), len(found))
         if path == entry or path.suffix in suffixes:
             text = found[path].decode("utf-8-sig", errors="replace")
-            hosts |= {host.lower() for host in _URL.findall(_NOT_A_REQUEST.sub("", text))}
+            hosts |= hosts_in(_NOT_A_REQUEST.sub("", text))
             named = [*_strings(text), *(imports(path, text) if imports else ())]
             pending += _existing(named, {path.parent, entry.parent})
     root = Path(os.path.commonpath([path.parent for path in found]))
     files = {path.relative_to(root).as_posix(): content for path, content in found.items()}
     return Script(entry.relative_to(root), files, frozenset(hosts))
+
+
+def hosts_in(text: str) -> set[str]:
+    """Those that the text's HTTP and WebSocket URLs name."""
+    return {host.lower() for host in _URL.findall(text)}
 
 
 def _normalised(path: Path) -> Path:

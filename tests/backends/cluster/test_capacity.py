@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from kubetrial import KubetrialError
+from kubetrial.objects import parse_quantity
 from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner
@@ -21,13 +22,23 @@ def fill_the_quota(kube):
     kube.apply(m.workload(container={"resources": taken}), m.service(), quota)
 
 
+def fill_the_node(kube):
+    (node,) = kube.list("nodes")
+    most = 0.6 * float(parse_quantity(node["status"]["allocatable"]["ephemeral-storage"]))
+    taken = {"requests": {"cpu": "10m", "ephemeral-storage": f"{most:.0f}"}}
+    kube.apply(m.workload(container={"resources": taken}), m.service())
+
+
 def pod_names(kube):
     return [pod["metadata"]["name"] for pod in kube.list("pods")]
 
 
-@pytest.mark.long
-def test_old_pods_keep_serving_when_the_new_ones_find_no_room(kube):
-    fill_the_quota(kube)
+@pytest.mark.parametrize(
+    "fill", [fill_the_node, pytest.param(fill_the_quota, marks=pytest.mark.long)]
+)
+def test_old_pods_keep_serving_when_the_new_ones_find_no_room(kube, fill):
+    fill(kube)
+    eventually(lambda: kube.get("deploy/web")["status"].get("readyReplicas"))
     serving = pod_names(kube)
     runner = Runner(m.experiment(kube.namespace, (1,), trial={"readyTimeout": 10}))
 

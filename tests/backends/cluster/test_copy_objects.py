@@ -130,4 +130,7 @@ def test_under_default_deny_it_reaches_what_the_original_does_and_only_the_load_
     pods |= {"web": LABELS, "database": database, "vault": vault}
     allowed = {(a, b) for a in pods for b in pods if connects(policies, pods[a], pods[b])}
     assert allowed == {("web", "database"), ("copy", "database"), ("load", "copy")}
+    own = [obj["spec"] for obj in policies if matches(obj["spec"]["podSelector"], pods["load"])]
+    ports = [p for spec in own for rule in spec.get("egress", ()) for p in rule.get("ports", ())]
+    assert {("UDP", 53), ("TCP", 53)} <= {(each["protocol"], each["port"]) for each in ports}
     assert [obj["kind"] for obj in copied()[0].objects] == ["Deployment"]

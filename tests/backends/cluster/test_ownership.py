@@ -97,6 +97,7 @@ def test_a_sweep_finishes_a_restore_that_ended_between_values_and_owners(kube, s
     sweep(Kubeconfig.load(), kube.namespace, print)
 
     assert kube.owners(WEB) == before
+    assert upgrade_without_limits(kube) == {"requests": {"cpu": "7m"}}
 
 
 def test_helm_upgrades_its_release_after_a_run_and_after_a_promotion(kube, tmp_path):

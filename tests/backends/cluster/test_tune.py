@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+from kubetrial.cli.tune import discovered
+from kubetrial.workloads.options import WorkloadOptions
 from tests.support import manifests as m
 from tests.support import services
 from tests.support.command import background, kubetrial, trials
@@ -196,3 +198,18 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
     assert counts.max > 2
     assert trial.measured["cost"] >= counts.mean * (17 * 0.04 + 3 * 192 / 1024) * 0.99
     assert trial.measured["errors_percent"] < 5
+
+
+def test_the_live_process_and_a_config_maps_other_readers_are_discovered(kube):
+    reads = {"envFrom": [{"configMapRef": {"name": "common"}}]}
+    web = m.workload(container=reads)
+    (container,) = web["spec"]["template"]["spec"]["containers"]
+    container["args"] = container.pop("command")
+    spec = {"containers": [container | {"command": ["sleep"], "args": ["60"]}]}
+    neighbour = m.core("Pod", "billing", spec=spec | {"schedulingGates": [{"name": "never"}]})
+    kube.apply(m.core("ConfigMap", "common", data={"A": "1"}), web, neighbour)
+    kube("rollout", "status", "deploy/web")
+
+    with discovered("deploy/web", kube.namespace, None, WorkloadOptions(), None) as (_, found, _):
+        assert found.shared_config_maps == {"common": "billing"}
+        assert "httpd" in " ".join(found.command_lines["web"])

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import urllib3
 
 from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.client import services
@@ -138,8 +139,22 @@ def old_server(tmp_path):
         server.shutdown()
 
 
-def test_old_certificates_are_accepted_but_still_verified(tmp_path, connect, old_server):
-    """Python refuses these by default from 3.13."""
+def test_old_certificates_are_accepted_but_still_verified(
+    tmp_path, connect, old_server, monkeypatch
+):
+    """Python and urllib3 refuse these by default from 3.13, as they are made to here."""
+
+    def strict(create):
+        def created(*args, **kwargs):
+            context = create(*args, **kwargs)
+            context.verify_flags |= ssl.VERIFY_X509_STRICT
+            return context
+
+        return created
+
+    monkeypatch.setattr(ssl, "create_default_context", strict(ssl.create_default_context))
+    create = strict(urllib3.connection.create_urllib3_context)
+    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", create)
     certificate(tmp_path, "stranger", "basicConstraints=critical,CA:TRUE")
 
     def call(**cluster):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from kubetrial.errors import InputError
 from kubetrial.objects import Object, dig, matches
 
 _GRACE_SECONDS = 2
@@ -22,6 +23,11 @@ Renames = Mapping[tuple[str, str], str]
 def harmless(pod_spec: Object, claim_templates: list[Object]) -> Object:
     """A pod spec that writes to no shared volume, takes no host port and preempts no pod."""
     spec = deepcopy(pod_spec)
+    for container in (each for each in _containers(spec) if each.get("volumeDevices")):
+        raise InputError(
+            f"container {container['name']} has a raw block volume, which a copy would write to; "
+            "use --live on a staging system"
+        )
     emptied = emptied_volumes(spec, claim_templates)
     kept = [volume for volume in spec.get("volumes", ()) if volume["name"] not in emptied]
     if volumes := kept + [{"name": name, "emptyDir": {}} for name in emptied]:

@@ -90,7 +90,7 @@ class Application:
             self._patch(ref, target, self.attempt.token if restart else None)
         self._patched_at = time.monotonic()
 
-    def offer_pods(self, usage: TrialUsage) -> None:
+    def allow_resizing(self, usage: TrialUsage) -> None:
         """Let the next trial resize the pods, now that they have come through this one's load."""
         if any((used.throttled_share or 0) > _OVERLOADED for used in usage.containers):
             return

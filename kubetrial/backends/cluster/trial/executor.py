@@ -118,7 +118,7 @@ class ClusterExecutor:
         self._cache.api.guard(self._attempt.trial.namespace)  # or the values may be another run's
         self._application.raise_if_undone()
         self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
-        self._application.offer_pods(self.usage())
+        self._application.allow_resizing(self.usage())
 
     def _load(self) -> Window:
         spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds

@@ -43,7 +43,7 @@ class FinishedRollout:
 
 @dataclass(frozen=True)
 class Resize:
-    """Gives an earlier rollout's pods one attempt's CPU, and checks that they keep it."""
+    """Changes the CPU of the last trial's pods in place, and checks that they keep it."""
 
     cache: ClusterCache
     rollout: FinishedRollout

@@ -76,7 +76,7 @@ export function handleSummary({ metrics }) {
   const checks = value('checks', 'passes') + value('checks', 'fails');
   const errors = Math.max(value('http_req_failed', 'rate'), checks && value('checks', 'fails') / checks);
   // A run of so many iterations that is cut short drops the rest on purpose.
-  const byRate = Object.values(options.scenarios).some((each) => each.timeUnit);
+  const byRate = Object.values(planned).some((each) => each.timeUnit);
   const dropped = byRate ? value('dropped_iterations', 'count') : 0;
   const lines = [
     ...thresholds.map((threshold) => `Threshold crossed: ${threshold}`),

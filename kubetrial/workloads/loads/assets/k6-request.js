@@ -26,7 +26,7 @@ export const options = {
     requests: {
       ...(__ENV.SHAPE === 'peak' ? peak : steady),
       preAllocatedVUs: Math.min(rate + 5, 100),
-      maxVUs: 200,
+      maxVUs: Math.max(rate, 200),
       gracefulStop: '10s',
     },
   },

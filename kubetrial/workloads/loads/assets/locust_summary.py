@@ -1,5 +1,6 @@
 """Runs beside a Locust file: ends its warm-up, and writes what was measured as NAME=VALUE."""
 
+import math
 import os
 import statistics
 import time
@@ -26,6 +27,19 @@ def record(
     latencies.append(response_time or 0)
     if exception:
         problems.append(f"{exception!r} {(getattr(response, 'text', '') or '')[:300]}")
+
+
+def scale_shape(environment: Any, **_: object) -> None:
+    """A `LoadTestShape` ignores `--users`, so it is scaled here."""
+    if not (shape := environment.shape_class):
+        return
+    tick, factor = shape.tick, int(os.environ.get("LOAD_PERCENT", "100")) / 100
+
+    def scaled() -> tuple[Any, ...] | None:
+        step = tick()
+        return step and (math.ceil(step[0] * factor), step[1] * factor, *step[2:])
+
+    shape.tick = scaled
 
 
 def start(environment: Any, **_: object) -> None:
@@ -71,6 +85,7 @@ def note_saturation(cpu_usage: float, **_: object) -> None:
     saturations.append(cpu_usage)
 
 
+events.init.add_listener(scale_shape)
 events.request.add_listener(record)
 events.test_start.add_listener(start)
 events.quit.add_listener(summarize)
