@@ -82,11 +82,14 @@ def _autoscaling(found: Workload, spec: Object, floor: int) -> Scaling:
 
 
 def _tuned(target: Object) -> dict[str, Range]:
-    """Put a template in place of the target's value, and return its parameter."""
+    """Put a template in place of the target's value, and return its parameter.
+
+    A lower target only ever adds pods, so none is tried.
+    """
     if today := target.get("averageUtilization"):
         target["averageUtilization"] = "{{ values.target_utilization }}"
-        return {"target_utilization": Range(min(today, 30), max(today, 80), today)}
+        return {"target_utilization": Range(today, max(today, 80), today)}
     key = "averageValue" if "averageValue" in target else "value"
     thousandths = math.ceil(parse_quantity(target[key]) * 1000)
     target[key] = f"{{{{ {thousandths} * values.target_percent // 100 }}}}m"
-    return {"target_percent": Range(50, 200, 100, step=5)}
+    return {"target_percent": Range(100, 200, 100, step=5)}

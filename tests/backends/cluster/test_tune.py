@@ -184,7 +184,7 @@ def test_a_daemon_set_a_cron_job_and_a_pods_own_resources_are_tuned(kube):
 def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube):
     services.load_images(kube, "locust")
     locustfile = services.SERVICES / "gunicorn/locustfile.py"
-    starved = {"cpu": 20, "target_utilization": 30, "workers": 2, "memory": 128}
+    starved = {"cpu": 10, "proxy_cpu": 10, "workers": 2, "memory": 128}
 
     with metrics_api(kube.kubeconfig):
         services.deploy(kube, "gunicorn")
