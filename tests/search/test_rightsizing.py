@@ -1,9 +1,12 @@
 """The search, when trials say what their pods used."""
 
+import numpy as np
 import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Optimizer, ResourceUsage
+from kubetrial.search.history import SearchHistory
+from kubetrial.search.model.cost import CostModel
 from tests.search.experiments import COST, LATENCY, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -109,3 +112,20 @@ def test_bad_usage_is_refused(usage):
 
     with pytest.raises(InputError, match="parameter"):
         optimizer.tell(optimizer.ask(), None, usage=usage)
+
+
+def test_a_cost_that_jumps_with_an_hpas_pods_still_rises_with_the_resources():
+    ranges = {"cpu": 150, "proxy_cpu": 30, "memory": 768, "min_replicas": 3, "target": 80}
+    parameters = [{"name": name, "min": 1, "max": most} for name, most in ranges.items()]
+    space = SearchHistory(experiment(parameters, [COST])).space
+    tried = [
+        (100, 20, 512, 2, 60),
+        (80, 15, 184, 2, 60),
+        (40, 10, 176, 2, 60),
+        (35, 10, 136, 2, 60),
+    ]
+
+    model = CostModel(space, np.array(tried, float), np.array([7.46, 4.4, 3.16, 4.76]))
+
+    larger, today, smaller = model.predict(np.array([(150, 10, 768, 2, 80), *tried[::2]], float))
+    assert larger > 0.9 * today > smaller

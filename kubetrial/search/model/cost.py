@@ -11,8 +11,9 @@ from scipy.optimize import nnls
 from kubetrial.search.axis import Array
 from kubetrial.search.space import SearchSpace
 
-_PRECISION = 0.005
-"""The relative error that the fit allows a measurement."""
+_PRECISIONS = (0.005, 0.05, 0.25)
+"""The relative errors that the fit may allow a measurement, of which it takes the likeliest.
+Under an HPA a cost jumps with the number of pods, and an exact fit would give absurd prices."""
 _CPU_SHARE = 0.75
 _EXPECTED, _UNEXPECTED = 0.5, 0.02
 """Prior deviations of a term's share of the cost."""
@@ -46,17 +47,26 @@ class CostModel:
         deviation = np.where(expected > 0, _EXPECTED, _UNEXPECTED)
         deviation[0] = _EXPECTED
         unit = deviation * cost / np.where(size > 0, size, np.inf)
-        design = terms * unit / (values[:, None] * _PRECISION)
-        wanted = np.full(len(values), 1 / _PRECISION)
-        stacked = np.vstack([design, np.eye(len(unit))])
-        fit = nnls(stacked, np.append(wanted, expected / deviation), maxiter=50 * len(unit))[0]
+        shares = terms * unit / values[:, None]
+        fits = (_fit(shares, expected / deviation, precision) for precision in _PRECISIONS)
+        _, fit, precision = min(fits, key=lambda each: each[0])
         self._prices = fit * unit
         self._least = values.min() / 1000
-        self.error = _left_out_error(design[:, fit > 0], (wanted - design @ fit) * _PRECISION)
+        self.error = _left_out_error(shares[:, fit > 0] / precision, 1 - shares @ fit)
         """The typical relative error in predicting a trial from the others."""
 
     def predict(self, points: Array) -> Array:
         return np.asarray(np.maximum(self._terms(points) @ self._prices, self._least))
+
+
+def _fit(shares: Array, prior: Array, precision: float) -> tuple[float, Array, float]:
+    """How unlikely the costs are at this precision, the weights that fit them, and the precision."""
+    design, count = shares / precision, len(shares)
+    stacked = np.vstack([design, np.eye(len(prior))])
+    wanted = np.append(np.full(count, 1 / precision), prior)
+    weights, misfit = nnls(stacked, wanted, maxiter=50 * len(prior))
+    spread = np.linalg.slogdet(np.eye(count) + design @ design.T)[1]
+    return (misfit**2 + spread) / 2 + count * np.log(precision), weights, precision
 
 
 def _pairs(space: SearchSpace) -> tuple[np.ndarray, Array]:
