@@ -60,7 +60,7 @@ class CostModel:
 
 
 def _fit(shares: Array, prior: Array, precision: float) -> tuple[float, Array, float]:
-    """How unlikely the costs are at this precision, the weights that fit them, and the precision."""
+    """How unlikely the costs are at a precision, the weights that fit them, and that precision."""
     design, count = shares / precision, len(shares)
     stacked = np.vstack([design, np.eye(len(prior))])
     wanted = np.append(np.full(count, 1 / precision), prior)
