@@ -42,10 +42,10 @@ def test_old_pods_keep_serving_when_the_new_ones_find_no_room(kube, fill):
     serving = pod_names(kube)
     runner = Runner(m.experiment(kube.namespace, (1,), trial={"readyTimeout": 10}))
 
-    with pytest.raises(KubetrialError, match="stopOldPodsFirst"):
-        runner.go()
+    runner.go()
 
     assert [(t.reason, t.fault) for t in runner.trials] == [("ClusterFull", "infrastructure")]
+    assert "stopOldPodsFirst" in runner.trials[0].message
     assert pod_names(kube) == serving
 
 
