@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 WORKERS ?= 3
+# The tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-cluster test lint unit long faults constraints
 

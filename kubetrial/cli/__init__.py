@@ -4,6 +4,8 @@ Read `tune.py` or `run.py` first; the commands are listed below. Each imports wh
 runs, so that all start quickly.
 """
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -75,6 +77,7 @@ def _with_common_options(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 1 the work failed, 2 bad input, 130 interrupted."""
     os.environ.setdefault("DO_NOT_TRACK", "1")
+    atexit.register(gc.freeze)  # collecting Prefect's modules at exit would take most of a second
     try:
         app.meta(arguments, exit_on_error=False)
     except CycloptsError:
