@@ -27,7 +27,8 @@ unit: .venv/installed-for-tests  ## The tests that need no server
 
 long: .venv/installed-for-tests  ## The tests that are too slow for CI
 	tools/provision.sh programs
-	$(BIN)/pytest -n 2 --dist worksteal --long -m long $(OPTIONS)
+	$(BIN)/pytest -n 2 --dist worksteal --long -m 'long and not alone' $(OPTIONS)
+	$(BIN)/pytest --long -m alone $(OPTIONS)
 
 faults: .venv/installed-for-tests  ## The whole fault suite
 	tools/provision.sh programs

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("prefect")
 long = pytest.mark.long
 
 
+@long
 def test_after_a_kill_the_same_command_adopts_the_job_and_goes_on(scene):
     scene.write(seconds=6)
     with background(*scene.command) as first:
@@ -77,7 +78,9 @@ def test_ten_kills_at_random_moments_lose_nothing(scene, seed):
     assert finished.items() <= scene.results().items()
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", pytest.param("SIGHUP", marks=long), "Cancel"])
+@pytest.mark.parametrize(
+    "how", ["SIGINT", "Cancel", *(pytest.param(name, marks=long) for name in ("SIGTERM", "SIGHUP"))]
+)
 def test_a_stopped_run_restores_before_it_ends(scene, prefect, how):
     scene.write(seconds=600)
     with background(*scene.command, "-n", scene.kube.namespace) as running:

@@ -39,6 +39,7 @@ def test_a_deletion_under_a_trial_costs_an_attempt_and_no_budget(scene, victim, 
     assert loads == [], "the first attempt's load must be gone before the second's starts"
 
 
+@long
 def test_a_trial_whose_namespace_is_deleted_moves_to_another(kube):
     doomed, spare = (kube.sibling(suffix, group=kube.namespace) for suffix in "ab")
     job = {"jobTemplate": m.job("sleep 8; echo size=$SIZE")}
@@ -57,6 +58,7 @@ def test_a_trial_whose_namespace_is_deleted_moves_to_another(kube):
     assert [(t.namespace, t.measured) for t in runner.trials] == [(spare.namespace, {"served": 1})]
 
 
+@long
 def test_a_job_that_never_ends_times_out_and_a_sidecar_that_never_exits_is_no_obstacle(kube):
     sidecar = {"name": "sidecar", "image": m.BUSYBOX, "command": ["sleep", "9999"]}
     trial = {"jobTemplate": m.job("sleep $SIZE; echo size=$SIZE", sidecar), "timeout": 15}

@@ -1,7 +1,6 @@
 """From five services in a cluster to a diff that deploys, with no YAML written by hand.
 
-It needs nearly all of a node with two cores, so run it alone. With `-s`, it shows each command's
-output and the diff.
+It needs nearly all of a node with two cores. `-s` shows each command's output and the diff.
 """
 
 import json
@@ -19,6 +18,7 @@ BRIEFLY = ("--duration=5", "--env=WARM_UP_SECONDS=2", "--max-latency=500", "--bu
 
 
 @pytest.mark.long
+@pytest.mark.alone
 @pytest.mark.timeout(2400)
 @pytest.mark.usefixtures("prefect")
 def test_scan_tune_and_promote_give_a_diff_that_deploys_cleanly(kube, tmp_path):

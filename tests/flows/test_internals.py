@@ -108,6 +108,7 @@ def test_lock_sqlite_at_once_makes_even_a_reader_take_the_write_lock(tmp_path):
     assert subprocess.check_output(command, text=True) == "database is locked\n"
 
 
+@pytest.mark.service
 def test_server_app_has_the_api():
     code = "from kubetrial.prefect_internals import server_app; print(server_app().routes)"
 

@@ -42,6 +42,7 @@ def test_a_cluster_comes_from_our_block_or_from_prefect_kubernetes(kube, name, m
         sweep(kube.namespace)
 
 
+@pytest.mark.long
 def test_a_store_and_metric_keys_come_from_blocks_and_are_never_shown(prefect, name, tmp_path):
     url = f"sqlite:///{tmp_path}/other.db"
     blocks.Store(url=url).save(name)

@@ -33,6 +33,7 @@ def output_of(script, folder=ROOT, **environment):
     return done.stdout
 
 
+@pytest.mark.long
 def test_the_page_on_python(prefect, serving):
     with serving("--local"):
         printed = output_of(SCRIPTS["docs/python.md"], PREFECT_API_URL=f"{prefect.url}/api")

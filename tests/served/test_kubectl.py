@@ -44,6 +44,7 @@ TUNE = "experiments.kubetrial.dev/tune"
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_an_applied_experiment_runs_and_so_does_a_written_trial(kubectl, serving):
     kubectl.apply(m.workload(), m.service())
     with serving():

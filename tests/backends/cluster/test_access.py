@@ -29,6 +29,7 @@ def restricted(kube, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_an_experiment_runs_under_exactly_the_roles_that_rbac_prints(
     kube, restricted, tmp_path, monkeypatch
 ):
@@ -156,6 +157,7 @@ def test_plan_changes_nothing(kube):
     assert kubetrial("status", "--json").stdout.strip() == "[]"
 
 
+@pytest.mark.long
 def test_destroy_cleans_up_after_a_dead_run(kube, prefect, tmp_path):
     kube.apply(m.workload(), m.service())
     before, file = kube.snapshot(), tmp_path / "experiment.yaml"

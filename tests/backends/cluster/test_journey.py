@@ -23,6 +23,7 @@ def resources(kube):
     return kube.get("deployment/web")["spec"]["template"]["spec"]["containers"][0]["resources"]
 
 
+@pytest.mark.long
 def test_init_run_and_promote_leave_the_application_cheaper(kube):
     kube("apply", "-f", ROOT / "examples/web/app.yaml")
     kube("rollout", "status", "deployment/web", "--timeout=180s")

@@ -110,6 +110,7 @@ def test_each_trial_reads_its_own_push_from_the_built_in_prometheus(kube):
     assert kube.snapshot() == before
 
 
+@pytest.mark.long
 def test_the_resource_helpers_need_no_kube_state_metrics(kube):
     limits = {"cpu": "100m", "memory": "32Mi"}
     busy = {

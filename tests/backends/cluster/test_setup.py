@@ -66,6 +66,7 @@ def test_a_release_lasts_for_its_trial_and_takes_its_claims_and_hooks_with_it(ku
 
 
 @pytest.mark.usefixtures("each_helm")
+@pytest.mark.long
 def test_a_release_kept_with_skip_delete_is_upgraded_over_our_own_patches(kube):
     patch = m.container_patch(resources={"requests": {"cpu": "3{{ values.size }}m"}})
 

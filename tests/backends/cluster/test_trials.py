@@ -224,6 +224,7 @@ def test_patches_act_in_the_target_namespace_and_the_job_in_the_trials(kube):
 
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+@pytest.mark.long
 def test_other_workloads_recover_after_a_failed_trial(kube, kind):
     kube.apply(m.workload(kind), m.service())
     before = kube.snapshot()
