@@ -2,8 +2,8 @@
 
     scan → pick → experiment subflow for each workload, at most `at_once` together → report
 
-Read `run_fleet` first. The rest of this file is the two ways in: as a served flow, and as a call
-from Python or the command line.
+Workloads of one namespace take turns. Read `run_fleet` first. The rest of this file is the two ways
+in: as a served flow, and as a call from Python or the command line.
 """
 
 import json
@@ -18,6 +18,7 @@ from kubetrial.experiments.plan import RunPlan
 from kubetrial.fleet.report import FleetReport
 from kubetrial.fleet.request import DEFAULT_AT_ONCE, FleetRequest
 from kubetrial.fleet.run import FleetRun
+from kubetrial.fleet.turns import in_turns
 from kubetrial.flows.experiment import run_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.submitted import submitted_namespace, submitted_scheduler
@@ -64,12 +65,11 @@ def run_fleet(
         run.begin()
         with ThreadPoolExecutor(request.at_once) as pool:
             try:
-                tuning = [
-                    pool.submit(copy_context().run, run.tune, member, experiment_subflow)
-                    for member in members
-                ]
-                for each in tuning:
-                    each.result()
+                in_turns(
+                    members,
+                    request.at_once,
+                    lambda one: pool.submit(copy_context().run, run.tune, one, experiment_subflow),
+                )
             finally:  # a signal lands in this thread, and the others have to clean up
                 run.stop.set()
         total = report.after(members, run)
@@ -108,7 +108,7 @@ def fleet_flow(
         selector: Only workloads with these labels, as for kubectl.
         namespace: The namespace to look in, by default the context's.
         all_namespaces: Look in every namespace that may be read.
-        at_once: How many workloads to tune at the same time.
+        at_once: How many workloads to tune at the same time, each in another namespace.
         time_budget: Stop after this long, such as 45m or 6h. The next run goes on from there.
         options: Options of tune for workloads that do not set their own, as YAML, such as
             {duration: 60, max-slowdown: 10}. Prefect stores them.

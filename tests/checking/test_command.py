@@ -57,7 +57,7 @@ def test_a_sound_manifest_holds_and_can_be_promoted(kube, tmp_path):
 @pytest.mark.usefixtures("prefect")
 def test_timed_requests_fail_a_change_that_starves_cpu_and_pass_one_that_costs_more(kube, tmp_path):
     kube.apply(*light.app(cpu="200m"))
-    load, bound = light.load_file(tmp_path, script=light.TIMED), "--max-latency=4000"
+    load, bound = light.load_file(tmp_path, script=light.TIMED), "--max-latency=1000"
 
     starved = check(kube, load, "--set=cpu=10m", "--set=cpu_limit=none", bound, code=1)
     larger = check(kube, load, "--set=cpu=300m", bound)

@@ -81,7 +81,7 @@ def test_whatever_keeps_a_version_from_serving_the_old_one_stays(kubernetes, doc
 
     assert set(replies) == {"v1"}
     assert kubernetes.fleet() == fleet
-    assert kubernetes.census() == kubernetes.expected()
+    eventually(lambda: kubernetes.census() == kubernetes.expected(), 60)  # failed pods must stop
 
 
 @pytest.mark.long

@@ -116,13 +116,14 @@ def test_a_whole_run_leads_with_its_saving_and_its_table_sorts(report, count):
     experiment = r.sizing(budget=count)
     trials = r.store(experiment, r.searched(experiment, count), conclude=True)
     cheapest = min(trial.measured["cost"] for trial in trials[-2:])
+    its_runs = [cost for trial in trials if (cost := trial.measured["cost"]) == cheapest]
 
     page = report()
     shares = page.locator(".effects table").nth(1).inner_text().split()
 
     assert page.inner_text(".saving") == f"Saves {18 - cheapest:.2f} a month"
     assert "Proven gain" in page.inner_text("#answer h2")
-    assert drawn(page.locator("#front .chart"))["recommended"] == [cheapest] * 4
+    assert drawn(page.locator("#front .chart"))["recommended"] == its_runs
     assert shares[0] == "cpu"
     assert int(shares[1].rstrip("%")) > 85
     assert page.locator("#time tr").nth(2).inner_text().split()[::3] == ["load", "50%"]

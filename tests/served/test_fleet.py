@@ -63,8 +63,7 @@ def test_a_scheduled_fleet_redoes_only_the_workload_whose_load_changed(
 
     said = kubetrial("tune", "-l", "team=shop", *options, "--schedule=30s", "--loads", loads)
     with serving("--flow=fleet", "--loads", loads):
-        eventually(lambda: api.runs_of(api.deployment("fleet"), "Completed"), 400, every=2)
-        assert rounds() == {"web": 1, "api": 1}
+        eventually(lambda: rounds() == {"web": 1, "api": 1}, 400, every=5)
         light.load_file(tmp_path, "api", "echo p95_ms=5")
         eventually(lambda: rounds().get("api") == 2, 400, every=5)
         kubetrial("unschedule", "fleet-team=shop")

@@ -30,6 +30,12 @@ def trials(name, *options, **environment):
     return json.loads(kubetrial("trials", name, "--format", "json", *options, **environment).stdout)
 
 
+def _heed_signals():
+    """A shell's `&` and `nohup` leave these ignored, also for children."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Background:
     def __init__(self, arguments, environment, log):
         self._log = log
@@ -40,7 +46,7 @@ class Background:
             stderr=log,
             env=os.environ | environment,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_heed_signals,
         )
 
     @property

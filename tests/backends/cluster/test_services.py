@@ -97,7 +97,7 @@ def test_gunicorn_answers_locust(kube):
     load_images(kube, "locust")
     deploy(kube, "gunicorn")
 
-    locust = "locust --headless --only-summary --users 5 --spawn-rate 5 --run-time 10s"
+    locust = "locust --headless --only-summary --users 5 --spawn-rate 5 --run-time 30s"
     summary = run_script(kube, "gunicorn", "locustio/locust:2.40.4", locust)
 
     assert re.search(r"POST +/invoices +[1-9]\d* +0\(0.00%\)", summary), summary

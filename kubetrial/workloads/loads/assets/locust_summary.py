@@ -42,6 +42,11 @@ def scale_shape(environment: Any, **_: object) -> None:
     shape.tick = scaled
 
 
+def update_clock(**_: object) -> None:
+    """gevent's clock stood still during the imports, which would shorten the run by as much."""
+    gevent.get_hub().loop.update_now()
+
+
 def start(environment: Any, **_: object) -> None:
     gevent.spawn(warm_up_and_measure, environment)
 
@@ -86,6 +91,7 @@ def note_saturation(cpu_usage: float, **_: object) -> None:
 
 
 events.init.add_listener(scale_shape)
+events.init.add_listener(update_clock)
 events.request.add_listener(record)
 events.test_start.add_listener(start)
 events.quit.add_listener(summarize)
