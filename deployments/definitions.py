@@ -10,7 +10,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import ObjectLimitReached, ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 
 from kubetrial import flows
@@ -89,12 +89,20 @@ def connected() -> Iterator[SyncPrefectClient]:
                 if is_over_limit(error)
                 else "check PREFECT_API_URL and its credentials"
             )
-            said = str(error).splitlines()[0].rstrip(".")
+            said = prefect_says(error).splitlines()[0].rstrip(".")
             raise KubetrialError(
                 f"cannot use Prefect at {client.api_url}: {said}; {fix}"
             ) from error
 
 
+def prefect_says(error: Exception) -> str:
+    """Prefect wraps the refusal of a deployment in errors that leave out its reason."""
+    limit = error.__cause__
+    if isinstance(limit, ObjectLimitReached) and isinstance(limit.http_exc, httpx.HTTPStatusError):
+        return str(limit.http_exc.response.json().get("detail", limit.http_exc))
+    return str(error)
+
+
 def is_over_limit(error: Exception) -> bool:
     """Whether Prefect Cloud has refused a deployment because the workspace's plan has no room."""
-    return "maximum number of deployments" in str(error)
+    return "maximum number of deployments" in prefect_says(error)

@@ -84,7 +84,13 @@ def put(client: SyncPrefectClient, flow: str, name: str, when: Timing, parameter
     if name in named:
         client.delete_deployment_schedule(deployment_id, named[name].id)
     created = DeploymentScheduleCreate(schedule=when, slug=name, parameters=parameters)
-    client.create_deployment_schedules(deployment_id, [created])
+    # Prefect 3.4's `create_deployment_schedules` takes no name and no parameters.
+    client.request(
+        "POST",
+        "/deployments/{id}/schedules",
+        path_params={"id": deployment_id},
+        json=[created.model_dump(mode="json", exclude_unset=True)],
+    )
     return name
 
 

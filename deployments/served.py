@@ -25,6 +25,7 @@ from kubetrial.deployments.definitions import (
     deployment,
     is_over_limit,
     other_user,
+    prefect_says,
 )
 from kubetrial.deployments.forms import FormChoices
 from kubetrial.errors import InputError, KubetrialError, Stopped
@@ -107,7 +108,8 @@ def _deploy(
         except DeploymentApplyError as error:
             if not is_over_limit(error) or (not ids and flow == flows[-1]):
                 raise
-            warn(f"{flow} is not served; --flow chooses which are. Prefect says: {error}")
+            said = prefect_says(error)
+            warn(f"{flow} is not served; --flow chooses which are. Prefect says: {said}")
     if others:
         warn(
             f"these deployments were last served by {' and '.join(sorted(others))}, and their runs "

@@ -30,7 +30,7 @@ def trial_steps(attempt: Attempt) -> State[Any]:
             values = collect(attempt, place, window)
     with suppress(KubetrialError):
         teardown.after(values or window or rollout or place, attempt)
-    if attempt.run.stop.is_set() and not (attempt.trial.decided or attempt.run.error):
+    if attempt.run.was_stopped and not attempt.trial.decided:
         return Cancelled(message=summarize(attempt.trial.but(phase=TrialPhase.INTERRUPTED)))
     ending = Completed if attempt.trial.phase == TrialPhase.COMPLETED else Failed
     return ending(message=summarize(attempt.trial))

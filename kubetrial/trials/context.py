@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from kubetrial.backends.sessions import HOME, BackendSession
+from kubetrial.errors import Stopped
 from kubetrial.store import ExperimentRecord, RunLock, StoreError, TrialRecord, Trials
 from kubetrial.trials.events import Events, TrialChanged
 from kubetrial.waiting import Stop, backoff
@@ -30,6 +31,11 @@ class RunContext:
         """What a trial's thread ended the run with, if one did."""
         self._steps = 0
         self._idle = threading.Condition()
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether the run is ending because it was told to, and not because of an error."""
+        return self.stop.is_set() and isinstance(self.error, Stopped | None)
 
     def session(self, trial: TrialRecord) -> BackendSession:
         """Where the trial runs. A context that is out of reach has nothing left to tear down."""

@@ -91,6 +91,7 @@ def test_a_stopped_run_restores_before_it_ends(scene, prefect, how):
             (ours,) = (r for r in live if r["parameters"].get("namespace") == scene.kube.namespace)
             api.set_state(ours, "CANCELLING")
             running.finish(1)
+            assert [run["state_type"] for run in api.subflows(ours)] == ["CANCELLED"]
             assert api.ending(ours)["type"] == "CANCELLED"
         else:
             running.signal(getattr(signal, how))

@@ -46,7 +46,7 @@ def reconcile(kube):
     ready = json.loads(kube(*command, stdin=json.dumps(wanted)))["status"].get("readyReplicas", 0)
     if ready:
         kube("patch", "service/web", "-p", json.dumps({"spec": {"selector": labels}}))
-    for each in kube.list("replicasets", "-l", "app=web") if ready else ():
+    for each in kube.list("replicasets") if ready else ():
         if each["spec"]["replicas"] and each["metadata"]["name"] != f"web-{digest}":
             kube("scale", f"replicaset/{each['metadata']['name']}", "--replicas=0")
     status = {
