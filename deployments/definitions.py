@@ -10,7 +10,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.deployments.runner import DeploymentApplyError, RunnerDeployment
-from prefect.exceptions import ObjectLimitReached, ObjectNotFound
+from prefect.exceptions import ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 
 from kubetrial import flows
@@ -96,10 +96,10 @@ def connected() -> Iterator[SyncPrefectClient]:
 
 
 def prefect_says(error: Exception) -> str:
-    """Prefect wraps the refusal of a deployment in errors that leave out its reason."""
-    limit = error.__cause__
-    if isinstance(limit, ObjectLimitReached) and isinstance(limit.http_exc, httpx.HTTPStatusError):
-        return str(limit.http_exc.response.json().get("detail", limit.http_exc))
+    """Prefect wraps the refusal of a deployment in two errors that leave out its reason."""
+    refusal = error.__cause__ and error.__cause__.__cause__
+    if isinstance(error, DeploymentApplyError) and isinstance(refusal, httpx.HTTPStatusError):
+        return str(refusal.response.json().get("detail", refusal))
     return str(error)
 
 

@@ -109,8 +109,9 @@ def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
     assert baseline["values"]["errors_percent"] == 0
     limits = kube.get(WEB)["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
     assert limits["cpu"] == f"{tried['assignments']['cpu']}m"
+    patches = [m.container_patch("Rollout", "manual")]
     with pytest.raises(InputError, match="promoted by hand"):
-        Runner(m.experiment(kube.namespace, patches=[m.container_patch("Rollout", "manual")]))
+        Runner(m.experiment(kube.namespace, patches=patches, name="manual"))
 
 
 def test_a_rollouts_copy_is_a_deployment_behind_the_service_that_argo_has_pinned():
