@@ -104,7 +104,7 @@ def fleet_flow(
 
     Args:
         top: How many workloads to tune, largest estimated saving first. By default all that the
-            selector matches. One that is as it was when last tuned keeps its result.
+            selector matches. A workload that has not changed keeps its last result.
         selector: Only workloads with these labels, as for kubectl.
         namespace: The namespace to look in, by default the context's.
         all_namespaces: Look in every namespace that may be read.

@@ -61,6 +61,8 @@ class Units:
 
 def with_unit(text: str, unit: str) -> str:
     """A value and its unit, such as `512 MiB`. A missing value stays empty."""
+    if (text, unit) == ("1", "pods"):
+        return "1 pod"
     return f"{text}{'' if unit == '%' else ' '}{unit}" if text and unit else text
 
 

@@ -36,6 +36,7 @@ def test_scan_tune_and_promote_give_a_diff_that_deploys_cleanly(kube, tmp_path):
         call("kubectl", "apply", *where, "-k", "gunicorn/production")
         for folder in ("go", "node", "postgres"):
             call("kubectl", "apply", *where, "-f", f"{folder}/app.yaml")
+        kube("wait", "deploy/invoices", "--for=jsonpath={.spec.replicas}=2", "--timeout=60s")  # HPA
         for workload in services.WORKLOADS.values():
             kube("rollout", "status", workload, "--timeout=300s")
         return {each["metadata"]["name"]: monthly_cost(each) for each in kube.list("deploy,sts")}
