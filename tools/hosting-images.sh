@@ -65,7 +65,7 @@ example() {
 embeddings() {
   local packages=$WORK/python/site-packages example=$ROOT/examples/embeddings
   "$(dirname "$PYTHON")/uv" pip install -q --python "$PYTHON" --target "$packages" \
-    gunicorn huggingface_hub onnxruntime tokenizers
+    --requirement "$example/requirements.txt"
   PYTHONPATH=$packages "$PYTHON" "$example/download.py" "$WORK/minilm" >&2
   python_image localhost/embeddings:1 "$WORK/minilm=/opt/models/minilm" \
     "$example/serve.py=/usr/local/bin/serve"

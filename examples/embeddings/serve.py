@@ -10,7 +10,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from gunicorn.app.base import BaseApplication
 from tokenizers import Tokenizer
 
@@ -22,6 +21,8 @@ class Embedder:
     """The WSGI application of one worker, with its own copy of the model."""
 
     def __init__(self):
+        import onnxruntime  # not before gunicorn forks, as it starts a thread
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ.get("THREADS", 1))
         self.session = onnxruntime.InferenceSession(FOLDER / "onnx/model.onnx", options)
