@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from kubetrial.cli.output import console, plain, say, warn
-from kubetrial.report import describe, summarize
+from kubetrial.report import summarize
 from kubetrial.report.summary import span
 from kubetrial.store import ExperimentPhase, TrialPhase, TrialRecord
 from kubetrial.trials import events
@@ -82,10 +82,7 @@ class ProgressPrinter:
             return "starting"
         parts = [f"{standing.done} of {standing.total} done"]
         parts += [f"{len(self._running)} running"] if self._running else []
-        if standing.best:
-            parts.append(
-                f"best so far trial {standing.best.number} ({describe(standing.best.measured)})"
-            )
+        parts += [f"best so far trial {standing.best.number}"] if standing.best else []
         if standing.seconds_left:
             left = standing.seconds_left - (time.monotonic() - self._as_of)
             parts.append(f"about {span(left)} left" if left >= 1 else "taking longer than expected")
