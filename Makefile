@@ -6,7 +6,7 @@ WORKERS ?= 3
 # The tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-cluster test lint unit long faults constraints
+.PHONY: demo demo-cluster test lint programs unit long faults constraints
 
 demo: .venv/installed  ## Tune a small local program, with no cluster
 	$(BIN)/kubetrial demo
@@ -18,20 +18,18 @@ else
 	tools/with-cluster.sh $(BIN)/kubetrial run examples/nginx/experiment.yaml --new
 endif
 
-test: lint  ## Everything that CI runs
-	tools/provision.sh programs
+test:  ## Everything that CI runs
+	$(MAKE) --no-print-directory --jobs 2 --output-sync lint programs
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(OPTIONS)
 
 unit: .venv/installed-for-tests  ## The tests that need no server
-	$(BIN)/pytest -n 2 -m 'not cluster and not service' $(OPTIONS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster and not service' $(OPTIONS)
 
-long: .venv/installed-for-tests  ## The tests that are too slow for CI
-	tools/provision.sh programs
+long: .venv/installed-for-tests programs  ## The tests that are too slow for CI
 	$(BIN)/pytest -n 2 --dist worksteal --long -m 'long and not alone' $(OPTIONS)
 	$(BIN)/pytest --long -m alone $(OPTIONS)
 
-faults: .venv/installed-for-tests  ## The whole fault suite
-	tools/provision.sh programs
+faults: .venv/installed-for-tests programs  ## The whole fault suite
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal --long tests/faults $(OPTIONS)
 
 lint: .venv/installed-for-tests
@@ -39,6 +37,9 @@ lint: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+programs:
+	tools/provision.sh programs
 
 constraints: $(BIN)/uv  ## Pin the newest versions that pyproject.toml allows
 	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate pyproject.toml > constraints.txt

@@ -5,6 +5,7 @@ has its own store and its own namespaces.
 """
 
 import fcntl
+import gc
 import os
 import shutil
 import subprocess
@@ -21,6 +22,7 @@ TOOLS = Path(os.environ.get("CLUSTER_TOOLS") or CACHE / "test-cluster")
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # by default, a tenth of the unit tests' time goes to collecting
     if hasattr(config, "workerinput"):
         return
     shared = Path(tempfile.mkdtemp(prefix="kubetrial-tests-"))

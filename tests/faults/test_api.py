@@ -37,6 +37,7 @@ def test_an_outage_is_waited_out(scene, proxy, phase, seconds):
     assert runner.retries == []
 
 
+@pytest.mark.long
 def test_throttling_conflicts_errors_expired_watches_and_credentials(scene, proxy, tmp_path):
     runner, dice, tokens = Runner(scene.file), random.Random(0), ["first"]
 

@@ -101,6 +101,7 @@ def test_a_stopped_run_restores_before_it_ends(scene, prefect, how):
     assert scene.rows("SELECT phase FROM trials") == [("Interrupted",)]
 
 
+@long
 def test_a_sweep_restores_after_a_dead_run_without_its_store_and_spares_a_live_one(scene, tmp_path):
     scene.write(seconds=600)
     elsewhere = {"KUBETRIAL_STORE": f"sqlite:///{tmp_path}/other.db"}

@@ -22,7 +22,7 @@ long = pytest.mark.long
     [
         (["job/tune-001"], "JobLost"),
         pytest.param(["pod", "-l", "job-name=tune-001", "--grace-period=1"], "PodLost", marks=long),
-        (["pod", "-l", "app=web"], "PodLost"),
+        pytest.param(["pod", "-l", "app=web"], "PodLost", marks=long),
     ],
     ids=["the Job", "the Job's pod", "the application's pod"],
 )

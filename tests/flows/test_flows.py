@@ -163,6 +163,7 @@ def test_a_configured_server_that_is_down_is_named(tmp_path):
     assert url in said
 
 
+@pytest.mark.long
 def test_ctrl_c_in_a_python_script_still_tears_down(prefect, name, tmp_path):
     task = {"name": "note", "command": ["sh", "-c", f"touch {tmp_path}/$0"]}
     source = m.local_experiment(

@@ -45,6 +45,7 @@ def test_an_update_drops_nothing_and_a_broken_version_never_serves(world):
         assert world.schedule() == {}
 
 
+@slow_on_kubernetes
 def test_weights_change_without_a_rebuild_and_drift_is_repaired(world):
     world.apply(split(1, 1))
     fleet = world.fleet()

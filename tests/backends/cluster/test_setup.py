@@ -13,7 +13,7 @@ from tests.support.kube import eventually
 from tests.support.runs import Runner, run
 
 
-@pytest.fixture(params=["3", "4"])
+@pytest.fixture(params=[pytest.param("3", marks=pytest.mark.long), "4"])
 def each_helm(request, monkeypatch):
     folder = TOOLS / ("helm3/bin" if request.param == "3" else "bin")
     if not (folder / "helm").exists():
