@@ -152,7 +152,7 @@ class Study:
         totals = self._totals
         total, each = totals.live + self.trials_left(), totals.seconds_a_trial
         left = each and each * math.ceil((total - totals.done) / max(at_once, 1))
-        return Progressed(totals.done, total, totals.best, left)
+        return Progressed(totals.done, total, None if self._confirming() else totals.best, left)
 
     def _awaits_baseline(self) -> bool:
         """Whether a bound is relative to the baseline, and that has no values yet."""

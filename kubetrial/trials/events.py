@@ -46,6 +46,7 @@ class Progressed:
     total: int
     """Trials in all, confirmation included, as far as can be told."""
     best: TrialRecord | None
+    """None during confirmation, which may be trying other settings."""
     seconds_left: float | None
 
 

@@ -39,3 +39,16 @@ def test_the_time_left_after_the_search_is_that_of_its_confirmation(capsys, monk
     assert standing.seconds_left == 20 * to_confirm
     assert f"4 of {standing.total} done" in said
     assert said.endswith("left\n")
+
+
+def test_no_trial_is_called_the_best_once_confirmation_has_begun():
+    experiment = results.sizing(budget=4)
+    trials = results.store(experiment, results.searched(experiment, 4))
+    (record,) = Experiments(Database()).matching(name=experiment.name)
+    study = Study(record, trials, ())
+    assert study.progress(1).best
+
+    again = study.suggest(elapsed=0) or study.confirm()
+    study.tell(results.measured(experiment, again.number, again.assignments, again.role))
+
+    assert study.progress(1).best is None
