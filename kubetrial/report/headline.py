@@ -123,6 +123,7 @@ def _bounds(metric: Metric, unit: str) -> str:
     relative = (("at least", "-", metric.max_decrease), ("at most", "+", metric.max_increase))
     for word, sign, percent in relative:
         if percent is not None:
-            extra = with_unit(f" or {number(metric.tolerance)}", unit) if metric.tolerance else ""
-            words.append(f"{word} baseline {sign} {percent:g}%{extra}")
+            margins = [f"{percent:g}%"] if percent else []
+            margins += [with_unit(number(metric.tolerance), unit)] if metric.tolerance else []
+            words.append(f"{word} baseline {sign} {' or '.join(margins) or 0}")
     return ", ".join(words)

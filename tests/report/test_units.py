@@ -6,9 +6,14 @@ from hypothesis import strategies as st
 
 from kubetrial import load_experiment
 from kubetrial.report import told_apart
+from kubetrial.report.findings import Findings
+from kubetrial.report.headline import headline_of
 from kubetrial.report.units import Units
+from kubetrial.search import Recommendation
+from kubetrial.store import Database, Experiments
 from kubetrial.trials.compatibility import measuring
 from tests.support import manifests as m
+from tests.support import results
 
 
 def experiment(container=None, metric=None, **parameter):
@@ -78,3 +83,21 @@ def test_the_digits_shown_keep_the_order(bound, excess):
     shown, limit = map(float, told_apart(value, bound))
 
     assert (shown > limit) == (value > bound)
+
+
+@pytest.mark.parametrize(
+    ("bound", "words"),
+    [
+        ({"maxIncrease": 2000, "tolerance": 1}, "at most baseline + 2000% or 1 ms"),
+        ({"maxIncrease": 0, "tolerance": 90}, "at most baseline + 90 ms"),
+        ({"maxDecrease": 0}, "at least baseline - 0"),
+    ],
+)
+def test_a_relative_bound_names_only_the_margins_that_it_has(bound, words):
+    latency = results.LATENCY | {"optimize": False, "unit": "ms"} | bound
+    sizing = results.sizing(budget=4, metrics=[results.COST, latency])
+    trials = results.store(sizing, results.searched(sizing, 4), conclude=True)
+    (record,) = Experiments(Database()).matching(name=sizing.name)
+    findings = Findings(record, trials, Recommendation.model_validate(record.recommendation))
+
+    assert headline_of(findings).rows[-1][-1] == words
