@@ -142,9 +142,25 @@ def test_a_killed_tune_has_touched_nothing_and_its_copy_is_swept(kube):
     with background("tune", "deploy/web", "-n", kube.namespace, "--yes") as running:
         eventually(lambda: kube.list("jobs"), 200)
         running.kill()
-    kubetrial("sweep", "-n", kube.namespace)
+    swept = kubetrial("sweep", "-n", kube.namespace, "--json")
 
+    assert "Deployment" in str(json.loads(swept.stdout))
     assert untouched(kube) == before
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("prefect")
+def test_live_trials_patch_the_workload_itself_and_put_it_back(kube):
+    kube.apply(m.workload(container={"resources": {"limits": SIZED}}), m.service())
+    before, generation = kube.snapshot(), kube.get("deploy/web")["metadata"]["generation"]
+    briefly = (*BRIEFLY, "--budget=2", "--confirm=0")
+
+    done = kubetrial("tune", "deploy/web", "-n", kube.namespace, "--live", "-y", *briefly)
+
+    assert "a copy for each trial" not in done.stderr
+    assert trials("web")[0]["values"]["errors_percent"] == 0
+    assert kube.get("deploy/web")["metadata"]["generation"] > generation
+    assert kube.snapshot() == before
 
 
 @pytest.mark.long
