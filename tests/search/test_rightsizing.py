@@ -7,6 +7,7 @@ from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Optimizer, ResourceUsage
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.cost import CostModel
+from kubetrial.search.model.saturation import saturated_cpus
 from tests.search.experiments import COST, LATENCY, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -70,6 +71,39 @@ def test_a_pod_with_no_limits_is_never_given_less_than_it_uses(today):
     assert min(each["memory"] for each in tried) >= 230
     assert advice.verdict == "proven gain"
     assert advice.assignments["cpu"] <= 125
+
+
+def saturated(cpu, latency):
+    usage = {"cpu": ResourceUsage("cpu", 0.92 * cpu, short=True)}
+    return Observation({"cpu": cpu}, {"cost": cpu * 0.02, "latency": latency}, usage=usage)
+
+
+def cpu_alone():
+    cost = COST | {"query": "{{ values.cpu * 0.02 }}"}
+    return experiment([CPU], [cost, LATENCY | {"optimize": False, "max": 40}])
+
+
+def test_a_load_that_uses_any_cpu_it_is_given_is_cut_until_it_nears_its_bound():
+    _, _, advice = tune(cpu_alone(), lambda each: saturated(each["cpu"], 10_000 / each["cpu"]))
+
+    assert advice.verdict == "proven gain"
+    assert 250 <= advice.assignments["cpu"] <= 320
+
+
+@pytest.mark.parametrize(
+    ("trials", "axes"),
+    [
+        pytest.param([(500, 10), (100, 50)], [0], id="slower in proportion"),
+        pytest.param([(500, 10), (400, 2000)], [], id="requests pile up"),
+        pytest.param([(500, 35)], [], id="close to its bound"),
+    ],
+)
+def test_use_counts_as_need_unless_the_load_slows_down_with_the_service(trials, axes):
+    history = SearchHistory(cpu_alone())
+    for cpu, latency in trials:
+        history.record(saturated(cpu, latency))
+
+    assert saturated_cpus(history) == axes
 
 
 @pytest.mark.long

@@ -17,6 +17,7 @@ from kubetrial.search.model.formulas import FormulaMetric, trusted_formula
 from kubetrial.search.model.gaussian_process import Kernel, Posterior, Prior, fit_kernel
 from kubetrial.search.model.metric_model import MetricModel
 from kubetrial.search.model.performance import fit_performance
+from kubetrial.search.model.saturation import saturated_cpus
 from kubetrial.search.model.scales import ArcsinhScale, LogScale, bounds, orientation
 from kubetrial.search.model.slowdown import fit_slowdown
 from kubetrial.search.model.training_data import TrainingData
@@ -49,12 +50,9 @@ def fit_metric(
         if may_be_cost and (cost_model := _fit_cost(space, metric, measured)):
             return cost_model
         if space.resources.all and not is_cost(metric):
-            if (
-                usage
-                and not metric.optimize
-                and len(bounds(metric))
-                and measured.earlier.min() == 0
-            ):
+            only_bounded = not metric.optimize and len(bounds(metric))
+            need_is_known = usage and not saturated_cpus(history)
+            if only_bounded and need_is_known and measured.earlier.min() == 0:
                 return fit_slowdown(history, metric, usage, rng)
             return fit_performance(space, metric, trials, history.running, rng)
     scales = _scales(metric, measured, len(history.experiment.objectives))

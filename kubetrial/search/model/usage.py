@@ -11,6 +11,7 @@ from scipy.special import log_ndtr
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
+from kubetrial.search.model.saturation import saturated_cpus
 from kubetrial.search.observations import USAGE_NOISE, Observation, least_amount
 
 # Priors for the power with which a parameter moves use: a mean and a standard deviation.
@@ -122,11 +123,12 @@ class UsageModel:
 
 
 def fit_usage(history: SearchHistory) -> list[UsageModel]:
-    """A model for each resource parameter whose use has been measured."""
-    space = history.space
+    """A model for each resource parameter whose use has been measured, and shows its need."""
+    space, saturated = history.space, saturated_cpus(history)
     return [
         UsageModel(history, index)
         for index in (*space.resources.cpu, *space.resources.memory)
+        if index not in saturated
         if any(_is_informative(t, space.axes[index].parameter.name) for t in history.observations)
     ]
 
