@@ -146,10 +146,13 @@ class RolloutWatcher:
             if within(crash.time):
                 raise self.cache.failure(crash, Reason.CRASHED)
 
-    def prune_history(self) -> None:
-        """Delete what earlier trials left, which would push out the owner's rollback history."""
+    def prune_history(self, *, last: bool = False) -> None:
+        """Delete what earlier trials left, which would push out the owner's rollback history.
+
+        The last time, the API server is asked, as no later call would see what a watch has missed.
+        """
         if obj := self.cache.one(self.ref):
-            for revision in self._history(obj):
+            for revision in self._history(obj, from_server=last):
                 stale = template_attempt(revision) not in (None, self.token, template_attempt(obj))
                 if stale and not dig(revision, "spec", "replicas"):
                     with suppress(ApiError):  # Kubernetes' `edit` role may not delete revisions
@@ -177,10 +180,9 @@ class RolloutWatcher:
         for pod in fresh:
             settings.raise_if_altered(self._asked, pod, self.original)
 
-    def _history(self, obj: Object) -> list[Object]:
-        return [
-            item for item in self.cache.all(history_of(self.ref)) if workloads.is_child(item, obj)
-        ]
+    def _history(self, obj: Object, *, from_server: bool = False) -> list[Object]:
+        read = self.cache.api.find if from_server else self.cache.all
+        return [item for item in read(history_of(self.ref)) if workloads.is_child(item, obj)]
 
     def _unready(self, obj: Object, fresh: list[Object]) -> Waiting | None:
         if unready := next((pod for pod in fresh if not pods.is_ready(pod)), None):

@@ -37,6 +37,24 @@ def test_an_outage_is_waited_out(scene, proxy, phase, seconds):
     assert runner.retries == []
 
 
+def test_a_watch_that_lags_leaves_no_replica_set_behind(scene, proxy):
+    versions = itertools.count(1)
+
+    def tells_nothing(head):
+        if "/replicasets?" not in head or "watch=true" not in head:
+            return None
+        time.sleep(1)
+        metadata = {"resourceVersion": str(next(versions))}
+        return 200, {"type": "BOOKMARK", "object": {"metadata": metadata}}
+
+    scene.write(sizes=(1,))
+    proxy.rule = tells_nothing
+    Runner(scene.file).go()
+
+    assert proxy.injected
+    scene.assert_exact()
+
+
 @pytest.mark.long
 def test_throttling_conflicts_errors_expired_watches_and_credentials(scene, proxy, tmp_path):
     runner, dice, tokens = Runner(scene.file), random.Random(0), ["first"]

@@ -158,7 +158,7 @@ class Undoer:
             self.cache.wait(remaining, _SETTLE_TIMEOUT, Reason.NOT_READY)
         except Fault as fault:
             self.warn(f"{entry.ref} has its own settings back, but is not ready: {fault.message}")
-        rollout.prune_history()
+        rollout.prune_history(last=True)
 
     def _delete(self, entry: JournalEntry) -> None:
         obj = self.cache.api.get(entry.ref)
