@@ -35,7 +35,7 @@ def pytest_configure(config):
         KUBECONFIG=str(shared / "no-kubeconfig"),
         KUBETRIAL_HOME=os.environ.get("KUBETRIAL_TEST_HOME") or str(shared / "home"),
         OMP_NUM_THREADS="1",
-        PATH=f"{os.environ['PATH']}{os.pathsep}{TOOLS / 'bin'}",
+        PATH=f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}",  # the pinned versions come first
         PREFECT_HOME=str(shared / "prefect"),
     )
 
