@@ -100,7 +100,7 @@ def test_a_variant_shrinks_only_once_its_traffic_has_moved(kubernetes):
         shift_to("v2")
 
     assert set(replies) == {"v1", "v2"}
-    assert kubernetes.census() == kubernetes.expected(variants=2, models=2)
+    eventually(lambda: kubernetes.census() == kubernetes.expected(variants=2, models=2), 60)
 
 
 @pytest.mark.long

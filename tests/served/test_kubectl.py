@@ -45,13 +45,14 @@ TUNE = "experiments.kubetrial.dev/tune"
 
 @pytest.mark.timeout(900)
 @pytest.mark.long
-def test_an_applied_experiment_runs_and_so_does_a_written_trial(kubectl, serving):
+def test_an_applied_experiment_runs_and_so_does_a_written_trial(kubectl, serving, api):
     kubectl.apply(m.workload(), m.service())
     with serving():
         kubectl("apply", "-f", "-", stdin=m.experiment(None, (1, 2), budget=1))
         kubectl("apply", "-f", "-", stdin=trial("mine", "2"))
         kubectl("apply", "-f", "-", stdin=trial("wrong", "7"))
         until(kubectl, lambda: "finishedAt" in status(kubectl, "trial/mine"))
+        eventually(lambda: api.ending({"id": status(kubectl, "trial/mine")["flowRun"]}), every=1)
         until(kubectl, lambda: status(kubectl, TUNE)["phase"] == "Completed")
 
     assert table(kubectl)[:3] == [
