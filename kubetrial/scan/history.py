@@ -80,10 +80,11 @@ def histories(
     seen = server.ask(f"count_over_time({most(memory)}{steps})")
     throttled = server.ask(f"{periods('throttled_periods')} / {periods('periods')}")
     kills = server.ask(most(f"max_over_time({killed}{window})"))
-    # A Job may last for less than the five minutes that `rate` spreads its work over.
+    # A Job may last for less than the five minutes that `rate` spreads its work over. The
+    # ranges overlap, so that its only two samples are in one of them wherever the steps fall.
     bursts: Figures = {}
     if any(ref.kind in BATCH_KINDS for ref in groups):
-        bursts = server.ask(f"max_over_time({most(f'irate({cpu}[{max(step, 300)}s])')}{steps})")
+        bursts = server.ask(f"max_over_time({most(f'irate({cpu}[{step + 300}s])')}{steps})")
 
     found = {}
     for ref, key in groups.items():

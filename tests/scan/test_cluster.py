@@ -112,6 +112,20 @@ def test_history_ranks_workloads_and_flags_risks(kube, tmp_path):
         assert names.first.inner_text() == "cronjob/report"
 
 
+def test_a_short_job_is_seen_wherever_it_falls_between_the_querys_steps(kube):
+    ns, starts = kube.namespace, range(30, 38)  # two minutes apart, over one step of 15
+    history = [
+        Container(ns, f"job{n}-29000000-qq2bz", 0.8, 50, "load", ((n + 1) / 30, n / 30))
+        for n in starts
+    ]
+    with prometheus_with(history) as url, connected(Kubeconfig.load()) as api:
+        jobs = [Ref("batch/v1", "CronJob", ns, f"job{n}") for n in starts]
+        found = [history_of(api, job, HistoryOptions(prometheus=url)) for job in jobs]
+
+    used = [each and each.containers["load"].cpu_millicores for each in found]
+    assert used == pytest.approx([800] * len(starts))
+
+
 def test_with_no_monitoring_it_samples_and_changes_nothing(kube, tmp_path):
     bare = m.core("Pod", "bare", spec=m.workload()["spec"]["template"]["spec"])
     bare["spec"]["containers"][0]["env"][0]["value"] = str(m.OOM)
