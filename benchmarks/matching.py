@@ -7,7 +7,13 @@ statement to its answer, with demands that differ from trial to trial.
 import random
 import time
 
-from kubetrial.scheduling.queue import QueuedTrial, QueueUser, Requirements, SchedulingQueue, Worker
+from kubetrial.trials.scheduling.queue import (
+    QueuedTrial,
+    QueueUser,
+    Requirements,
+    SchedulingQueue,
+    Worker,
+)
 
 _REPEATS = 9
 _CASES = {

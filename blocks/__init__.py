@@ -5,8 +5,7 @@ reads a metric's token from Prefect's own Secret block.
 """
 
 from kubetrial.blocks.connections import Aws, Cluster, Datadog, NewRelic, Scheduler, Store
-from kubetrial.blocks.loading import read_scheduler
-from kubetrial.blocks.secret import read_secret
+from kubetrial.blocks.loading import read_scheduler, read_secret
 
 __all__ = [
     "Aws",

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from prefect import get_client
+from prefect.blocks.system import Secret
 from prefect.exceptions import ObjectNotFound
 from pydantic import SecretStr, ValidationError
 
@@ -25,8 +26,9 @@ from kubetrial.blocks.connections import (
 )
 from kubetrial.environment import overridden
 from kubetrial.errors import InputError
-from kubetrial.objects import Object, dig
 from kubetrial.prefect_internals import call_sync
+from kubetrial.redaction import remember
+from kubetrial.spec.objects import Object, dig
 
 _CONNECTIONS = (Cluster, Store, Datadog, NewRelic, Aws)
 _PAGE = 200  # the most that Prefect's API returns at once
@@ -126,3 +128,14 @@ def _document(slug: str, name: str) -> Object:
         others = ", ".join(block for block in _saved() if block.startswith(f"{slug}/"))
         fix = f"it has {others}" if others else "create it in the UI, under Blocks"
         raise InputError(f"Prefect has no block {slug}/{name}; {fix}") from None
+
+
+def read_secret(name: str) -> str:
+    try:
+        block = call_sync(Secret.load, name)
+    except ValueError as error:
+        raise InputError(
+            f"Prefect has no Secret block {name}; create it in the UI, or with "
+            f"Secret(value=...).save({name!r})"
+        ) from error
+    return remember(str(block.get()))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from prefect.utilities.callables import ParameterSchema
 
 from kubetrial.blocks.loading import saved_connections
-from kubetrial.objects import Object
+from kubetrial.spec.objects import Object
 from kubetrial.store import Database, Experiments, HostingPhase, Hostings
 from kubetrial.tasks.form_fields import title_of
 

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from kubetrial.deployments.definitions import EXPORTS, deployed, deployment
 from kubetrial.deployments.forms import FormChoices
 from kubetrial.errors import InputError
-from kubetrial.objects import Object
 from kubetrial.prefect_internals import call_sync, next_cron_time
 from kubetrial.spec.base import parse_duration
+from kubetrial.spec.objects import Object
 
 Timing = CronSchedule | IntervalSchedule
 

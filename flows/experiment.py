@@ -20,6 +20,7 @@ from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.recurring import next_round
 from kubetrial.experiments.request import Request
 from kubetrial.experiments.run import ExperimentRun
+from kubetrial.files import load_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.submitted import (
@@ -31,16 +32,15 @@ from kubetrial.flows.submitted import (
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.trial import run_trial
 from kubetrial.flows.work_pool import WorkPool
-from kubetrial.reader import load_experiment
 from kubetrial.report import Result
-from kubetrial.scheduling.attempt import Launcher
-from kubetrial.scheduling.forwarding import forward
-from kubetrial.scheduling.scheduler import TrialScheduler
 from kubetrial.store import ExperimentPhase, Experiments
 from kubetrial.tasks.artifacts import showing_progress
 from kubetrial.tasks.experiment import report, restore, validate
 from kubetrial.tasks.reporting import prefect_listener
 from kubetrial.trials.events import Events, Listener
+from kubetrial.trials.scheduling.attempt import Launcher
+from kubetrial.trials.scheduling.forwarding import forward
+from kubetrial.trials.scheduling.scheduler import TrialScheduler
 from kubetrial.waiting import Stop
 
 

@@ -14,23 +14,22 @@ from typing import Any
 from prefect import get_run_logger
 
 from kubetrial.errors import InputError
+from kubetrial.experiments.fleet.report import FleetReport
+from kubetrial.experiments.fleet.request import DEFAULT_AT_ONCE, FleetRequest
+from kubetrial.experiments.fleet.run import FleetRun, in_turns
 from kubetrial.experiments.plan import RunPlan
-from kubetrial.fleet.report import FleetReport
-from kubetrial.fleet.request import DEFAULT_AT_ONCE, FleetRequest
-from kubetrial.fleet.run import FleetRun
-from kubetrial.fleet.turns import in_turns
 from kubetrial.flows.experiment import run_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.submitted import submitted_namespace, submitted_scheduler
 from kubetrial.flows.supervision import supervised
-from kubetrial.objects import Object
-from kubetrial.scan.options import HistoryOptions
+from kubetrial.spec.objects import Object
 from kubetrial.tasks.fleet import pick, report, scan
 from kubetrial.tasks.form_fields import quoted_title
 from kubetrial.trials.events import Event
 from kubetrial.waiting import Stop
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.saved_options import SavedOptions, given_in, options_from, overlaid
+from kubetrial.workloads.scan.options import HistoryOptions
 
 
 class FleetWatcher:

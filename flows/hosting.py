@@ -15,6 +15,8 @@ from typing import Any, Literal
 from prefect import get_run_logger
 
 from kubetrial.errors import InputError, KubetrialError, Stopped
+from kubetrial.experiments.operations.lookup import stored_hostings
+from kubetrial.files import read_hosting
 from kubetrial.flows.public import Call, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.submitted import submitted_namespace
@@ -22,14 +24,11 @@ from kubetrial.flows.supervision import supervised
 from kubetrial.hosting.reconciler import Reconciler
 from kubetrial.hosting.run import HostingRun
 from kubetrial.hosting.targets.interface import AT_ONCE
-from kubetrial.operations.lookup import stored_hostings
-from kubetrial.reader import read_hosting
 from kubetrial.store import Database
 from kubetrial.tasks import hosting as tasks
 from kubetrial.tasks.artifacts import show_markdown
 from kubetrial.tasks.form_fields import reading_field
-from kubetrial.threads import in_parallel
-from kubetrial.waiting import Stop
+from kubetrial.waiting import Stop, in_parallel
 
 
 def roll_out(reconciler: Reconciler, on_serving: Callable[[str], None]) -> dict[str, str]:

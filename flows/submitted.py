@@ -5,9 +5,9 @@ import re
 
 from kubetrial.blocks import read_scheduler
 from kubetrial.errors import InputError
+from kubetrial.files import load_experiment
+from kubetrial.files.scheduler import SchedulerFile, read_schedulers
 from kubetrial.flows.served import ALLOW_LOCAL
-from kubetrial.reader import load_experiment
-from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.spec import Experiment
 from kubetrial.store import LOCAL, Database, Experiments
 from kubetrial.tasks.form_fields import quoted_title, reading_field

@@ -5,11 +5,11 @@ from typing import Any
 from prefect import get_run_logger
 
 from kubetrial.errors import Skipped
+from kubetrial.experiments.operations import cluster
 from kubetrial.flows.public import PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.submitted import submitted_namespace
 from kubetrial.kube.client.kubeconfig import NoKubeconfig
-from kubetrial.operations import cluster
 
 
 def sweep_flow(

@@ -11,12 +11,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelling
 
 from kubetrial.errors import KubetrialError
+from kubetrial.experiments.sync import cycle
+from kubetrial.experiments.sync.context import FlowRunOutcome
 from kubetrial.flows.public import PublicFlow, as_state
 from kubetrial.flows.served import deployment_name
 from kubetrial.flows.submitted import submitted_namespace
-from kubetrial.objects import Object
-from kubetrial.sync import cycle
-from kubetrial.sync.context import FlowRunOutcome
+from kubetrial.spec.objects import Object
 
 _LOCK_TIMEOUT = timedelta(minutes=2)  # for a flow run that has started to take its lock
 

@@ -11,12 +11,12 @@ from kubetrial.blocks import read_secret
 from kubetrial.errors import KubetrialError
 from kubetrial.flows.public import as_state
 from kubetrial.report import describe, summarize
-from kubetrial.scheduling.forwarded import forwarded_attempt
 from kubetrial.store import TrialPhase, TrialRecord, TrialRole
 from kubetrial.tasks.reporting import log_warnings
 from kubetrial.tasks.trial import collect, patch, run, setup, teardown
 from kubetrial.trials.attempt import Attempt
 from kubetrial.trials.events import Events
+from kubetrial.trials.scheduling.forwarded import forwarded_attempt
 
 
 def trial_steps(attempt: Attempt) -> State[Any]:

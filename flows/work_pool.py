@@ -18,10 +18,10 @@ from prefect.states import Cancelled, Crashed, Pending
 
 from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.flows.trial import run_name
-from kubetrial.reasons import Reason
-from kubetrial.scheduling.forwarding import RemoteState
+from kubetrial.spec.reasons import Reason
 from kubetrial.spec.scheduling import ErrorCode, Forwarding
 from kubetrial.store import TrialRecord
+from kubetrial.trials.scheduling.forwarding import RemoteState
 from kubetrial.waiting import Stop
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
-    from kubetrial.reader import load_experiment
+    from kubetrial.files import load_experiment
     from kubetrial.report import Result
     from kubetrial.spec import Experiment
 
@@ -23,7 +23,7 @@ def __getattr__(name: str) -> object:
 
         return Result
     if name == "load_experiment":
-        from kubetrial.reader import load_experiment
+        from kubetrial.files import load_experiment
 
         return load_experiment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

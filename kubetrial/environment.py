@@ -1,14 +1,13 @@
-"""Connection settings: the process's environment, under what a run's blocks have supplied.
-
-Runs in one process may be given different clusters, so an override belongs to a context and to the
-threads that copy it, and never to `os.environ`.
-"""
+"""Where kubetrial's settings come from, and the folder in which it keeps its data."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from types import MappingProxyType
+
+from kubetrial.errors import InputError
 
 _overrides: ContextVar[Mapping[str, str]] = ContextVar("overrides", default=MappingProxyType({}))
 
@@ -30,3 +29,20 @@ def overridden(settings: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _overrides.reset(token)
+
+
+def home_path() -> Path:
+    """`KUBETRIAL_HOME`, by default `~/.kubetrial`, whether or not it exists."""
+    return Path(os.environ.get("KUBETRIAL_HOME") or "~/.kubetrial").expanduser().absolute()
+
+
+def home() -> Path:
+    """The same, created for its owner alone if missing."""
+    path = home_path()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot use {path}: {error.strerror}; set KUBETRIAL_HOME to a folder you can write to"
+        ) from error
+    return path

@@ -1,11 +1,14 @@
-"""Waits that end: each has a deadline, and each notices when the run is told to stop."""
+"""Waiting with a deadline, stopping, and running work in threads."""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
 
 from kubetrial.errors import Stopped, TrialFailure
-from kubetrial.reasons import Reason
+from kubetrial.spec.reasons import Reason
 
 
 class Stop:
@@ -78,3 +81,24 @@ def backoff(stop: Stop, seconds: float, first: float = 0.2, longest: float = 5.0
             return
         stop.sleep(min(pause, left))
         attempt, pause = attempt + 1, min(pause * 2, longest)
+
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], limit: int | None = None) -> list[R]:
+    """Do the work on every item, by default on all at once, and return the results in order.
+
+    An error is raised only when the work under way has ended. With a `limit`, it also keeps the
+    remaining items from starting.
+    """
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(limit or len(items))
+    try:
+        futures = [pool.submit(copy_context().run, work, item) for item in items]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(cancel_futures=limit is not None)

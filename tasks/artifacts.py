@@ -16,8 +16,8 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.runtime import flow_run
 
 from kubetrial.errors import KubetrialError
+from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.experiments.run import ExperimentRun
-from kubetrial.operations.results import latest_findings
 from kubetrial.report import Findings, as_markdown, describe, trial_table
 from kubetrial.report.headline import Headline
 from kubetrial.report.units import with_unit

@@ -2,12 +2,12 @@
 
 from prefect import get_run_logger
 
-from kubetrial.fleet.report import FleetReport
-from kubetrial.fleet.run import FleetRun
-from kubetrial.scan.run import Scan
+from kubetrial.experiments.fleet.report import FleetReport
+from kubetrial.experiments.fleet.run import FleetRun
 from kubetrial.store.fleets import FleetMember
 from kubetrial.tasks.artifacts import Artifact
 from kubetrial.tasks.step import Step
+from kubetrial.workloads.scan.run import Scan
 
 
 @Step

@@ -3,8 +3,8 @@
 from prefect import get_run_logger
 from prefect.events import emit_event
 
-from kubetrial.objects import Object
 from kubetrial.report import as_json, summarize
+from kubetrial.spec.objects import Object
 from kubetrial.store import Identity, TrialPhase
 from kubetrial.tasks.artifacts import show_failure
 from kubetrial.tasks.form_fields import in_form_terms_if_served

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
+from kubetrial.files.syntax import Shape, model_shape
 from kubetrial.spec import Experiment
 from kubetrial.spec.base import Model
-from kubetrial.spec.syntax import Shape, model_shape
 
 PAGE = Path(__file__).parent.parent / "docs" / "experiment-file.md"
 MARK = "<!-- The rest of this page is written by tools/field_reference.py. -->\n"

@@ -1,7 +1,7 @@
 """Cuts the table of Kubernetes' fields that offline checks use from a server's OpenAPI document.
 
 kubectl get --raw /openapi/v2 | python tools/kubernetes_shapes.py \
-    > kubetrial/spec/syntax/kubernetes.json
+    > kubetrial/files/syntax/kubernetes.json
 """
 
 import json

@@ -1,6 +1,6 @@
 """Cuts the table of SageMaker's newer fields, which offline checks use, from botocore's model.
 
-python tools/sagemaker_shapes.py > kubetrial/reader/hosting/sagemaker.json
+python tools/sagemaker_shapes.py > kubetrial/files/hosting/sagemaker.json
 """
 
 import json

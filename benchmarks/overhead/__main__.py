@@ -15,7 +15,7 @@ from statistics import median
 
 from benchmarks import harness
 from benchmarks.harness import moment
-from kubetrial.objects import Object
+from kubetrial.spec.objects import Object
 from tests.support import manifests as m
 from tests.support.kube import Kube
 

@@ -55,16 +55,16 @@ def check(
         raise InputError("say what to check: --set cpu=200m --set memory=256Mi, or --from FILE")
     if choices.min_replicas:
         raise InputError("check tries no other number of pods; drop --min-replicas")
-    from kubetrial.checking.change import ProposedChange, as_admitted, with_settings
-    from kubetrial.checking.experiment import experiment_for
-    from kubetrial.checking.sources import change_from
-    from kubetrial.checking.verdict import CheckVerdict
+    from kubetrial.experiments.checking.change import ProposedChange, as_admitted, with_settings
+    from kubetrial.experiments.checking.experiment import experiment_for
+    from kubetrial.experiments.checking.sources import change_from
+    from kubetrial.experiments.checking.verdict import CheckVerdict
+    from kubetrial.experiments.operations.results import latest_findings
     from kubetrial.experiments.plan import RunPlan
     from kubetrial.experiments.request import Request
     from kubetrial.experiments.rounds import new_unless_unfinished
-    from kubetrial.operations.results import latest_findings
-    from kubetrial.scan.production import LiveUsage, LoadCalibration
-    from kubetrial.workloads.draft import compose
+    from kubetrial.experiments.tuning.calibration import LiveUsage, LoadCalibration
+    from kubetrial.experiments.tuning.draft import compose
 
     with discovered(workload, namespace, context, choices, loads) as (api, found, choices):
         change = (

@@ -13,14 +13,14 @@ from kubetrial.errors import InputError
 from kubetrial.redaction import redact
 
 if TYPE_CHECKING:
-    from kubetrial.objects import Object
     from kubetrial.spec import Experiment
+    from kubetrial.spec.objects import Object
 
 
 def read(file: str, strict: bool) -> "Experiment":
     from pathlib import Path
 
-    from kubetrial.reader import read_experiment
+    from kubetrial.files import read_experiment
 
     reading = read_experiment(file if file == "-" else Path(file), strict=strict)
     for warning in reading.warnings:
@@ -30,7 +30,7 @@ def read(file: str, strict: bool) -> "Experiment":
 
 def validate(file: File, /, *more: File, json: Json = False, strict: Strict = False) -> None:
     """Check files, with no cluster."""
-    from kubetrial.reader import validate_file
+    from kubetrial.files import validate_file
 
     errors: list[str] = []
     valid: list[str] = []
@@ -64,8 +64,8 @@ def render(
     strict: Strict = False,
 ) -> None:
     """Show one trial's patches and Job, with no cluster."""
-    from kubetrial.operations.rendering import rendered
-    from kubetrial.reader import parse_assignments
+    from kubetrial.experiments.operations.rendering import rendered
+    from kubetrial.files import parse_assignments
 
     experiment = read(file, strict)
     trial = rendered(experiment, parse_assignments(experiment, settings or ()), namespace)
@@ -74,7 +74,7 @@ def render(
 
 def schema() -> None:
     """Print the JSON Schema of experiment files, for editors."""
-    from kubetrial.reader import json_schema
+    from kubetrial.files import json_schema
 
     print_json(json_schema())
 
@@ -92,8 +92,8 @@ def rbac(
     json: Json = False,
 ) -> None:
     """Print the roles that an experiment needs, and their bindings."""
+    from kubetrial.experiments.operations import cluster
     from kubetrial.experiments.request import Request
-    from kubetrial.operations import cluster
 
     request = Request(read(file, strict=False), namespace=namespace, context=context)
     roles = cluster.roles(request, service_account=service_account, user=user)
@@ -101,7 +101,7 @@ def rbac(
 
 
 def _as_yaml(*documents: "Object") -> str:
-    from kubetrial.spec.syntax import as_yaml
+    from kubetrial.files.syntax import as_yaml
 
     return as_yaml(*loads(dumps(documents))).removesuffix("\n")
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from kubetrial.cli.output import agreed, print_result, say, warn
 from kubetrial.cli.run import stop_on_signals
 from kubetrial.errors import InputError, KubetrialError, Stopped
+from kubetrial.experiments.fleet.request import FleetRequest
+from kubetrial.experiments.fleet.run import FleetRun
 from kubetrial.experiments.plan import RunPlan
-from kubetrial.fleet.request import FleetRequest
-from kubetrial.fleet.run import FleetRun
+from kubetrial.files.scheduler import SchedulerFile, read_schedulers
 from kubetrial.flows.fleet import FleetWatcher, parameters_of, tune_fleet
 from kubetrial.kube.client.kubeconfig import Kubeconfig
-from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
 from kubetrial.report import summarize
 from kubetrial.store import Database, Experiments
 from kubetrial.trials import events

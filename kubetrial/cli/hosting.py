@@ -20,17 +20,17 @@ from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, Stopped
 
 if TYPE_CHECKING:
+    from kubetrial.experiments.operations.managed import Managed
+    from kubetrial.files.hosting import HostingFile
     from kubetrial.hosting.run import HostingRun
-    from kubetrial.operations.managed import Managed
-    from kubetrial.reader.hosting import HostingFile
 
 
 def rollback(
     name: Name, /, *, namespace: Namespace = None, context: Context = None, json: Json = False
 ) -> None:
     """Return a hosting deployment to the spec that served before."""
+    from kubetrial.experiments.operations.lookup import stored_hostings
     from kubetrial.hosting.run import HostingRun
-    from kubetrial.operations.lookup import stored_hostings
     from kubetrial.store import Database
 
     database = Database()
@@ -55,7 +55,7 @@ def checked(
 
 
 def enforce(subject: "Managed", json: bool) -> None:
-    from kubetrial.operations.hosting import ManagedHosting
+    from kubetrial.experiments.operations.hosting import ManagedHosting
 
     assert isinstance(subject, ManagedHosting), "there are only two kinds"
     execute(subject.enforcement(), json)

@@ -11,7 +11,7 @@ from kubetrial.cli.output import agreed, plain, print_done, print_result, say, w
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
-    from kubetrial.operations.managed import Inspection, Managed
+    from kubetrial.experiments.operations.managed import Inspection, Managed
 
 
 def status(
@@ -29,8 +29,8 @@ def status(
     ] = 2,
 ) -> None:
     """Show how things stand: the phase, the trials, and what is changed in the cluster."""
-    from kubetrial.operations import lookup
-    from kubetrial.operations.managed import without_early_trials
+    from kubetrial.experiments.operations import lookup
+    from kubetrial.experiments.operations.managed import without_early_trials
 
     labels = _labels(selector)
     if name is None:
@@ -99,14 +99,14 @@ def sweep(
     json: Json = False,
 ) -> None:
     """Restore and clean up after runs that died. It needs only the cluster, not their store."""
-    from kubetrial.operations import cluster
+    from kubetrial.experiments.operations import cluster
 
     undone = cluster.sweep(namespace, context, say)
     print_result(undone, "\n".join(map(str, undone)) or "Nothing was left behind.", json=json)
 
 
 def _managed(name: str, where: Location) -> "Managed":
-    from kubetrial.operations import lookup
+    from kubetrial.experiments.operations import lookup
 
     return lookup.managed(name, **asdict(where))
 
@@ -124,7 +124,7 @@ def _table_of(inspections: "list[Inspection]") -> list[list[str]]:
 
 
 def _watch(subject: "Managed", labels: dict[str, str], interval: float, json: bool) -> None:
-    from kubetrial.operations.watching import changes_of
+    from kubetrial.experiments.operations.watching import changes_of
 
     for changes in changes_of(subject, labels, interval, everything=json or bool(labels)):
         if changes.problem:

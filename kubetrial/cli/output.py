@@ -1,15 +1,19 @@
 """Results go to standard output, and everything else to standard error. Text is never markup."""
 
 import logging
+import os
 import re
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from json import dumps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kubetrial.errors import InputError
 from kubetrial.redaction import redact
 
 if TYPE_CHECKING:
@@ -104,3 +108,29 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The old file stays until the new one is complete, so a full disk loses nothing."""
+    content = text.encode(errors="replace")
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout or a pipe
+            path.write_bytes(content)
+        else:
+            _replace(Path(os.path.realpath(path)), content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; choose another -o") from error
+
+
+def _replace(target: Path, content: bytes) -> None:
+    draft = target.with_name(f".kubetrial-{os.getpid()}.new")
+    try:
+        with draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

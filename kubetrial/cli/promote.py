@@ -13,7 +13,7 @@ from kubetrial.cli.results import NameOrFleet, Round
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
-    from kubetrial.operations.promotion import Promotion
+    from kubetrial.delivery.promotion import Promotion
 
 
 def promote(
@@ -70,9 +70,9 @@ def promote(
         return _write_fleet(write, skip, where, json)
     if skip:
         raise InputError("--skip is for a whole fleet run; drop it, or the name")
-    from kubetrial.operations import writing
-    from kubetrial.operations.promotion import Promotion
-    from kubetrial.operations.results import findings_of
+    from kubetrial.delivery import writing
+    from kubetrial.delivery.promotion import Promotion
+    from kubetrial.experiments.operations.results import findings_of
 
     promotion = Promotion.of(findings_of(name, round_=round, **asdict(where)), trial, to, warn)
 
@@ -101,9 +101,9 @@ def promote(
 
 def _write_fleet(folder: Path, skip: Sequence[str], where: Location, json: bool) -> None:
     """Write what the last fleet run has proven, all of it or none."""
-    from kubetrial.fleet.report import FleetReport
-    from kubetrial.operations import writing
-    from kubetrial.operations.promotion import Promotion
+    from kubetrial.delivery import writing
+    from kubetrial.delivery.promotion import Promotion
+    from kubetrial.experiments.fleet.report import FleetReport
 
     total = FleetReport.latest(**asdict(where))
     names = {name for each in total.workloads for name in (each.name, each.member.ref.name)}

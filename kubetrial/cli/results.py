@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
-from kubetrial.cli.output import print_json, print_result, print_table, say
-from kubetrial.cli.writing import write_whole
+from kubetrial.cli.output import print_json, print_result, print_table, say, write_whole
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the firs
 
 def list_(*, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """List the experiments, with what each has found."""
-    from kubetrial.operations.results import all_findings
+    from kubetrial.experiments.operations.results import all_findings
     from kubetrial.report.headline import overview
 
     found = all_findings(**asdict(where))
@@ -68,7 +67,7 @@ def trial(
     where: Location = ANY_LOCATION,
 ) -> None:
     """Show one trial: its settings, values, steps and patches, and the logs of a failure."""
-    from kubetrial.operations.results import trial_numbered
+    from kubetrial.experiments.operations.results import trial_numbered
     from kubetrial.report import as_json
     from kubetrial.report.details import details
 
@@ -98,7 +97,7 @@ def report(
     where: Location = ANY_LOCATION,
 ) -> None:
     """Write a report: one HTML file that works offline."""
-    from kubetrial.operations.results import findings_of
+    from kubetrial.experiments.operations.results import findings_of
     from kubetrial.report.headline import headline_of
 
     if json and output:
@@ -122,7 +121,7 @@ def report(
 
 
 def _report_fleet(output: str | None, json: bool, round: int | None, where: Location) -> None:
-    from kubetrial.fleet.report import FleetReport
+    from kubetrial.experiments.fleet.report import FleetReport
 
     if round is not None:
         raise InputError("--round is for one experiment; name it")

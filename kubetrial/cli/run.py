@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 def demo(*, json: Json = False) -> None:
     """Tune a small program on this machine. It never touches a cluster."""
-    file = Path(__file__).parents[1] / "demo" / "experiment.yaml"
+    file = Path(__file__).parent / "demo" / "experiment.yaml"
     say(f"Tuning how a program loads rows into SQLite, as described in {file}")
     execute(_checked(str(file), Location(local=True), RunOptions(new=True), strict=True), json)
 
@@ -96,9 +96,9 @@ def apply(
 
 def resume(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """Go on after a pause. If no run is live, this becomes the run."""
+    from kubetrial.experiments.operations import lookup
+    from kubetrial.experiments.operations.experiment import ManagedExperiment
     from kubetrial.experiments.plan import RunPlan
-    from kubetrial.operations import lookup
-    from kubetrial.operations.experiment import ManagedExperiment
 
     subject = lookup.managed(name, **asdict(where))
     if not subject.resume():
@@ -120,7 +120,7 @@ def _checked(file: str, where: Location, options: RunOptions, strict: bool) -> "
 def _checked_either(
     file: str, where: Location, options: RunOptions, rollout: HostingOptions, strict: bool
 ) -> "RunPlan | HostingRun":
-    from kubetrial.reader import Reading, read_either
+    from kubetrial.files import Reading, read_either
 
     reading = read_either(file if file == "-" else Path(file), strict=strict)
     if not isinstance(reading, Reading):
@@ -159,7 +159,7 @@ def run_with_progress(checked: "RunPlan") -> "Result":
 def execute(checked: "RunPlan", json: bool = False) -> None:
     """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
     result = run_with_progress(checked)
-    from kubetrial.operations.results import latest_findings
+    from kubetrial.experiments.operations.results import latest_findings
     from kubetrial.report import comparison, confirmation_table, usage_table
     from kubetrial.store import ExperimentPhase
 

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from kubetrial.cli.options import Context, Json
 from kubetrial.cli.output import print_json, print_table, say, warn
 from kubetrial.errors import InputError
-from kubetrial.scan.options import ScanOptions
+from kubetrial.workloads.scan.options import ScanOptions
 
 _CURRENT_NAMESPACE = ScanOptions()
 
@@ -27,10 +27,10 @@ def scan(
     json: Json = False,
 ) -> None:
     """Rank workloads by what they could save, and flag those at risk. It changes nothing."""
-    from kubetrial.kube.client.connection import connected
+    from kubetrial.kube.client.api import connected
     from kubetrial.kube.client.kubeconfig import Kubeconfig
-    from kubetrial.scan import page
-    from kubetrial.scan.run import scan_cluster
+    from kubetrial.workloads.scan import page
+    from kubetrial.workloads.scan.run import scan_cluster
 
     with connected(Kubeconfig.load(context)) as api:
         found = scan_cluster(api, options)

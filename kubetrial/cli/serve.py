@@ -23,8 +23,8 @@ from kubetrial.cli.output import print_done, print_json, print_result, say, warn
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
-    from kubetrial.reader import Reading
-    from kubetrial.reader.hosting import HostingFile
+    from kubetrial.files import Reading
+    from kubetrial.files.hosting import HostingFile
 
 ServeName = Annotated[
     str | None,
@@ -112,7 +112,7 @@ def schedule(
         raise InputError("give either --cron, which may have a --timezone, or --interval")
     if options.new:
         raise InputError("every scheduled run is a new round; drop --new")
-    from kubetrial.reader import Reading, read_either
+    from kubetrial.files import Reading, read_either
 
     reading = read_either(file if file == "-" else Path(file), strict=strict)
     from kubetrial.blocks.loading import using
@@ -181,7 +181,7 @@ def crds(
     ] = False,
 ) -> None:
     """Print the resource definitions that let kubectl drive kubetrial."""
-    from kubetrial.sync.crds import definitions
+    from kubetrial.experiments.sync.crds import definitions
 
     print_json({"apiVersion": "v1", "kind": "List", "items": definitions(stormforge=stormforge)})
 

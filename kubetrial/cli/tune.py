@@ -14,15 +14,15 @@ from kubetrial.cli.options import DEFAULT_RUN, Context, Json, Loads, Namespace, 
 from kubetrial.cli.output import agreed, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, KubetrialError
-from kubetrial.scan.options import HistoryOptions
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.scan.options import HistoryOptions
 
 if TYPE_CHECKING:
+    from kubetrial.experiments.fleet.request import FleetRequest
     from kubetrial.experiments.plan import RunPlan
-    from kubetrial.fleet.request import FleetRequest
+    from kubetrial.experiments.tuning.draft import Draft
     from kubetrial.kube.client.api import Api
     from kubetrial.workloads.discovery import Workload
-    from kubetrial.workloads.draft import Draft
 
 _KINDS = "deployment/NAME, or a statefulset, daemonset, rollout, job or cronjob."
 WorkloadName = Annotated[str, Parameter(help=_KINDS)]
@@ -88,8 +88,13 @@ def tune(
     from kubetrial.experiments.plan import RunPlan
     from kubetrial.experiments.request import Request
     from kubetrial.experiments.rounds import new_if_changed
-    from kubetrial.scan.production import MOST_STEPS, LiveUsage, LoadCalibration, has_fixed_load
-    from kubetrial.workloads.draft import compose
+    from kubetrial.experiments.tuning.calibration import (
+        MOST_STEPS,
+        LiveUsage,
+        LoadCalibration,
+        has_fixed_load,
+    )
+    from kubetrial.experiments.tuning.draft import compose
 
     with discovered(workload, namespace, context, choices, loads) as (api, found, choices):
         usage = LiveUsage.read(api, found, choices, history)
@@ -125,7 +130,7 @@ def init(
     copy: Annotated[bool, Parameter(help="Run trials on a copy, not the workload itself.")] = False,
 ) -> None:
     """Print the experiment for a workload, to edit and run. It changes nothing."""
-    from kubetrial.workloads.draft import compose
+    from kubetrial.experiments.tuning.draft import compose
 
     with discovered(workload, namespace, context, choices, loads) as (_, found, choices):
         drafted = compose(found, choices, copy=copy)
@@ -144,7 +149,7 @@ def discovered(
     loads: Path | None,
 ) -> Iterator[tuple["Api", "Workload", WorkloadOptions]]:
     """The cluster, the workload that `KIND/NAME` means, and its saved options under those given."""
-    from kubetrial.kube.client.connection import connected
+    from kubetrial.kube.client.api import connected
     from kubetrial.kube.client.kubeconfig import Kubeconfig
     from kubetrial.workloads.discovery import discover, workload_named
     from kubetrial.workloads.saved_options import SavedOptions
@@ -164,7 +169,7 @@ def _fleet_request(
     history: HistoryOptions,
     options: RunOptions,
 ) -> "FleetRequest":
-    from kubetrial.fleet.request import FleetRequest
+    from kubetrial.experiments.fleet.request import FleetRequest
     from kubetrial.workloads.saved_options import SavedOptions
 
     given = asdict(fleet) | asdict(options) | {"schedule": None, "allow_cluster_roles": None}

@@ -20,7 +20,7 @@ def hints(
     ] = None,
 ) -> None:
     """Write resource hints from the past trials of these experiments, or of all."""
-    from kubetrial.operations.hints import hints as from_trials
+    from kubetrial.experiments.operations.hints import hints as from_trials
 
     if not (found := from_trials(names, **asdict(where))):
         warn("no trial with values has requested CPU or memory, so there are no hints")

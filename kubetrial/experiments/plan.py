@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from kubetrial.backends.sessions import BackendSessions
 from kubetrial.errors import InputError
 from kubetrial.experiments import rounds
 from kubetrial.experiments.request import Request
 from kubetrial.metrics import check_sources
-from kubetrial.scheduling.queue import connect
-from kubetrial.scheduling.workers import WorkerRegistry
 from kubetrial.store import Database, Experiments, holder_of, refuse_if_locked
+from kubetrial.trials.scheduling.queue import connect
+from kubetrial.trials.scheduling.workers import WorkerRegistry
+from kubetrial.trials.sessions import BackendSessions
 
 
 class RunPlan:

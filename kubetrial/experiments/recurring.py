@@ -6,8 +6,8 @@ from dataclasses import fields, replace
 from kubetrial.errors import InputError, Skipped
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import Request
-from kubetrial.objects import Object
 from kubetrial.spec import Experiment
+from kubetrial.spec.objects import Object
 from kubetrial.store import Database, ExperimentPhase, ExperimentRecord, Experiments, holder_of
 from kubetrial.trials.compatibility import refuse_if_invalidating
 

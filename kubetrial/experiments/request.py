@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from kubetrial.backends import Backend, sample_trial
 from kubetrial.errors import InputError
-from kubetrial.reader import Source, check_assignments
-from kubetrial.reader.hosting import KIND as HOSTING
-from kubetrial.reader.scheduler import SchedulerFile, read_schedulers
+from kubetrial.files import Source, check_assignments
+from kubetrial.files.hosting import KIND as HOSTING
+from kubetrial.files.scheduler import SchedulerFile, read_schedulers
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, RunSettings
+from kubetrial.trials.backend import Backend
+from kubetrial.trials.conventions import sample_trial
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,11 @@ class Request:
         )
         # Each backend is slow to import, and a run needs only one.
         if self.local:
-            from kubetrial.backends.local import LocalBackend
+            from kubetrial.trials.local import LocalBackend
 
             return Identity(LOCAL, "", name), LocalBackend(), settings
-        from kubetrial.backends.cluster.backend import ClusterBackend
         from kubetrial.kube.client.kubeconfig import Kubeconfig
+        from kubetrial.trials.cluster.backend import ClusterBackend
 
         config = Kubeconfig.load(self.context)
         namespace = self.namespace or self.experiment.metadata.namespace or config.namespace

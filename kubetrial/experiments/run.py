@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from kubetrial.backends import no_blocks
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.experiments import rounds
 from kubetrial.experiments.plan import RunPlan
@@ -26,6 +25,7 @@ from kubetrial.store import (
     TrialRole,
     heartbeat,
 )
+from kubetrial.trials.backend import no_blocks
 from kubetrial.trials.context import RunContext
 from kubetrial.trials.events import Events, PhaseChanged, Planned
 from kubetrial.trials.status import interrupted

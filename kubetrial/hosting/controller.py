@@ -11,15 +11,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kubetrial.errors import Fault, InfrastructureFault, InputError, KubetrialError, Stopped
+from kubetrial.files.hosting import HostingDeployment
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.reconciler import Reconciler, RollOut, reconciling
-from kubetrial.kube.client.api import Api
-from kubetrial.kube.client.connection import CONNECT_TIMEOUT
+from kubetrial.kube.client.api import CONNECT_TIMEOUT, Api
 from kubetrial.kube.client.kubeconfig import Kubeconfig
-from kubetrial.objects import Object
-from kubetrial.reader.hosting import HostingDeployment
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
+from kubetrial.spec.objects import Object
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import (
     Busy,
     Database,

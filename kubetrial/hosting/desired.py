@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kubetrial.kube.labels import OWNER
-from kubetrial.objects import Object
-from kubetrial.reader.hosting import (
+from kubetrial.files.hosting import (
     API_VERSION,
     HostedModel,
     HostingDeployment,
     ModelContainer,
     Variant,
 )
+from kubetrial.kube.labels import OWNER
+from kubetrial.spec.objects import Object
 from kubetrial.store import HostingLocation
 
 _LONGEST_NAME = 63

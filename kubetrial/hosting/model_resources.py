@@ -11,13 +11,13 @@ from importlib.resources import files
 import yaml
 
 from kubetrial.errors import InputError, KubetrialError
+from kubetrial.files.hosting import API_VERSION
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.planner import ModelChange
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import is_owned
-from kubetrial.objects import Object, Ref, dig, labels_of, merge_patch_between
-from kubetrial.reader.hosting import API_VERSION
+from kubetrial.spec.objects import Object, Ref, dig, labels_of, merge_patch_between
 from kubetrial.waiting import backoff
 
 DEFINITION = Ref(

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kubetrial.backends import Action
-from kubetrial.objects import Object, Ref, dig, labels_of, parse_quantity
+from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
+from kubetrial.trials.backend import Action
 
 _QUANTITIES = ("averageValue", "resources")
 

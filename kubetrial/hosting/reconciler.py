@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from kubetrial.backends import Action
 from kubetrial.errors import InputError, TrialFailure
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.model_resources import DEFINITION, ModelResources
@@ -18,10 +17,11 @@ from kubetrial.hosting.targets.interface import AT_ONCE, HostedResource, Hosting
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.watch import Watches
-from kubetrial.objects import Object, Ref, dig
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import HostingLocation
-from kubetrial.threads import in_parallel
+from kubetrial.trials.backend import Action
+from kubetrial.waiting import in_parallel
 
 log = logging.getLogger(__name__)
 

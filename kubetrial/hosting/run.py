@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
-from kubetrial.backends import Plan
 from kubetrial.errors import InputError
+from kubetrial.files.hosting import HostingFile
 from kubetrial.hosting.controller import (
     HostingController,
     Reporter,
@@ -20,9 +20,9 @@ from kubetrial.hosting.targets.support import check_support
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.objects import Ref
-from kubetrial.reader.hosting import HostingFile
+from kubetrial.spec.objects import Ref
 from kubetrial.store import Busy, Database, HostingPhase, HostingRecord, Hostings, Identity, RunLock
+from kubetrial.trials.backend import Plan
 from kubetrial.waiting import Stop
 
 _LOCK_TIMEOUT = 30  # enough for a scheduled pass that finds nothing to do

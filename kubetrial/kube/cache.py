@@ -12,9 +12,9 @@ from kubetrial.kube.client.watch import Waiting, Watches
 from kubetrial.kube.node_autoscalers import ScaleUp
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of, used_by
-from kubetrial.objects import Object, Ref, dig
-from kubetrial.reasons import Reason
 from kubetrial.redaction import opened, redact, tail
+from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.reasons import Reason
 
 _STUCK_POD_TIMEOUT = 20  # the kubelet has retried by then, so waiting longer rarely helps
 

@@ -10,9 +10,9 @@ from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.logs import JobLogs
 from kubetrial.kube.status import pods
-from kubetrial.objects import Object, Ref, dig, parse_time
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
+from kubetrial.spec.objects import Object, Ref, dig, parse_time
+from kubetrial.spec.reasons import Reason
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The labels and annotations that mark what kubetrial has created or patched."""
 
-from kubetrial.objects import Object, annotations_of, dig, labels_of
+from kubetrial.spec.objects import Object, annotations_of, dig, labels_of
 
 OWNER = "kubetrial.dev/owner"
 """A label on everything that we create. Nothing without it is ever deleted."""

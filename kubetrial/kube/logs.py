@@ -18,7 +18,7 @@ from kubetrial.errors import KubetrialError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import NetworkError
 from kubetrial.metrics import PartialOutput
-from kubetrial.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig
 
 log = logging.getLogger(__name__)
 

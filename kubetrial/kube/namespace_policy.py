@@ -13,7 +13,7 @@ from typing import Self
 
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.objects import Object, Ref, annotations_of, dig, parse_quantity
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig, parse_quantity
 
 KINDS = ("LimitRange", "ResourceQuota")
 

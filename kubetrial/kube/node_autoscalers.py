@@ -13,8 +13,8 @@ from kubetrial.errors import TrialFailure
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import with_metadata
-from kubetrial.objects import Object, Ref, annotations_of, dig
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig
+from kubetrial.spec.reasons import Reason
 
 log = logging.getLogger(__name__)
 

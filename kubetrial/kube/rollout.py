@@ -18,8 +18,8 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import STOP_FIRST, attempt_of, template_attempt
 from kubetrial.kube.status import pods, settings, workloads
-from kubetrial.objects import Object, Ref, annotations_of, dig
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig
+from kubetrial.spec.reasons import Reason
 
 log = logging.getLogger(__name__)
 

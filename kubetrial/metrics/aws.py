@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from kubetrial.environment import override
-from kubetrial.metrics.problems import Misconfigured, Outage, excerpt
+from kubetrial.metrics.model import Misconfigured, Outage, excerpt
 from kubetrial.redaction import remember
 from kubetrial.spec import Metric
 

@@ -10,17 +10,24 @@ from contextlib import contextmanager
 from functools import partial
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.files.templates.model import RenderedTrial, Window
 from kubetrial.metrics import aws, datadog, endpoint, log, newrelic, prometheus
-from kubetrial.metrics.model import Measurement, TrialEnvironment
+from kubetrial.metrics.model import (
+    Measurement,
+    MetricProblem,
+    Misconfigured,
+    NoValue,
+    Outage,
+    RateLimited,
+    TrialEnvironment,
+)
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, RateLimited
 from kubetrial.metrics.query import MetricQuery, MetricTimeouts, MetricValue
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.metric import MetricType
-from kubetrial.templates.model import RenderedTrial, Window
-from kubetrial.usage import UNMEASURED, TrialUsage
+from kubetrial.spec.reasons import Reason
+from kubetrial.spec.usage import UNMEASURED, TrialUsage
 from kubetrial.waiting import Stop, backoff
 
 logger = logging.getLogger(__name__)

@@ -7,12 +7,10 @@ from functools import partial
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from kubetrial.metrics.addresses import parse_url
-from kubetrial.metrics.credentials import from_environment, keys_from_environment
+from kubetrial.metrics.model import Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.numbers import AGGREGATORS, to_number
-from kubetrial.metrics.problems import Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.query import MetricQuery, MetricValue
-from kubetrial.metrics.remote import JsonServer
+from kubetrial.metrics.remote import JsonServer, from_environment, keys_from_environment, parse_url
 from kubetrial.spec import Metric
 
 _KEYS = {

@@ -1,8 +1,13 @@
-"""Finds the JSON documents in a program's output, on one line or many, amid other text."""
+"""Finds the JSON documents in a program's output, and picks a metric's value out of one."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from jsonpath import JSONPathError
+
+from kubetrial.metrics.model import Misconfigured, NoValue, excerpt
+from kubetrial.spec.objects.json_paths import compile_path
 
 # An array must start its line and hold more than a lone number, or `[1] started` would be one.
 _OPENING = re.compile(r'\{(?=\s*")|^\[(?=\s*(?:[\[{"]|-?[0-9.]+\s*(?:,|\]$)))', re.MULTILINE)
@@ -41,3 +46,39 @@ def _decode(text: str, start: int) -> tuple[object, int]:
             if end == len(text) or start + error.pos < end:
                 return None, error.pos
         size = 4 * (end - start)
+
+
+class JsonPath:
+    r"""Finds the values that a JSON path names, and says what is wrong in a metric's terms.
+
+    >>> JsonPath(r"{.results.4.p99\.9}").find({"results": {"4": {"p99.9": 12}}})
+    [12]
+    """
+
+    def __init__(self, query: str) -> None:
+        self._query = query
+        try:
+            self._compiled = compile_path(query)
+        except ValueError as error:
+            raise Misconfigured(
+                f"{self} is not a JSON path: {excerpt(str(error))}",
+                "Write one path, such as {.latency.p95}",
+            ) from None
+
+    def find(self, document: object) -> list[object]:
+        if not isinstance(document, dict | list):
+            return []
+        try:
+            return self._compiled.findall(document)
+        except JSONPathError as error:
+            raise NoValue(f"{self} failed: {error.args[0]}", "Use a more direct path") from None
+
+    def only(self, matches: Sequence[object]) -> object:
+        if len(matches) > 1:
+            raise NoValue(
+                f"{self} matches {len(matches)} values", "Pick one with an index or a filter"
+            )
+        return matches[0]
+
+    def __str__(self) -> str:
+        return excerpt(self._query)

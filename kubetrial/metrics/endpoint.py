@@ -8,12 +8,11 @@ from functools import partial
 
 import httpx
 
-from kubetrial.metrics.addresses import first_to_answer, parse_url, service_urls
+from kubetrial.metrics.documents import JsonPath
+from kubetrial.metrics.model import MetricProblem, Misconfigured, NoValue, excerpt
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.paths import JsonPath
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, excerpt
 from kubetrial.metrics.query import MetricQuery, MetricValue
-from kubetrial.metrics.remote import Denied, JsonServer
+from kubetrial.metrics.remote import Denied, JsonServer, first_to_answer, parse_url, service_urls
 
 _TIMEOUT = 10
 

@@ -10,15 +10,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from kubetrial.errors import InfrastructureFault
-from kubetrial.metrics.documents import documents
-from kubetrial.metrics.model import PartialOutput
+from kubetrial.metrics.documents import JsonPath, documents
+from kubetrial.metrics.model import Misconfigured, NoValue, PartialOutput, excerpt
 from kubetrial.metrics.numbers import AGGREGATORS, to_number, to_time
-from kubetrial.metrics.paths import JsonPath
-from kubetrial.metrics.problems import Misconfigured, NoValue, excerpt
 from kubetrial.metrics.query import MetricQuery, MetricValue
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.spec.metric import Aggregator
+from kubetrial.spec.reasons import Reason
 
 _PATH_OPENINGS = ("{.", "{$", "{[", "$")
 _ANSI_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")

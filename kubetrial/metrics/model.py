@@ -1,12 +1,17 @@
-"""What a metric source needs from the place where a trial ran, and what it gives back."""
+"""What a metric source needs from the place where a trial ran, what it gives, and how it fails.
+
+Sources say only what they saw and what the user could do about it. The collection decides whether
+to try again, adds the metric's name, and turns each problem into one of the package-wide errors.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from kubetrial.objects import Object
+from kubetrial.files.templates.model import PodSpan
+from kubetrial.redaction import redact
 from kubetrial.spec import Credential, MetricTarget, Selector
-from kubetrial.templates.model import PodSpan
+from kubetrial.spec.objects import Object
 
 
 @dataclass(frozen=True)
@@ -64,3 +69,46 @@ class TrialEnvironment(Protocol):
 
         Raises `Unreachable`.
         """
+
+
+_LONGEST_EXCERPT = 200
+
+
+class MetricProblem(Exception):
+    """Says why a source gave no number, and what the user could do about it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}."
+
+
+class NoValue(MetricProblem):
+    """This trial produced nothing usable."""
+
+
+class Misconfigured(MetricProblem):
+    """No trial could succeed until the user changes something."""
+
+
+class Outage(MetricProblem):
+    """The monitoring system is away, and may have the value when it comes back."""
+
+
+class RateLimited(Outage):
+    """The monitoring system has said when it will answer again."""
+
+    def __init__(self, cause: str, fix: str, seconds: float) -> None:
+        super().__init__(cause, fix)
+        self.seconds = seconds
+
+
+def excerpt(text: str | bytes) -> str:
+    """Outside text on one short line. It is masked first, as half a secret would not be."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    line = "".join(filter(str.isprintable, " ".join(redact(text).split())[: _LONGEST_EXCERPT + 1]))
+    return line if len(line) <= _LONGEST_EXCERPT else f"{line[:_LONGEST_EXCERPT]}…"

@@ -10,15 +10,13 @@ from typing import Any
 
 import httpx
 
-from kubetrial.metrics.addresses import parse_url
-from kubetrial.metrics.credentials import from_environment, keys_from_environment
+from kubetrial.files.templates.model import Window
+from kubetrial.metrics.model import MetricProblem, Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.numbers import AGGREGATORS, to_number
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.query import MetricQuery, MetricValue
-from kubetrial.metrics.remote import JsonServer
-from kubetrial.objects import dig
+from kubetrial.metrics.remote import JsonServer, from_environment, keys_from_environment, parse_url
 from kubetrial.spec import Metric
-from kubetrial.templates.model import Window
+from kubetrial.spec.objects import dig
 
 Row = dict[str, Any]
 

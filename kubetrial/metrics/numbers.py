@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from statistics import fmean
 
-from kubetrial.metrics.problems import NoValue, excerpt
+from kubetrial.metrics.model import NoValue, excerpt
 from kubetrial.spec.metric import Aggregator
 
 AGGREGATORS: dict[Aggregator, Callable[[Sequence[float]], float]] = {

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kubetrial.metrics.model import TrialEnvironment
-from kubetrial.metrics.problems import Misconfigured, NoValue
+from kubetrial.files.templates import render_query
+from kubetrial.files.templates.errors import EvaluationError, MissingData, TemplateError
+from kubetrial.files.templates.model import QueryContext, RenderedTrial, Window
+from kubetrial.metrics.model import Misconfigured, NoValue, TrialEnvironment
 from kubetrial.spec import Experiment, Metric
-from kubetrial.templates import render_query
-from kubetrial.templates.errors import EvaluationError, MissingData, TemplateError
-from kubetrial.templates.model import QueryContext, RenderedTrial, Window
-from kubetrial.usage import UNMEASURED, TrialUsage
+from kubetrial.spec.usage import UNMEASURED, TrialUsage
 from kubetrial.waiting import Stop
 
 

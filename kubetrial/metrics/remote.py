@@ -1,29 +1,148 @@
-"""A server that is asked for JSON, and what its HTTP replies mean.
+"""Asking a metric's server: where it is, which credentials to send, and what its answer means."""
 
-The same silence or 503 is an outage when it comes from a monitoring system, and a result when it
-comes from the application under test. `endpoint` makes that distinction; the rest is common.
-"""
-
+import base64
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import httpx
 
+from kubetrial.environment import setting
 from kubetrial.metrics import aws, transport
-from kubetrial.metrics.addresses import shown
-from kubetrial.metrics.credentials import Keys, headers_for
-from kubetrial.metrics.model import Reply, Unreachable
-from kubetrial.metrics.problems import (
+from kubetrial.metrics.model import (
     MetricProblem,
     Misconfigured,
     NoValue,
     Outage,
     RateLimited,
+    Reply,
+    Unreachable,
     excerpt,
 )
 from kubetrial.metrics.query import MetricQuery
+from kubetrial.redaction import remember
+from kubetrial.spec import Metric, Selector
+from kubetrial.spec.objects import Object, dig
+
+T = TypeVar("T")
+
+
+def parse_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass  # neither the text nor the error is shown, as either may hold a password
+    raise Misconfigured("its address is not a URL", "Write `url` as http://HOST:PORT/PATH")
+
+
+def shown(url: httpx.URL) -> str:
+    """The address without the parts that can hold credentials."""
+    return f"{url.scheme}://{url.netloc.decode()}{url.path}"
+
+
+def service_urls(metric_query: MetricQuery, selector: Selector) -> list[httpx.URL]:
+    metric = metric_query.metric
+    services = metric_query.environment.services(selector)
+    if not services:
+        raise Misconfigured(
+            f"no Service in namespace {metric_query.trial.namespace} "
+            f"matches {selector.to_object()}",
+            "Correct `selector`, or give a `url`",
+        )
+    path = "/" + metric.path.removeprefix("/")
+    urls = [
+        parse_url(f"{metric.scheme}://{_host(service, metric_query.trial.namespace)}:{port}{path}")
+        for service in services
+        for port in _ports(service, metric.port)
+    ]
+    if not urls:
+        names = ", ".join(service["metadata"]["name"] for service in services)
+        raise Misconfigured(
+            f"Service {names} has no TCP port {metric.port or 'at all'}",
+            "Set `port` to the name or number of one of its ports",
+        )
+    return urls
+
+
+def first_to_answer(urls: Sequence[httpx.URL], ask: Callable[[httpx.URL], T]) -> T:
+    """Ask each address in turn. The file is to blame only if that is the verdict at all of them."""
+    problems = []
+    for url in urls:
+        try:
+            return ask(url)
+        except MetricProblem as problem:
+            problems.append(problem)
+    verdict = next((p for p in problems if not isinstance(p, Misconfigured)), problems[0])
+    verdict.cause = "; ".join(problem.cause for problem in problems)
+    raise verdict
+
+
+def _host(service: Object, namespace: str) -> str:
+    metadata = service["metadata"]
+    return f"{metadata['name']}.{metadata.get('namespace') or namespace}.svc"
+
+
+def _ports(service: Object, wanted: int | str | None) -> list[int]:
+    if wanted and str(wanted).isdecimal():
+        return [int(wanted)]  # a headless Service need not declare it
+    ports = [
+        p for p in dig(service, "spec", "ports", default=()) if p.get("protocol", "TCP") == "TCP"
+    ]
+    return [port["port"] for port in ports if not wanted or port.get("name") == wanted]
+
+
+Keys = Mapping[str, Sequence[str]]
+"""The headers that a service requires, each with the environment variables that can supply it."""
+
+_SENSITIVE_NAME = re.compile("auth|cookie|key|password|secret|token", re.IGNORECASE)
+
+
+def headers_for(metric_query: MetricQuery, url: httpx.URL, keys: Keys) -> dict[str, str]:
+    """The headers for a request to `url`, including any user and password in it."""
+    metric, credential = metric_query.metric, metric_query.environment.credential
+    headers = keys_from_environment(metric, keys)
+    if url.userinfo:
+        pair = f"{url.username}:{remember(url.password)}"
+        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+    if metric.bearer_token:
+        headers["Authorization"] = f"Bearer {credential(metric.bearer_token).strip()}"
+    for header in metric.headers:
+        name = "Authorization" if header.name.lower() == "authorization" else header.name
+        headers[name] = credential(header.value_from) if header.value_from else header.value
+    return {name: _vetted(name, value.strip()) for name, value in headers.items()}
+
+
+def keys_from_environment(metric: Metric, keys: Keys) -> dict[str, str]:
+    """The required headers that the metric does not give itself."""
+    given = {header.name.lower() for header in metric.headers if header.value or header.value_from}
+    found = {name: from_environment(*keys[name]) for name in keys if name.lower() not in given}
+    if missing := [name for name, value in found.items() if not value]:
+        variables = " and ".join(keys[name][0] for name in missing)
+        raise Misconfigured(
+            "an API key is missing",
+            f"Set {variables}, or give {' and '.join(missing)} in `headers`",
+        )
+    return found
+
+
+def from_environment(*variables: str) -> str:
+    """The first of the variables that is set."""
+    return next(filter(None, (setting(name).strip() for name in variables)), "")
+
+
+def _vetted(name: str, value: str) -> str:
+    if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
+        raise Misconfigured(
+            f"the header {name!r} cannot be sent",
+            "Give it a name without spaces, and a value of one line in ASCII",
+        )
+    if _SENSITIVE_NAME.search(name):
+        remember(value.rpartition(" ")[2])  # servers echo a token without its scheme
+    return value
 
 
 class Denied(Misconfigured):

@@ -13,8 +13,7 @@ from functools import cache
 
 import httpx
 
-from kubetrial.metrics.model import Reply, Unreachable
-from kubetrial.metrics.problems import excerpt
+from kubetrial.metrics.model import Reply, Unreachable, excerpt
 
 LARGEST_BODY = 32 * 2**20
 _MOST_REDIRECTS = 5

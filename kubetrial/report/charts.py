@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from html import escape
 from itertools import accumulate, combinations
 
-from kubetrial.objects import Object
 from kubetrial.report.effects import Effect
 from kubetrial.report.findings import Findings
 from kubetrial.report.summary import number
 from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.report.usage import by_container
 from kubetrial.spec import Metric, Value
+from kubetrial.spec.objects import Object
 from kubetrial.store import TrialRecord, TrialRole
 
 Reading = Callable[[TrialRecord], Value]

@@ -1,9 +1,9 @@
 """All that is known of one trial, for a person to read."""
 
+from kubetrial.files.syntax import as_yaml
 from kubetrial.report.summary import describe, number, span
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.usage import usage_lines
-from kubetrial.spec.syntax import as_yaml
 from kubetrial.store import TrialRecord
 
 

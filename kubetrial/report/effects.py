@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
+from kubetrial.files.templates import exact_value, is_exact
 from kubetrial.report.summary import number
 from kubetrial.report.units import Units, with_unit
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Value
 from kubetrial.store import TrialRecord, TrialRole
-from kubetrial.templates import exact_value, is_exact
 
 Array = NDArray[np.float64]
 Predictor = Callable[[Sequence[Assignments]], Array]

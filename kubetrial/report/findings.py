@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kubetrial.objects import Object
 from kubetrial.report.result import observation_of
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import Units, is_monthly_cost
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
+from kubetrial.spec.objects import Object
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord, TrialRole
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from kubetrial.objects import Object
-from kubetrial.templates import HelmSetting
+from kubetrial.files.templates import HelmSetting
+from kubetrial.spec.objects import Object
 
 _STEP = re.compile(r"((?:\\.|[^.\[\\])+)|\[(\d+)\]")
 _WORDS = {"true": True, "false": False, "null": None}

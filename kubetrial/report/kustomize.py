@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from kubetrial.objects import Object, Ref
-from kubetrial.objects.merge import merge_key
-from kubetrial.objects.selector import as_text
-from kubetrial.spec.syntax import as_yaml
-from kubetrial.templates import RenderedPatch
+from kubetrial.files.syntax import as_yaml
+from kubetrial.files.templates import RenderedPatch
+from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.objects.access import as_text
+from kubetrial.spec.objects.merge import merge_key
 
 
 def stands_alone(patch: RenderedPatch) -> bool:

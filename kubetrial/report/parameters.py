@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from kubetrial.objects import parse_quantity
-from kubetrial.reasons import Reason
+from kubetrial.files.templates import RenderedTrial, TemplateError, render_trial
+from kubetrial.files.templates.engine import compile_template
 from kubetrial.search import ResourceUsage
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.objects import parse_quantity
+from kubetrial.spec.reasons import Reason
+from kubetrial.spec.usage import MIB, ContainerUsage
 from kubetrial.store import TrialRecord
-from kubetrial.templates import RenderedTrial, TemplateError, render_trial
-from kubetrial.templates.engine import compile_template
-from kubetrial.usage import MIB, ContainerUsage
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kubetrial.objects import Object
 from kubetrial.spec import Experiment
+from kubetrial.spec.objects import Object
 from kubetrial.store import TrialRecord
 
 _BEFORE = ("number", "role", "phase", "reason", "message", "namespace")

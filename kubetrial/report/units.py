@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from kubetrial.files.templates import TemplateError, render_trial
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter
-from kubetrial.templates import TemplateError, render_trial
 
 _MONTHLY = ("cost", "monthly_cost", "monthly-cost")
 _SUFFIXES = {"Ki": "KiB", "Mi": "MiB", "Gi": "GiB"} | {

@@ -7,8 +7,8 @@ from statistics import fmean, median
 from kubetrial.report.summary import number, span
 from kubetrial.search import Recommendation
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.usage import ContainerUsage
 from kubetrial.store import TrialRecord
-from kubetrial.usage import ContainerUsage
 
 DIGEST_ANNOTATION = "kubetrial.dev/workload-digest"
 """On an experiment that `tune` or `init` wrote."""

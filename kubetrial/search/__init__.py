@@ -15,8 +15,7 @@ import and most commands only read results.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from kubetrial.search.bounds import with_absolute_bounds
-from kubetrial.search.observations import Observation, ResourceUsage
+from kubetrial.search.observations import Observation, ResourceUsage, with_absolute_bounds
 from kubetrial.search.ranking import best_observed, pareto_front
 from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommendation, Verdict
 from kubetrial.search.stopping import (

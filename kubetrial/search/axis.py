@@ -10,8 +10,8 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from kubetrial.objects import parse_quantity
 from kubetrial.spec import Parameter, Value
+from kubetrial.spec.objects import parse_quantity
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]

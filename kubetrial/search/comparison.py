@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from kubetrial.search.bounds import relative_limit
 from kubetrial.search.evidence import Margin, MetricEvidence
-from kubetrial.search.observations import Observation, direction, lacks_headroom
+from kubetrial.search.observations import Observation, direction, lacks_headroom, relative_limit
 from kubetrial.search.recommendation import Direction, Estimate
 from kubetrial.spec import Assignments, Experiment, Metric
 

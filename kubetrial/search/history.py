@@ -11,8 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kubetrial.search.axis import Array
-from kubetrial.search.bounds import with_absolute_bounds
-from kubetrial.search.observations import Observation
+from kubetrial.search.observations import Observation, with_absolute_bounds
 from kubetrial.search.resources import ResourceAxes
 from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Experiment

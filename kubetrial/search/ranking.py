@@ -7,8 +7,13 @@ and reports. The recommendation comes from `confirmation`, which does allow for 
 import math
 from collections.abc import Mapping, Sequence
 
-from kubetrial.search.bounds import with_absolute_bounds
-from kubetrial.search.observations import Losses, Observation, direction, is_acceptable
+from kubetrial.search.observations import (
+    Losses,
+    Observation,
+    direction,
+    is_acceptable,
+    with_absolute_bounds,
+)
 from kubetrial.spec import Experiment
 
 

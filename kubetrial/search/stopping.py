@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubetrial.errors import KubetrialError
-from kubetrial.search.bounds import with_absolute_bounds
-from kubetrial.search.observations import Observation, direction, is_acceptable
+from kubetrial.search.observations import (
+    Observation,
+    direction,
+    is_acceptable,
+    with_absolute_bounds,
+)
 from kubetrial.spec import Experiment
 
 

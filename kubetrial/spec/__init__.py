@@ -1,4 +1,4 @@
-"""Frozen models of an experiment file. They hold data only; `kubetrial.reader` checks it.
+"""Frozen models of an experiment file. They hold data only; `kubetrial.files` checks it.
 
 Read `experiment.py` first. `space.py`, `trial.py` and `metric.py` have its parts, `scheduling.py`
 is a scheduler file, and `syntax/` parses text.

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
-from kubetrial.objects import Object, matches, parse_quantity
+from kubetrial.spec.objects import Object, matches, parse_quantity
 
 Value = int | float | str
 Assignments = dict[str, Value]

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kubetrial.objects import Object
 from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Selector, Value
 from kubetrial.spec.metric import Metric
+from kubetrial.spec.objects import Object
 from kubetrial.spec.space import Constraint, Parameter, Search
 from kubetrial.spec.trial import Patch, TrialSpec, TrialTemplate
 

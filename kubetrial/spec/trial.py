@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, model_validator
 
-from kubetrial.objects import Object, PatchType
 from kubetrial.spec.base import ApiType, Metadata, Model, Named, Reference, Seconds, Selector
-from kubetrial.usage import UsageSource
+from kubetrial.spec.objects import Object, PatchType
+from kubetrial.spec.usage import UsageSource
 
 
 class PatchGate(Model):

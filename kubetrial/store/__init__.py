@@ -6,23 +6,25 @@ runs apart, and `journal.py` holds what a run has yet to undo.
 
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.delegations import DelegatedLock, DelegatedTrial, Delegation, DelegationStatus
-from kubetrial.store.experiments import Experiments
+from kubetrial.store.experiments import Experiments, Trials
 from kubetrial.store.fingerprints import CachedTrial, Fingerprint, Fingerprints
 from kubetrial.store.hostings import HostingLocation, HostingRecord, Hostings
 from kubetrial.store.journal import Journal, JournalEntry
 from kubetrial.store.locks import Busy, RunLock, heartbeat, holder_of, refuse_if_locked
-from kubetrial.store.phases import ExperimentPhase, HostingPhase, TrialPhase, TrialRole
 from kubetrial.store.records import (
     LOCAL,
     Condition,
     ConditionType,
+    ExperimentPhase,
     ExperimentRecord,
+    HostingPhase,
     Identity,
     PatchOperation,
     RunSettings,
+    TrialPhase,
     TrialRecord,
+    TrialRole,
     TrialValue,
     Wanted,
     now,
 )
-from kubetrial.store.trials import Trials

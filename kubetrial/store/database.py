@@ -7,9 +7,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from kubetrial.environment import setting
+from kubetrial.environment import home, home_path, setting
 from kubetrial.errors import KubetrialError
-from kubetrial.home import home, home_path
 from kubetrial.store import engines, schema
 from kubetrial.store.records import now
 from kubetrial.store.tables import UtcDateTime

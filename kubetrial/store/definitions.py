@@ -14,7 +14,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from kubetrial.errors import InputError
-from kubetrial.objects import Object, dig
+from kubetrial.spec.objects import Object, dig
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store.records import Identity, Record
 from kubetrial.store.tables import definitions, experiments

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from kubetrial.objects import Ref
+from kubetrial.spec.objects import Ref
 from kubetrial.store import definitions
 from kubetrial.store.database import Database
 from kubetrial.store.locks import RunLock

@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from kubetrial.objects import Object
+from kubetrial.spec.objects import Object
 from kubetrial.store.database import Database
 from kubetrial.store.locks import RunLock
-from kubetrial.store.phases import HostingPhase
-from kubetrial.store.records import Identity, Record, Wanted
+from kubetrial.store.records import HostingPhase, Identity, Record, Wanted
 from kubetrial.store.tables import hostings
 
 

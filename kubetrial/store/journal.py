@@ -12,7 +12,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from kubetrial.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.locks import RunLock
 from kubetrial.store.records import Record

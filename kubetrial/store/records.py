@@ -1,16 +1,70 @@
 """What the store holds, as frozen values. Their JSON forms are part of the stored format."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from kubetrial.objects import Object, PatchType
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.objects import Object, PatchType
 from kubetrial.spec.scheduling import Scheduling
-from kubetrial.store.phases import ExperimentPhase, TrialPhase, TrialRole
-from kubetrial.usage import ContainerUsage, PodCount
+from kubetrial.spec.usage import ContainerUsage, PodCount
+
+
+class TrialRole(StrEnum):
+    """Why a trial is run."""
+
+    BASELINE = "baseline"
+    SEARCH = "search"
+    CONFIRM = "confirm"
+
+
+class TrialPhase(StrEnum):
+    """How far a trial has come."""
+
+    CREATED = "Created"
+    SETTING_UP = "Setting up"
+    PATCHING = "Patching"
+    WAITING = "Waiting"
+    RUNNING = "Running"
+    CAPTURING = "Capturing"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    RETRYING = "Retrying"
+    INTERRUPTED = "Interrupted"
+
+
+class ExperimentPhase(StrEnum):
+    """How far an experiment has come. `RESTORING` is announced, but never stored."""
+
+    CREATED = "Created"
+    RUNNING = "Running"
+    PAUSING = "Pausing"
+    PAUSED = "Paused"
+    RESTORING = "Restoring"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+    FREED = "Freed"
+    DESTROYED = "Destroyed"
+
+
+class HostingPhase(StrEnum):
+    """What is happening to a hosting deployment."""
+
+    CREATED = "Created"
+    RECONCILING = "Reconciling"
+    IN_SERVICE = "InService"
+    UNDER_EXPERIMENT = "UnderExperiment"
+    PAUSED = "Paused"
+    DELETING = "Deleting"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+    FREED = "Freed"
+    DESTROYED = "Destroyed"
+
 
 LOCAL = "local"
 

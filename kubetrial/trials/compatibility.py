@@ -3,8 +3,8 @@
 from typing import Any
 
 from kubetrial.errors import InputError
-from kubetrial.objects.changes import changes_between, describe
 from kubetrial.spec import Experiment
+from kubetrial.spec.objects.changes import changes_between, describe
 
 # Fields that say what to look for, or how long to wait. They change no measurement.
 _BOUNDS = ("min", "max", "maxIncrease", "maxDecrease", "tolerance")

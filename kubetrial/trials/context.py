@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from kubetrial.backends.sessions import HOME, BackendSession
 from kubetrial.errors import Stopped
 from kubetrial.store import ExperimentRecord, RunLock, StoreError, TrialRecord, Trials
 from kubetrial.trials.events import Events, TrialChanged
+from kubetrial.trials.sessions import HOME, BackendSession
 from kubetrial.waiting import Stop, backoff
 
 _STORE_RECOVERY_TIMEOUT = 20.0

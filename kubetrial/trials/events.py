@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubetrial.backends import Plan
 from kubetrial.redaction import redact
 from kubetrial.store import ExperimentPhase, TrialRecord
+from kubetrial.trials.backend import Plan
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from typing import Literal
 
 from kubetrial.errors import Fault, InfrastructureFault, TrialFailure
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
 from kubetrial.report import number, observation_of, told_apart
 from kubetrial.search import with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import (
     Condition,
     ConditionType,

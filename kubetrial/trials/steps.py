@@ -7,15 +7,16 @@ the backend's `TrialExecutor`.
 
 from dataclasses import asdict, dataclass, replace
 
-from kubetrial.backends import AttemptInputs, TrialExecutor, with_bounds
 from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped, TrialFailure
+from kubetrial.files.templates import RenderedPatch, TemplateError, Window, render_trial
 from kubetrial.metrics import collect as collect_metrics
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialRole, TrialValue
-from kubetrial.templates import RenderedPatch, TemplateError, Window, render_trial
 from kubetrial.trials import status
 from kubetrial.trials.attempt import Attempt
+from kubetrial.trials.backend import AttemptInputs, TrialExecutor
+from kubetrial.trials.bounds import with_bounds
 from kubetrial.trials.events import TrialWaiting
 from kubetrial.waiting import TrialClock
 

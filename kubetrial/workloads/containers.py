@@ -3,7 +3,7 @@
 import re
 
 from kubetrial.errors import InputError
-from kubetrial.objects import Object, annotations_of, dig
+from kubetrial.spec.objects import Object, annotations_of, dig
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import stages
 

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
-from kubetrial.backends.cluster.changes.targets import autoscalers_in, scale_target
-from kubetrial.backends.cluster.copies.labels import selecting
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.exec import ExecError, RemoteCommand
@@ -15,7 +13,9 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO
 from kubetrial.kube.namespace_policy import assigned_user_id
 from kubetrial.kube.status import pods, workloads
-from kubetrial.objects import Object, Ref, annotations_of, dig, labels_of
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
+from kubetrial.trials.cluster.changes.targets import autoscalers_in, scale_target
+from kubetrial.trials.cluster.copies.labels import selecting
 
 _KINDS = {
     Ref("apps/v1", "Deployment"): "deploy",

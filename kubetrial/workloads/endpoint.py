@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from kubetrial.errors import InputError
-from kubetrial.objects import Object, dig, labels_of
+from kubetrial.spec.objects import Object, dig, labels_of
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from kubetrial.kube.namespace_policy import set_user
-from kubetrial.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, dig, parse_quantity
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import (
     RESOURCES,

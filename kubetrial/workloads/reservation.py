@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from kubetrial.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, dig, parse_quantity
 
 Resource = Literal["cpu", "memory"]
 

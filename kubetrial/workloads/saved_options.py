@@ -14,9 +14,9 @@ from pydantic.alias_generators import to_snake
 
 from kubetrial.environment import setting
 from kubetrial.errors import InputError
-from kubetrial.objects import Ref, annotations_of
-from kubetrial.reader import read_documents
-from kubetrial.spec.syntax import Node, suggestion
+from kubetrial.files import read_documents
+from kubetrial.files.syntax import Node, suggestion
+from kubetrial.spec.objects import Ref, annotations_of
 from kubetrial.workloads.discovery import Workload, workload_named
 from kubetrial.workloads.options import WorkloadOptions
 

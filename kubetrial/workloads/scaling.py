@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import desired_pods
-from kubetrial.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, dig, parse_quantity
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.sizing import Range
 

@@ -1,9 +1,9 @@
 """The runtime settings of a pod's containers, as parameters that are tuned with its sizes."""
 
-from kubetrial.objects import Object
-from kubetrial.runtimes import Amount, Setting, find_tuning
+from kubetrial.spec.objects import Object
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import RESOURCES, Resource, stages
+from kubetrial.workloads.runtimes import Amount, Setting, find_tuning
 from kubetrial.workloads.sizing import PodSizing
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kubetrial.objects import Object, dig
+from kubetrial.spec.objects import Object, dig
 from kubetrial.workloads import limits
 from kubetrial.workloads.containers import admitted_spec
 from kubetrial.workloads.discovery import Workload

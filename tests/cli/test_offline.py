@@ -30,7 +30,7 @@ def call(capsys):
 
 
 def test_every_example_is_valid(call):
-    files = [*ROOT.glob("examples/*/experiment.yaml"), ROOT / "kubetrial/demo/experiment.yaml"]
+    files = [*ROOT.glob("examples/*/experiment.yaml"), ROOT / "kubetrial/cli/demo/experiment.yaml"]
 
     assert call("validate", "--strict", *files).count(": valid") == len(files) > 1
 
@@ -114,7 +114,7 @@ def test_bad_input_gets_one_message_and_exit_code_2(
 
 
 def test_an_unreachable_cluster_and_an_unknown_context_are_named(call, tmp_path, monkeypatch):
-    monkeypatch.setattr("kubetrial.backends.cluster.backend.CONNECT_TIMEOUT", 0)
+    monkeypatch.setattr("kubetrial.trials.cluster.backend.CONNECT_TIMEOUT", 0)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         server = f"https://127.0.0.1:{closed.getsockname()[1]}"

@@ -3,10 +3,10 @@
 import pytest
 
 from kubetrial import InputError, KubetrialError
-from kubetrial.backends.local.executor import LocalExecutor
 from kubetrial.errors import InfrastructureFault, Stopped
-from kubetrial.scheduling import scheduler
 from kubetrial.store import Experiments
+from kubetrial.trials.local.executor import LocalExecutor
+from kubetrial.trials.scheduling import scheduler
 from tests.support import manifests as m
 from tests.support.runs import Runner, run
 

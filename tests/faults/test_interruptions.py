@@ -69,7 +69,7 @@ def test_status_looks_at_the_cluster_when_the_journal_is_behind(idle, capsys):
 
 
 def test_a_deleted_workload_ends_the_run_after_one_wait(kube, idle, monkeypatch):
-    monkeypatch.setattr("kubetrial.backends.cluster.trial.application._TARGET_EXISTS_TIMEOUT", 0)
+    monkeypatch.setattr("kubetrial.trials.cluster.trial.application._TARGET_EXISTS_TIMEOUT", 0)
     runner = Runner(idle)
     runner.hooks["setup"] = lambda trial: (
         trial.number == 2 and kube("delete", "deployment/web", "--ignore-not-found")

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 
+from kubetrial.experiments.operations import lookup
+from kubetrial.files import read_hosting
 from kubetrial.hosting.run import HostingRun
 from kubetrial.kube.client.transport import Transport
-from kubetrial.operations import lookup
-from kubetrial.reader import read_hosting
 
 left, target, namespace, document = json.loads(sys.argv[1])
 

@@ -5,10 +5,10 @@ import subprocess
 from collections import Counter
 from contextlib import contextmanager
 
+from kubetrial.experiments.operations import lookup
+from kubetrial.files import read_hosting
 from kubetrial.hosting.run import HostingRun
 from kubetrial.hosting.targets.support import check_support
-from kubetrial.operations import lookup
-from kubetrial.reader import read_hosting
 from tests.support.kube import eventually
 from tests.support.manifests import BUSYBOX
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from kubetrial.errors import InputError
+from kubetrial.experiments.operations import cluster
 from kubetrial.experiments.request import Request
+from kubetrial.files import load_experiment
 from kubetrial.hosting.tuning.backend import HostingBackend
-from kubetrial.operations import cluster
-from kubetrial.reader import load_experiment
 from kubetrial.store import Busy
 from tests.hosting.support import container, hosting
 from tests.support import manifests as m

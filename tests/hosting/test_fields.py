@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from kubetrial.errors import InputError, KubetrialError
+from kubetrial.files import read_either, read_hosting, validate_file
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.targets.sagemaker.requests import config_request, update_options
-from kubetrial.reader import read_either, read_hosting, validate_file
 from tests.conftest import ROOT
 from tests.hosting.support import container, hosting, judged, model, policy, source, variant
 
@@ -56,7 +56,7 @@ def with_policies(*policies):
 def test_the_table_is_what_botocore_describes():
     cut = runpy.run_path(str(ROOT / "tools/sagemaker_shapes.py"))["table"]()
 
-    assert json.loads((ROOT / "kubetrial/reader/hosting/sagemaker.json").read_text()) == cut
+    assert json.loads((ROOT / "kubetrial/files/hosting/sagemaker.json").read_text()) == cut
 
 
 INVALID = {

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubetrial.files.hosting import HostingDeployment
 from kubetrial.hosting.desired import DesiredState, slug
 from kubetrial.hosting.planner import plan_models, satisfies
 from kubetrial.hosting.targets.kubernetes.manifests import Manifests
 from kubetrial.hosting.targets.sagemaker.requests import config_request
-from kubetrial.hosting.tuning.patching import patched
-from kubetrial.objects import PatchError
-from kubetrial.reader.hosting import HostingDeployment
+from kubetrial.hosting.tuning.override import patched
+from kubetrial.spec.objects import PatchError
 from tests.hosting.support import container, hosting, model, split, variant
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -2,11 +2,11 @@
 
 import pytest
 
+from kubetrial.files import read_hosting
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.targets.kubernetes.instance import rollout_timeout
 from kubetrial.hosting.targets.kubernetes.manifests import Manifests
 from kubetrial.hosting.targets.kubernetes.model_data import s3_url
-from kubetrial.reader import read_hosting
 from tests.hosting.support import container, hosting, model, policy, source, variant
 
 

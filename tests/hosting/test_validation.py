@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from kubetrial.errors import InputError
+from kubetrial.files import read_hosting
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.targets.kubernetes.manifests import Manifests
-from kubetrial.reader import read_hosting
 from tests.hosting.support import container, hosting, judged, model, split, variant
 
 ONE = container("v1")

@@ -9,8 +9,8 @@ from kubetrial.kube.usage import UsageReading, cgroup, ephemeral, metrics_server
 from kubetrial.kube.usage.counters import sample_interval
 from kubetrial.kube.usage.readings import memory_growth
 from kubetrial.kube.usage.workloads import pod_count
-from kubetrial.objects import Ref
-from kubetrial.usage import MIB
+from kubetrial.spec.objects import Ref
+from kubetrial.spec.usage import MIB
 
 # Of 300 MiB: 200 page cache, of which 10 is mapped, and 30 shared memory, which is all mapped.
 V1 = {

@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
+from kubetrial.files.templates import render_trial
+from kubetrial.files.templates.model import Window
 from kubetrial.metrics import MetricTimeouts, Unreachable, collect, fetch
 from kubetrial.redaction import remember
 from kubetrial.spec import Experiment
-from kubetrial.templates import render_trial
-from kubetrial.templates.model import Window
 from kubetrial.waiting import Stop
 
 START = datetime(2024, 5, 1, 12, tzinfo=UTC)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.files.templates.model import Window
 from kubetrial.metrics import Reply, check_sources, transport
-from kubetrial.templates.model import Window
 from kubetrial.waiting import Stop
 from tests.metrics.support import BRIEF, START, experiment_with
 

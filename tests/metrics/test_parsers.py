@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubetrial.metrics.documents import documents
+from kubetrial.metrics.documents import JsonPath, documents
+from kubetrial.metrics.model import Misconfigured, NoValue
 from kubetrial.metrics.numbers import to_number, to_time
-from kubetrial.metrics.paths import JsonPath
-from kubetrial.metrics.problems import Misconfigured, NoValue
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 finite = st.floats(allow_nan=False, allow_infinity=False)

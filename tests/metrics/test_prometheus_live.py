@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.files.templates.model import PodSpan, Window
 from kubetrial.metrics import Unreachable, fetch
 from kubetrial.metrics.prometheus import promql
-from kubetrial.templates.model import PodSpan, Window
 from tests.metrics.support import BRIEF, BUILTIN, Place, Stub, experiment_with, trial_of
 from tests.support.prefect import free_port
 

@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 from kubetrial.cli import main
+from kubetrial.files.syntax import as_yaml
+from kubetrial.files.templates import HelmSetting, render_trial
 from kubetrial.kube.client.helm import _option
-from kubetrial.objects import apply_patch
 from kubetrial.report.helm_values import as_values
-from kubetrial.spec.syntax import as_yaml
-from kubetrial.templates import HelmSetting, render_trial
+from kubetrial.spec.objects import apply_patch
 from tests.support import manifests as m
 from tests.support import results as r
 

@@ -11,8 +11,8 @@ from kubetrial.report.headline import headline_of
 from kubetrial.report.page import as_html
 from kubetrial.report.usage import DIGEST_ANNOTATION, unless_peak_memory_is_unknown
 from kubetrial.search import ResourceUsage
+from kubetrial.spec.usage import ContainerUsage, PodCount
 from kubetrial.store import Database, Experiments
-from kubetrial.usage import ContainerUsage, PodCount
 from tests.support import manifests as m
 from tests.support import results
 

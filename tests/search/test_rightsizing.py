@@ -7,7 +7,7 @@ from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Optimizer, ResourceUsage
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.cost import CostModel
-from kubetrial.search.model.saturation import saturated_cpus
+from kubetrial.search.model.usage import saturated_cpus
 from tests.search.experiments import COST, LATENCY, experiment
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.fleet.test_command import deploy
+from tests.experiments.fleet.test_command import deploy
 from tests.served.test_ui import open_form, open_tab, submit
 from tests.support import light
 from tests.support.browser import page_at

@@ -6,10 +6,10 @@ import pytest
 from kubetrial import InputError, load_experiment
 from kubetrial.deployments import definitions, schedules
 from kubetrial.errors import Skipped
+from kubetrial.experiments.operations import lookup
 from kubetrial.experiments.recurring import next_round
 from kubetrial.experiments.request import Request
 from kubetrial.flows.scheduled import skip_backlog
-from kubetrial.operations import lookup
 from tests.support import manifests as m
 from tests.support import runs
 from tests.support.command import kubetrial, trials

@@ -15,8 +15,8 @@ from alembic.migration import MigrationContext
 
 from kubetrial import InputError, load_experiment
 from kubetrial.errors import Stopped
-from kubetrial.objects import Ref
 from kubetrial.report import Result
+from kubetrial.spec.objects import Ref
 from kubetrial.store import (
     Busy,
     Database,

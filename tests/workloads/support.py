@@ -1,10 +1,10 @@
 """Workloads as `discover` would find them, and the experiments drafted for them."""
 
-from kubetrial.objects import apply_patch
-from kubetrial.reader import read_experiment
-from kubetrial.templates import exact_value, render_trial
+from kubetrial.experiments.tuning.draft import compose
+from kubetrial.files import read_experiment
+from kubetrial.files.templates import exact_value, render_trial
+from kubetrial.spec.objects import apply_patch
 from kubetrial.workloads.discovery import Workload
-from kubetrial.workloads.draft import compose
 from kubetrial.workloads.options import WorkloadOptions
 from tests.support import manifests as m
 

@@ -3,7 +3,7 @@
 import pytest
 
 from kubetrial.errors import InputError
-from kubetrial.fleet.request import FleetRequest
+from kubetrial.experiments.fleet.request import FleetRequest
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.saved_options import ANNOTATION, SavedOptions

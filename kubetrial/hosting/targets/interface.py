@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from kubetrial.backends import Action
-from kubetrial.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref
 from kubetrial.store import HostingLocation
+from kubetrial.trials.backend import Action
 
 TargetName = Literal["kubernetes", "sagemaker"]
 

@@ -2,12 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubetrial.hosting.targets.interface import TargetName
-from kubetrial.hosting.targets.kubernetes.autoscaling import metric_of
-from kubetrial.hosting.targets.kubernetes.instances import instance_types
-from kubetrial.hosting.targets.kubernetes.model_data import data_of, s3_url, signed_url
-from kubetrial.objects import dig
-from kubetrial.reader.hosting import (
+from kubetrial.files.hosting import (
     OPTIONS,
     HostingDeployment,
     api_fields_in,
@@ -15,8 +10,13 @@ from kubetrial.reader.hosting import (
     options_of,
     placeholders,
 )
-from kubetrial.reader.problems import Finding, warning
-from kubetrial.spec.syntax import Path
+from kubetrial.files.problems import Finding, warning
+from kubetrial.files.syntax import Path
+from kubetrial.hosting.targets.interface import TargetName
+from kubetrial.hosting.targets.kubernetes.autoscaling import metric_of
+from kubetrial.hosting.targets.kubernetes.instances import instance_types
+from kubetrial.hosting.targets.kubernetes.model_data import data_of, s3_url, signed_url
+from kubetrial.spec.objects import dig
 
 _NEEDED_ON_KUBERNETES = (
     "image",

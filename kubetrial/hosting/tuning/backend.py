@@ -7,17 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from kubetrial.backends import (
-    Action,
-    AttemptInputs,
-    Backend,
-    BackendContext,
-    Plan,
-    TrialExecutor,
-    owner_of,
-    sample_trial,
-)
 from kubetrial.errors import InputError, TrialFailure
+from kubetrial.files.hosting import API_VERSION, KIND
+from kubetrial.files.templates import RenderedPatch, RenderedTrial, Window
 from kubetrial.hosting.tuning.override import (
     TrialOverride,
     refuse_if_autoscaled,
@@ -26,12 +18,19 @@ from kubetrial.hosting.tuning.override import (
     trial_spec,
 )
 from kubetrial.metrics import TrialEnvironment
-from kubetrial.objects import Object, Ref
-from kubetrial.reader.hosting import API_VERSION, KIND
 from kubetrial.spec import Experiment, Patch
+from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.usage import TrialUsage
 from kubetrial.store import Database, HostingRecord, Hostings, Identity, Journal, JournalEntry
-from kubetrial.templates import RenderedPatch, RenderedTrial, Window
-from kubetrial.usage import TrialUsage
+from kubetrial.trials.backend import (
+    Action,
+    AttemptInputs,
+    Backend,
+    BackendContext,
+    Plan,
+    TrialExecutor,
+)
+from kubetrial.trials.conventions import owner_of, sample_trial
 
 
 class HostingBackend:

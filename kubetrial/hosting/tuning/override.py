@@ -2,6 +2,9 @@
 
 The desired spec never changes. Each trial's spec is that one with the trial's patches, and lives
 only in memory, so whoever reconciles next after a dead experiment restores the deployment.
+
+Kubernetes refuses strategic patches for custom resources. Here they merge lists item by item, so
+that a patch can name one variant or one variable and leave the rest alone.
 """
 
 import json
@@ -9,18 +12,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
-from kubetrial.backends import AttemptInputs
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.files import read_hosting
+from kubetrial.files.templates import RenderedPatch
 from kubetrial.hosting.controller import HostingController, api_of, desired_state, locked
 from kubetrial.hosting.reconciler import reconciling
 from kubetrial.hosting.targets.support import check_support
-from kubetrial.hosting.tuning.patching import patched
-from kubetrial.objects import Object, PatchError
-from kubetrial.reader import read_hosting
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, PatchError, PatchType, apply_patch
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import Database, HostingRecord, Hostings, holder_of
-from kubetrial.templates import RenderedPatch
+from kubetrial.trials.backend import AttemptInputs
 from kubetrial.waiting import Stop
 
 _LOCK_TIMEOUT = 120
@@ -132,3 +135,37 @@ def restore_after_experiment(
 def _metadata(document: Object, record: HostingRecord) -> Object:
     """A patch may name its target in passing, and cannot rename it."""
     return dict(document.get("metadata", {})) | {"name": record.name}
+
+
+_KEYS = {
+    "containers": "containerHostname",
+    "environment": "name",
+    "models": "name",
+    "productionVariants": "variantName",
+    "tags": "key",
+}
+
+
+def patched(document: Object, patch_type: PatchType, data: Any) -> Object:
+    if patch_type != "strategic":
+        return apply_patch(document, patch_type, data)
+    result: Object = _as_lists(apply_patch(_as_maps(document), "merge", _as_maps(data)))
+    return result
+
+
+def _as_maps(value: Any, field: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _as_maps(inner, name) for name, inner in value.items()}
+    if not (isinstance(value, list) and (key := _KEYS.get(field))):
+        return value
+    if not all(isinstance(item, dict) and key in item for item in value):
+        raise PatchError(f"each item of `{field}` needs its `{key}`")
+    return {str(i[key]): None if i.get("$patch") == "delete" else _as_maps(i) for i in value}
+
+
+def _as_lists(value: Any, field: str = "") -> Any:
+    if not isinstance(value, dict):
+        return value
+    if field in _KEYS:
+        return [_as_lists(item) for item in value.values()]
+    return {name: _as_lists(inner, name) for name, inner in value.items()}

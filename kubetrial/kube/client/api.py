@@ -7,6 +7,7 @@ connection handling is used, and kinds are looked up by discovery.
 import json
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -15,10 +16,10 @@ from urllib.parse import quote
 
 import urllib3
 
-from kubetrial.errors import InfrastructureFault, InputError
+from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError, Query, Transport
-from kubetrial.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.waiting import Stop
 
 log = logging.getLogger(__name__)
@@ -223,3 +224,19 @@ class Api:
 
 def _root(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+CONNECT_TIMEOUT = 3.0
+"""A cluster that is down before we start is reported, not waited for."""
+
+
+@contextmanager
+def connected(config: Kubeconfig) -> Iterator[Api]:
+    try:
+        yield Api.connect(config).but(timeout=CONNECT_TIMEOUT)
+    except InfrastructureFault as fault:
+        raise KubetrialError(f"{fault.message}; check --context and KUBECONFIG") from fault
+    except ApiError as error:
+        if error.denied:
+            raise InputError(f"{error}; ask the cluster's admin for that permission") from error
+        raise

@@ -15,7 +15,7 @@ from urllib3 import HTTPHeaderDict
 from kubetrial.errors import InputError
 from kubetrial.kube.client.kubeconfig import Kubeconfig, merged_files
 from kubetrial.kube.client.plugin import CredentialPlugin, PluginCredential, PluginFailed
-from kubetrial.objects import Object
+from kubetrial.spec.objects import Object
 
 
 @dataclass(frozen=True)

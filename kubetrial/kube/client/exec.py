@@ -6,8 +6,8 @@ from contextlib import suppress
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError, NetworkError, Query
-from kubetrial.objects import Object, Ref
 from kubetrial.redaction import redact
+from kubetrial.spec.objects import Object, Ref
 
 _SILENCE_TIMEOUT = 20
 _STDIN, _STDOUT = b"\0", b"\1"  # each message starts with the number of its stream

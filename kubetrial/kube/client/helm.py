@@ -16,14 +16,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubetrial.errors import InputError, KubetrialError
+from kubetrial.files.syntax import SizeLimits, parse
+from kubetrial.files.templates import HelmSetting
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.labels import OWNER
-from kubetrial.objects import Object
 from kubetrial.redaction import tail
 from kubetrial.spec import SetupTask
-from kubetrial.spec.syntax import SizeLimits, parse
-from kubetrial.templates import HelmSetting
+from kubetrial.spec.objects import Object
 from kubetrial.waiting import Stop, backoff
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api, UnknownKind
-from kubetrial.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref
 
 _RBAC = "rbac.authorization.k8s.io"
 

@@ -19,8 +19,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from kubetrial.errors import InputError, KubetrialError
-from kubetrial.objects import Object
 from kubetrial.redaction import remember, tail
+from kubetrial.spec.objects import Object
 
 log = logging.getLogger(__name__)
 

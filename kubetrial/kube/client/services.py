@@ -19,7 +19,7 @@ from kubetrial.kube.client.transport import ApiError, NetworkError
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of
 from kubetrial.metrics import Reply, Unreachable, fetch
-from kubetrial.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref
 
 log = logging.getLogger(__name__)
 

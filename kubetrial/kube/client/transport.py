@@ -5,7 +5,9 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 from urllib.parse import urlencode
 
@@ -17,14 +19,74 @@ from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, Tr
 from kubetrial.kube.client.credentials import Credentials
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.network import CONNECT_TIMEOUT, Route, proxy_for
-from kubetrial.kube.client.notices import Notices
 from kubetrial.kube.client.plugin import PluginCredential, PluginFailed
-from kubetrial.objects import Object, dig
-from kubetrial.reasons import Reason
 from kubetrial.redaction import redact
+from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.reasons import Reason
 from kubetrial.waiting import Stop, backoff
 
 log = logging.getLogger(__name__)
+
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_MOST_WARNINGS = 100
+_MENTION_AFTER = 5.0
+_REPEAT_EVERY = 60.0
+
+
+class Notices:
+    """Passes on each of the API server's warnings once, and says when it has stopped answering."""
+
+    def __init__(self, cluster: str) -> None:
+        self._cluster = cluster
+        self._warn: Callable[[str], None] = lambda message: log.warning("%s", message)
+        self._collected: list[str] | None = None
+        self._seen: set[str] = set()
+        self._away_since: float | None = None
+        self._next_mention, self._said_away = 0.0, False
+        self._lock = threading.Lock()
+
+    def send_to(self, warn: Callable[[str], None]) -> None:
+        """Instead of the log. Whichever thread notices, `warn` runs in the caller's context."""
+        context = copy_context()
+        self._warn = lambda message: context.copy().run(warn, message)
+
+    @contextmanager
+    def collecting(self) -> Iterator[list[str]]:
+        """Gather the server's warnings in a list, rather than pass them on."""
+        self._collected = []
+        try:
+            yield self._collected
+        finally:
+            self._collected = None
+
+    def answered(self, warning_headers: Iterable[str]) -> None:
+        found = (text for header in warning_headers for text in _WARNING.findall(header))
+        with self._lock:
+            fresh = [text for text in dict.fromkeys(found) if text not in self._seen]
+            fresh = fresh[: _MOST_WARNINGS - len(self._seen)]
+            self._seen.update(fresh)
+            back, self._said_away, self._away_since = self._said_away, False, None
+            if back:
+                self._next_mention = 0.0
+        if back:
+            self._warn(f"{self._cluster} answers again")
+        for text in fresh:
+            words = re.sub(r"\\(.)", r"\1", text).encode("latin-1").decode(errors="replace")
+            say = self._warn if self._collected is None else self._collected.append
+            say(redact(f"the API server warns: {words}"))
+
+    def failed(self, problem: str, trying_since: float) -> None:
+        """Mention a problem once it has lasted, for all requests or for the one that began then."""
+        now = time.monotonic()
+        with self._lock:
+            self._away_since = self._away_since or now
+            lasted = now - min(self._away_since, trying_since)
+            if lasted < _MENTION_AFTER or now < self._next_mention:
+                return
+            self._next_mention = now + _REPEAT_EVERY
+            self._said_away = now - self._away_since >= _MENTION_AFTER / 2
+        self._warn(redact(f"{problem}; still trying after {lasted:.0f} s"))
+
 
 NetworkError = (urllib3.exceptions.HTTPError, websocket.WebSocketException, OSError, PluginFailed)
 """What keeps a request from being answered at all."""

@@ -20,8 +20,8 @@ import urllib3
 from kubetrial.errors import InfrastructureFault, KubetrialError, Stopped, TrialFailure
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import NetworkError
-from kubetrial.objects import Object, Ref
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.reasons import Reason
 from kubetrial.waiting import Stop
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from kubetrial.objects import Object, dig, labels_of, matches, parse_quantity, parse_time
+from kubetrial.spec.objects import Object, dig, labels_of, matches, parse_quantity, parse_time
 
 _QUOTA = re.compile(r"exceeded quota: .*?requested: (\S+), used: \S+, limited: (\S+)")
 _NEVER_ADMITTED = ("usage per", "limit to request ratio", "must specify", "is invalid")

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from kubetrial.errors import InfrastructureFault
-from kubetrial.objects import Object, Ref, dig, parse_quantity
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref, dig, parse_quantity
+from kubetrial.spec.reasons import Reason
 
 _PRECISION = Decimal("0.001")  # the API server rounds a quantity up to this
 

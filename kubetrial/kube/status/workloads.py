@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubetrial.objects import Object, Ref, dig, labels_of, matches
+from kubetrial.spec.objects import Object, Ref, dig, labels_of, matches
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 """The built-in kinds of workload."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kubetrial.kube.usage.readings import UsageReading, memory_growth
-from kubetrial.usage import MIB
+from kubetrial.spec.usage import MIB
 
 END = "."
 SCRIPT = rf"""

@@ -23,8 +23,8 @@ from kubetrial.kube.usage.readings import (
     UsageUnavailable,
     lasting_containers,
 )
-from kubetrial.objects import Object, dig, parse_quantity
-from kubetrial.usage import MIB, UsageSource
+from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.spec.usage import MIB, UsageSource
 
 log = logging.getLogger(__name__)
 

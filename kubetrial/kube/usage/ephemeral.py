@@ -12,7 +12,7 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.status import pods
 from kubetrial.kube.usage.readings import UsageUnavailable
-from kubetrial.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.waiting import backoff
 
 User = tuple[int, int]

@@ -13,9 +13,9 @@ from kubetrial.errors import InfrastructureFault
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.usage.readings import ContainerKey, UsageReading, memory_growth
-from kubetrial.objects import Ref, parse_quantity, parse_time
 from kubetrial.spec.base import parse_duration
-from kubetrial.usage import MIB
+from kubetrial.spec.objects import Ref, parse_quantity, parse_time
+from kubetrial.spec.usage import MIB
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from kubetrial.kube.usage.readings import ContainerKey, UsageReading, UsageUnavailable
 from kubetrial.metrics import Reply, Unreachable
 from kubetrial.redaction import redact
-from kubetrial.usage import MIB
+from kubetrial.spec.usage import MIB
 
 _BY = "by (namespace, pod, container)"
 _STEP = 300

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from kubetrial.errors import KubetrialError
-from kubetrial.objects import Object
-from kubetrial.usage import MIB
+from kubetrial.spec.objects import Object
+from kubetrial.spec.usage import MIB
 
 _FEWEST_SAMPLES = 5
 _LEAST_GROWTH = 1 * MIB

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from kubetrial.kube.status import pods
 from kubetrial.kube.usage.readings import UsageReading
-from kubetrial.objects import Object, Ref, dig, parse_quantity, parse_time
-from kubetrial.usage import MIB, ContainerUsage, PodCount, UsageSource
+from kubetrial.spec.objects import Object, Ref, dig, parse_quantity, parse_time
+from kubetrial.spec.usage import MIB, ContainerUsage, PodCount, UsageSource
 
 
 def container_usage(

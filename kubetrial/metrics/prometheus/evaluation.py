@@ -8,8 +8,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from kubetrial.metrics.model import NoValue, excerpt
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.problems import NoValue, excerpt
 from kubetrial.metrics.prometheus import promql
 from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.pushes import pushes, require_fresh

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from kubetrial.metrics.problems import NoValue, Outage, excerpt
+from kubetrial.metrics.model import NoValue, Outage, excerpt
 from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.scrapes import latest, settled_after
 from kubetrial.metrics.prometheus.server import PrometheusServer, Series
 from kubetrial.metrics.query import MetricQuery
-from kubetrial.objects import dig, labels_of, parse_time
+from kubetrial.spec.objects import dig, labels_of, parse_time
 
 _PUSH_TIME = "push_time_seconds"
 

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import httpx
 from promql_parser import parse_duration
 
-from kubetrial.metrics.addresses import first_to_answer, parse_url, service_urls
-from kubetrial.metrics.problems import MetricProblem, Misconfigured, NoValue, Outage, excerpt
+from kubetrial.files.templates.trial import prometheus_service
+from kubetrial.metrics.model import MetricProblem, Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.query import MetricQuery
-from kubetrial.metrics.remote import JsonServer
-from kubetrial.objects import dig
+from kubetrial.metrics.remote import JsonServer, first_to_answer, parse_url, service_urls
 from kubetrial.spec import Selector
-from kubetrial.templates.trial import prometheus_service
+from kubetrial.spec.objects import dig
 
 _BUILTIN_HOST = re.compile(r"(optimize|redsky)-[^.]+-prometheus(\.[^.]+(\.svc(\..*)?)?)?")
 _USUAL_SERVICES = Selector(match_labels={"app": "prometheus"})

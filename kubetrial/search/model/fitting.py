@@ -17,11 +17,10 @@ from kubetrial.search.model.formulas import FormulaMetric, trusted_formula
 from kubetrial.search.model.gaussian_process import Kernel, Posterior, Prior, fit_kernel
 from kubetrial.search.model.metric_model import MetricModel
 from kubetrial.search.model.performance import fit_performance
-from kubetrial.search.model.saturation import saturated_cpus
 from kubetrial.search.model.scales import ArcsinhScale, LogScale, bounds, orientation
 from kubetrial.search.model.slowdown import fit_slowdown
 from kubetrial.search.model.training_data import TrainingData
-from kubetrial.search.model.usage import UsageModel
+from kubetrial.search.model.usage import UsageModel, saturated_cpus
 from kubetrial.search.resources import is_cost
 from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric

@@ -9,11 +9,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from kubetrial.files.templates import exact_value, is_exact
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.cost import CostTerms
 from kubetrial.spec import Metric
-from kubetrial.templates import exact_value, is_exact
 
 _AGREEMENT = 0.02
 _CHECKED = 50

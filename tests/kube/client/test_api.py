@@ -14,7 +14,7 @@ from kubetrial.kube.client.helm import Helm, HelmError, HelmValues
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Watches
 from kubetrial.metrics import Unreachable
-from kubetrial.objects import Ref
+from kubetrial.spec.objects import Ref
 from kubetrial.waiting import Stop
 from tests.support import manifests as m
 from tests.support.command import kubetrial
@@ -82,7 +82,7 @@ def test_the_servers_warnings_are_shown_once(kube):
 
 
 def test_an_outage_is_mentioned_and_so_is_its_end(proxy, connect, caplog, monkeypatch):
-    monkeypatch.setattr("kubetrial.kube.client.notices._MENTION_AFTER", 0.5)
+    monkeypatch.setattr("kubetrial.kube.client.transport._MENTION_AFTER", 0.5)
     api = connect(proxy.kubeconfig, 1)
     proxy.down = True
     with pytest.raises(InfrastructureFault):

@@ -10,7 +10,7 @@ from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.client import services
 from kubetrial.kube.client.kubeconfig import Kubeconfig, NoKubeconfig
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.objects import Ref
+from kubetrial.spec.objects import Ref
 from tests.support import manifests as m
 from tests.support.command import kubetrial
 from tests.support.proxy import write_kubeconfig

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from kubetrial.objects import Object
-from kubetrial.reader.hosting import ScalingPolicy
+from kubetrial.files.hosting import ScalingPolicy
+from kubetrial.spec.objects import Object
 
 _LONGEST_WINDOW = 3600
 

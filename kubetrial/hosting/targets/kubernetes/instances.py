@@ -2,8 +2,8 @@
 
 from math import ceil
 
-from kubetrial.objects import Object, parse_quantity
-from kubetrial.reader.hosting import InstanceResources, KubernetesOptions, Variant
+from kubetrial.files.hosting import InstanceResources, KubernetesOptions, Variant
+from kubetrial.spec.objects import Object, parse_quantity
 
 _GIB_A_CORE = {"c5": 2, "c6i": 2, "c7i": 2, "m4": 4, "m5": 4, "m6i": 4, "m7i": 4}
 _GIB_A_CORE |= {"r5": 8, "r6i": 8, "r7i": 8}

@@ -9,13 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from kubetrial.files.hosting import KubernetesOptions, Variant, options_of
 from kubetrial.hosting.desired import Capacity, DesiredState, slug
 from kubetrial.hosting.targets.kubernetes import nginx
 from kubetrial.hosting.targets.kubernetes.autoscaling import autoscaler_spec
-from kubetrial.hosting.targets.kubernetes.instance import pod, pod_spec
-from kubetrial.hosting.targets.kubernetes.security import SecurityContexts, security_contexts
-from kubetrial.objects import Object, Ref, annotations_of, dig
-from kubetrial.reader.hosting import KubernetesOptions, Variant, options_of
+from kubetrial.hosting.targets.kubernetes.instance import (
+    SecurityContexts,
+    pod,
+    pod_spec,
+    security_contexts,
+)
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig
 
 VARIANT = "kubetrial.dev/variant"
 """A label on a variant's objects and pods, with its name."""

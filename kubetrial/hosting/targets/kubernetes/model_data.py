@@ -4,9 +4,9 @@ import re
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
+from kubetrial.files.hosting import KubernetesOptions
 from kubetrial.hosting.targets.kubernetes import nginx
-from kubetrial.objects import Object, dig
-from kubetrial.reader.hosting import KubernetesOptions
+from kubetrial.spec.objects import Object, dig
 
 MODEL_FOLDER = "/opt/ml/model"
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kubetrial.objects import Object
+from kubetrial.spec.objects import Object
 
 PORT = 8080
 DRAIN_SECONDS = 3

@@ -7,8 +7,8 @@ last router pod that sent them traffic has stopped.
 from collections.abc import Iterator
 from datetime import datetime
 
-from kubetrial.backends import Action
 from kubetrial.errors import Fault, InputError, KubetrialError, TrialFailure
+from kubetrial.files.hosting import OPTIONS
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.planner import satisfies
 from kubetrial.hosting.targets.interface import HostedResource
@@ -20,10 +20,10 @@ from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import is_owned, template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
-from kubetrial.objects import Object, Ref, dig
-from kubetrial.reader.hosting import OPTIONS
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import HostingLocation
+from kubetrial.trials.backend import Action
 from kubetrial.waiting import backoff
 
 _DELETION_TIMEOUT = 180

@@ -10,14 +10,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from kubetrial.backends import Action
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.hosting.desired import DesiredState
 from kubetrial.hosting.planner import satisfies
 from kubetrial.hosting.targets.sagemaker import requests
 from kubetrial.hosting.targets.sagemaker.client import SageMakerClient
 from kubetrial.hosting.targets.sagemaker.service import AccessDenied
-from kubetrial.objects import Object, dig
+from kubetrial.spec.objects import Object, dig
+from kubetrial.trials.backend import Action
 
 log = logging.getLogger(__name__)
 

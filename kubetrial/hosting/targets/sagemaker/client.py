@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from kubetrial.environment import override
 from kubetrial.hosting.targets.sagemaker.service import AwsService, RequestRejected, open_session
-from kubetrial.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref
 from kubetrial.waiting import Stop
 
 SageMakerKind = Literal["Model", "EndpointConfig", "Endpoint"]

@@ -10,8 +10,8 @@ from kubetrial.hosting.targets.sagemaker.autoscaling import deregister_all
 from kubetrial.hosting.targets.sagemaker.client import SageMakerClient
 from kubetrial.hosting.targets.sagemaker.service import AccessDenied, RequestRejected
 from kubetrial.kube.labels import OWNER
-from kubetrial.objects import Object, dig
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.reasons import Reason
 from kubetrial.waiting import backoff
 
 BUSY = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")

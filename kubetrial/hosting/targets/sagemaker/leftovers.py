@@ -9,8 +9,8 @@ from kubetrial.hosting.targets.interface import AT_ONCE
 from kubetrial.hosting.targets.sagemaker.client import SageMakerClient, SageMakerKind
 from kubetrial.hosting.targets.sagemaker.endpoint import SageMakerEndpoint
 from kubetrial.kube.labels import OWNER
-from kubetrial.objects import Object, Ref, dig
-from kubetrial.threads import in_parallel
+from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.waiting import in_parallel
 
 IMMUTABLE: tuple[SageMakerKind, ...] = ("EndpointConfig", "Model")
 

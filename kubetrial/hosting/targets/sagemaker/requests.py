@@ -4,9 +4,9 @@ from collections.abc import Collection
 from math import isclose
 from typing import Any
 
+from kubetrial.files.hosting import ScalingPolicy, Variant
 from kubetrial.hosting.desired import Capacity, DesiredState
-from kubetrial.objects import Object
-from kubetrial.reader.hosting import ScalingPolicy, Variant
+from kubetrial.spec.objects import Object
 
 _SIZES = ("initialInstanceCount", "initialVariantWeight")
 

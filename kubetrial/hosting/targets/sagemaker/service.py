@@ -15,8 +15,8 @@ from botocore.session import Session
 
 from kubetrial.environment import override
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, TrialFailure
-from kubetrial.objects import Object
-from kubetrial.reasons import Reason
+from kubetrial.spec.objects import Object
+from kubetrial.spec.reasons import Reason
 from kubetrial.waiting import Stop, backoff
 
 _THROTTLING_TIMEOUT = 300

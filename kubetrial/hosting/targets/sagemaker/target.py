@@ -4,23 +4,26 @@ The names of models and configs hold the deployment's uid, so a paged listing fi
 Anyone could use such a name, though, so none is used or deleted without our tag.
 """
 
-from collections.abc import Callable
+import logging
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from kubetrial.backends import Action
 from kubetrial.errors import InputError
-from kubetrial.hosting.desired import DesiredState
+from kubetrial.hosting.desired import DesiredState, slug
 from kubetrial.hosting.targets.interface import HostedResource
-from kubetrial.hosting.targets.sagemaker import ownership, requests
+from kubetrial.hosting.targets.sagemaker import requests
 from kubetrial.hosting.targets.sagemaker.autoscaling import Autoscaling
 from kubetrial.hosting.targets.sagemaker.client import SageMakerClient, SageMakerKind, as_tags
 from kubetrial.hosting.targets.sagemaker.endpoint import SageMakerEndpoint
-from kubetrial.hosting.targets.sagemaker.leftovers import IMMUTABLE, Leftovers
-from kubetrial.hosting.targets.sagemaker.service import RequestRejected
+from kubetrial.hosting.targets.sagemaker.leftovers import IMMUTABLE, Leftovers, RegionAndUrl
+from kubetrial.hosting.targets.sagemaker.service import AccessDenied, RequestRejected
 from kubetrial.kube.labels import OWNER
-from kubetrial.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.store import HostingLocation
+from kubetrial.trials.backend import Action
 from kubetrial.waiting import Stop
 
 _VARIANT_FACTS = ("CurrentInstanceCount", "DesiredInstanceCount", "CurrentWeight", "DesiredWeight")
@@ -59,13 +62,13 @@ class SageMakerTarget:
         return self._desired.location.but(account=self._client.account)
 
     def observe(self, records: list[Object]) -> None:
-        ownership.refuse_other_account(self._desired, self._clients, records)
+        refuse_other_account(self._desired, self._clients, records)
         self._arns = {kind: self._client.arns(kind, self._desired.uid) for kind in IMMUTABLE}
         if self._desired.deleting:
             return
         self._live = self._endpoint.look() if self._desired.adopt else self._endpoint.ours()
         if self._desired.adopt and self._live is None:
-            hint = ownership.namesakes(self._desired, self._client)
+            hint = namesakes(self._desired, self._client)
             raise InputError(
                 f"there is no endpoint {self._endpoint.name} in {self._client.region} to adopt; "
                 f"{hint or 'set `endpointName`, or drop --adopt'}"
@@ -89,7 +92,7 @@ class SageMakerTarget:
                 "not ours, and stay; delete them when nothing else uses them"
             )
         if live is None and not self._desired.deployment.spec.endpoint_name:
-            found += filter(None, [ownership.namesakes(self._desired, self._client)])
+            found += filter(None, [namesakes(self._desired, self._client)])
         return found
 
     def has_model(self, name: str) -> bool:
@@ -227,3 +230,46 @@ class SageMakerTarget:
 
 def _facts(description: Object, *fields: str) -> Object:
     return {f[0].lower() + f[1:]: description[f] for f in fields if f in description}
+
+
+log = logging.getLogger(__name__)
+
+
+def refuse_other_account(
+    desired: DesiredState, clients: Mapping[RegionAndUrl, SageMakerClient], records: list[Object]
+) -> None:
+    """In another account a pass would find nothing, and make it all again or call it destroyed.
+
+    Where the store does not know the account, the ARNs in the Model resources do.
+    """
+    known = {(t.region, t.api_url): t.account for t in desired.earlier_locations if t.account}
+    for record in () if known else records:
+        if found := re.match(r"(?:[^:]*:){4}(\d+):", dig(record, "status", "modelArn", default="")):
+            spec = record.get("spec", {})
+            known[spec.get("region", ""), spec.get("sageMakerEndpoint", "")] = found[1]
+    for place, account in known.items():
+        client = clients.get(place) or clients[desired.location.region, desired.location.api_url]
+        log.debug("%s is in account %s, and we are in %s", place[0], account, client.account)
+        if client.account != account:
+            raise InputError(
+                f"{desired.deployment.name} is in AWS account {account}, but these credentials "
+                f"are for {client.account}; use that account's, with AWS_PROFILE or a block"
+            )
+
+
+def namesakes(desired: DesiredState, client: SageMakerClient) -> str:
+    """A hint at endpoints that kubetrial or AWS's operator named after a deployment of this name.
+
+    They may be another namespace's, or orphans of one that was rebuilt, so the user must choose.
+    """
+    stem = slug(desired.deployment.name, desired.uid).rpartition("-")[0]
+    found: list[str] = []
+    with suppress(AccessDenied):
+        pattern = rf"{stem}-([0-9a-f]{{12}}|[0-9a-f]{{32}})"
+        found = [name for name in client.arns("Endpoint", stem) if re.fullmatch(pattern, name)]
+    if not found:
+        return ""
+    return (
+        f"{client.region} already has {', '.join(found[:5])}; if that is this deployment's, "
+        f"set `endpointName: {found[0]}` and apply with --adopt"
+    )

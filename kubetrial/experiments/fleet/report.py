@@ -1,0 +1,185 @@
+"""What a fleet run has proven, added up: as a table, as Markdown, as a page and as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Self
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from kubetrial.errors import InputError
+from kubetrial.experiments.request import cluster_of
+from kubetrial.report import Findings, Result, as_markdown, number
+from kubetrial.report.headline import headline_of
+from kubetrial.report.units import with_unit
+from kubetrial.spec.objects import Object
+from kubetrial.store import Database, Experiments, Trials
+from kubetrial.store.fleets import FleetMember, FleetRecord, Fleets
+from kubetrial.workloads.discovery import BATCH_KINDS
+
+
+@dataclass(frozen=True)
+class WorkloadOutcome:
+    """One workload of a fleet run, with what its experiment has found."""
+
+    member: FleetMember
+    findings: Findings | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.member.ref.kind.lower()}/{self.member.ref.name}"
+
+    @property
+    def proven(self) -> bool:
+        best = self.findings and self.findings.recommendation
+        return bool(best and best.verdict == "proven gain")
+
+    @property
+    def saving(self) -> float:
+        """A month's, if it is proven. A Job's cost is that of a thousand runs, so it has none."""
+        saving = self.findings.saving if self.findings and self.proven else None
+        return saving.mean if saving and self.member.ref.kind not in BATCH_KINDS else 0.0
+
+    @property
+    def detail(self) -> str:
+        """The settings that change, or else why none do."""
+        findings = self.findings
+        if self.member.message or not findings:
+            return self.member.message
+        if not (self.proven and findings.recommendation):
+            return headline_of(findings).headline
+        today, units = findings.experiment.baseline or {}, findings.units.parameters
+        return ", ".join(
+            f"{name} {number(today[name])} to {with_unit(number(value), units[name])}"
+            for name, value in findings.recommendation.assignments.items()
+            if value != today[name]
+        )
+
+    def to_object(self) -> Object:
+        member = self.member
+        return {
+            "namespace": member.ref.namespace,
+            "kind": member.ref.kind,
+            "name": member.ref.name,
+            "state": member.state,
+            "reason": member.message or None,
+            "estimatedSaving": round(member.estimated_saving, 2),
+            "proven": self.proven,
+            "provenSaving": round(self.saving, 2),
+            "warnings": list(member.warnings),
+            "experiment": self.findings and self.findings.to_object(),
+        }
+
+
+@dataclass(frozen=True)
+class FleetReport:
+    """The outcome of each workload of a fleet run, and their total proven saving."""
+
+    record: FleetRecord
+    workloads: Sequence[WorkloadOutcome]
+
+    @classmethod
+    def of(cls, database: Database, record: FleetRecord) -> Self:
+        def outcome(member: FleetMember) -> WorkloadOutcome:
+            if member.experiment_id is None:
+                return WorkloadOutcome(member, None)
+            # SQLite gives a purged round's id to the next one.
+            where = {"cluster": record.cluster, "namespace": member.ref.namespace}
+            rounds = Experiments(database).matching(id=member.experiment_id, **where)
+            if not (rounds and member.ref.name.startswith(rounds[0].name)):
+                return WorkloadOutcome(member.but(message="its results have been purged"), None)
+            trials = Trials(database, rounds[0].id).all()
+            best = Result(rounds[0], trials).recommendation
+            return WorkloadOutcome(member, Findings(rounds[0], trials, best))
+
+        return cls(record, [outcome(member) for member in record.members])
+
+    @classmethod
+    def latest(cls, *, namespace: str | None, context: str | None, local: bool) -> Self:
+        """Of the last fleet run there. With a namespace, just of the workloads in it."""
+        database, cluster = Database(), cluster_of(context, local)
+        for record in reversed(Fleets(database).all()):
+            members = tuple(m for m in record.members if namespace in (None, m.ref.namespace))
+            if members and cluster in (None, record.cluster):
+                return cls.of(database, record.but(members=members))
+        raise InputError(
+            f"the store {database} has no such fleet run; name an experiment, "
+            "or run `kubetrial tune --top 3` first"
+        )
+
+    @property
+    def proven_saving(self) -> float:
+        return sum(each.saving for each in self.workloads)
+
+    def in_state(self, state: str) -> list[WorkloadOutcome]:
+        return [each for each in self.workloads if each.member.state == state]
+
+    @property
+    def headline(self) -> str:
+        proven = sum(each.proven for each in self.workloads)
+        states = Counter(each.member.state for each in self.workloads)
+        picked = len(self.workloads) - states["skipped"]
+        counts = ", ".join(f"{count} {state}" for state, count in states.items())
+        return (
+            f"Proven saving: {self.proven_saving:,.2f} a month, from {proven} of {picked} "
+            f"workload{'s' * (picked != 1)} ({counts})."
+        )
+
+    @property
+    def table(self) -> list[list[str]]:
+        return [["namespace", "workload", "state", "estimated", "proven", "result"]] + [
+            [
+                each.member.ref.namespace,
+                each.name,
+                each.member.state,
+                f"{each.member.estimated_saving:,.2f}",
+                f"{each.saving:,.2f}" if each.saving else "-",
+                each.detail,
+            ]
+            for each in self.workloads
+        ]
+
+    @property
+    def next_steps(self) -> list[str]:
+        steps = []
+        if any(each.proven for each in self.workloads):
+            steps.append("`kubetrial promote --write DIR` puts the proven settings in your files.")
+        if self.in_state("unfinished"):
+            steps.append("Run it again to go on with the unfinished ones.")
+        return steps
+
+    @property
+    def caveats(self) -> list[str]:
+        """What bears on a proven saving, such as a load that was only a health check."""
+        proven = (each for each in self.workloads if each.proven)
+        return [f"{each.name}: {warning}." for each in proven for warning in each.member.warnings]
+
+    def as_markdown(self) -> str:
+        blocks = ([[self.headline]], self.table, *([[note]] for note in self.caveats))
+        return "\n\n".join([*map(as_markdown, blocks), *self.next_steps]) + "\n"
+
+    def as_html(self) -> str:
+        """With the style, and the sorting of tables, that an experiment's report has."""
+
+        def asset(package: str, name: str) -> str:
+            return files("kubetrial").joinpath(package, name).read_text(encoding="utf-8")
+
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        answers = [(w, headline_of(w.findings)) for w in self.workloads if w.findings]
+        return environment.from_string(asset("experiments/fleet", "page.html.jinja")).render(
+            report=self,
+            answers=answers,
+            style=Markup(asset("report", "page.css")),
+            script=Markup(asset("report", "page.js")),
+        )
+
+    def to_object(self) -> Object:
+        return {
+            "cluster": self.record.cluster,
+            "selection": self.record.selection,
+            "startedAt": self.record.started_at.isoformat(),
+            "provenSaving": round(self.proven_saving, 2),
+            "workloads": [each.to_object() for each in self.workloads],
+        }

@@ -1,0 +1,1 @@
+"""Tunes one running workload: writes its experiment, and scales the load to production."""

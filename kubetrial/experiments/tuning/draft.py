@@ -1,0 +1,190 @@
+"""Puts the choices for a workload together as an experiment, with notes on those to check."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from kubetrial.errors import InputError
+from kubetrial.experiments.tuning import file
+from kubetrial.experiments.tuning.metrics import metrics_for, seconds_to_start
+from kubetrial.experiments.tuning.patches import patches_for
+from kubetrial.files import read_experiment
+from kubetrial.kube.status.workloads import desired_pods, obstacle
+from kubetrial.loads.choice import choose_load
+from kubetrial.loads.model import Load
+from kubetrial.spec import Experiment
+from kubetrial.spec.objects import Object, dig, labels_of
+from kubetrial.trials.cluster.copies import labels, pods
+from kubetrial.workloads import limits
+from kubetrial.workloads.containers import main_container
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload
+from kubetrial.workloads.endpoint import endpoint_of
+from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.scaling import Scaling, scaling_of
+from kubetrial.workloads.settings import RuntimeSettings
+from kubetrial.workloads.sizing import PodSizing, Range
+
+_BUDGET = 7
+"""Enough where usage is measured, as the second trial is then close to the answer."""
+_BUDGET_FOR_JOBS = 12
+_IDLE_SECONDS = 120
+_SECONDS_TO_SCHEDULE = 120
+_SET_BY_JOB_CONTROLLER = ("controller-uid", "job-name")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The text of an experiment for a workload, and what to tell the user about it."""
+
+    text: str
+    summary: str
+    warnings: list[str]
+    load_seconds: int | None
+    """How long each trial's load runs, if that is known."""
+    notes: list[str]
+    """What is done with each runtime's settings."""
+
+    def experiment(self) -> Experiment:
+        return read_experiment(self.text).experiment
+
+
+def compose(
+    found: Workload,
+    options: WorkloadOptions,
+    *,
+    copy: bool,
+    memory_floors: Mapping[str, float] | None = None,
+) -> Draft:
+    """With `copy`, trials run on copies. `memory_floors` has each container's fewest MiB."""
+    ref, main = found.ref, main_container(found, options.container)
+    is_job = ref.kind in BATCH_KINDS
+    if options.parallel > 1 and not (copy or is_job):
+        raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
+    sizing = PodSizing(found, main["name"], only_main=bool(options.container))
+    settings, scaling = RuntimeSettings(found, sizing), scaling_of(found, options.min_replicas)
+    load, documents = (
+        (_own_run(found, options), []) if is_job else _load(found, main, scaling, options, copy)
+    )
+    sizing.keep_memory_above(memory_floors or {})
+    ranges = sizing.ranges | dict(scaling.ranges)
+    if not load:
+        ranges = {n: each if n.endswith("memory") else each.held() for n, each in ranges.items()}
+    warnings = [*sizing.warnings, *settings.warnings, *scaling.warnings]
+    warnings += _warnings(found, load, copy)
+    if load and copy and not is_job:
+        needed = [
+            *[sizing.spec] * desired_pods(found.workload),
+            load.job["spec"]["template"]["spec"],
+        ]
+        warnings += limits.quota_warnings(found, needed * options.parallel)
+    seconds = load.seconds if load else options.duration or _IDLE_SECONDS
+    text = file.render(
+        ref=ref,
+        name=ref.name[:63].rstrip("-."),
+        digest=found.digest,
+        copy=copy or is_job,
+        budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
+        options=options,
+        memory_headroom=max(options.headroom, scaling.memory_headroom),
+        ready_timeout=seconds_to_start(found) + _SECONDS_TO_SCHEDULE,
+        parameters=list(_parameters(ranges, settings)),
+        metrics=list(metrics_for(found, main, sizing, scaling, load, options)),
+        notes=settings.notes,
+        patches=list(patches_for(found, sizing, settings, scaling)),
+        job=load and load.job,
+        load=load and load.metrics and load.description,
+        seconds=seconds,
+        documents=documents,
+        warnings=warnings,
+    )
+    summary = _summary(found, load, options, copy or is_job)
+    return Draft(text, summary, warnings, seconds, settings.notes)
+
+
+def _load(
+    found: Workload, main: Object, scaling: Scaling, options: WorkloadOptions, copy: bool
+) -> tuple[Load | None, list[Object]]:
+    """The load, and the objects that must exist for it."""
+    endpoint = None if options.job else endpoint_of(found, main, options)
+    load = choose_load(found, endpoint, options, autoscaled=bool(scaling.autoscaler_spec))
+    if load is None and (copy or options.load_options):
+        raise InputError(
+            f"found no HTTP port of {found.ref} to send load to; name one with --service, "
+            "or give a Job for your protocol with --job"
+        )
+    services = [endpoint.service] if endpoint and not endpoint.exists else []
+    return load, [*services, *(load.documents if load else ())]
+
+
+def _own_run(found: Workload, options: WorkloadOptions) -> Load:
+    """A Job's load is its own work, so each trial runs a copy of it."""
+    extras = {
+        "--env": options.env,
+        "--duration": options.duration,
+        "--max-latency": options.max_latency,
+    }
+    if given := [*options.load_options, *(flag for flag, value in extras.items() if value)]:
+        raise InputError(f"each trial runs {found.ref} itself, with no other load; drop {given[0]}")
+    own = {
+        k: v for k, v in labels_of(found.template).items() if not k.endswith(_SET_BY_JOB_CONTROLLER)
+    }
+    metadata = {"labels": labels.unselected(own, {}, [*found.services, *found.disruption_budgets])}
+    if annotations := dig(found.template, "metadata", "annotations"):
+        metadata["annotations"] = annotations
+    template = {"metadata": metadata, "spec": pods.harmless(found.template["spec"], [])}
+    kept = ("parallelism", "completions", "completionMode", "activeDeadlineSeconds")
+    spec = {key: value for key, value in found.controller_spec.items() if key in kept}
+    warnings = [f"each trial really runs {found.ref}, against the same databases and queues"]
+    if emptied := pods.emptied_volumes(found.template["spec"], []):
+        warnings.append(f"it gets an emptyDir in place of volume {', '.join(emptied)}")
+    return Load("its own work", {"spec": spec | {"template": template}}, (), warnings=(*warnings,))
+
+
+def _parameters(
+    ranges: dict[str, Range], settings: RuntimeSettings
+) -> Iterator[tuple[str, Object]]:
+    """Each parameter's description, if it needs one, and its fields."""
+    for name, each in ranges.items():
+        step = {"step": each.step} if each.step > 1 else {}
+        yield (
+            "",
+            {"name": name, "min": each.low, "max": each.high, **step, "baseline": each.baseline},
+        )
+    for name, setting in settings.parameters.items():
+        values = (
+            {"values": setting.choices}
+            if setting.choices
+            else {"min": setting.low, "max": setting.high}
+        )
+        yield setting.description, {"name": name, **values, "baseline": setting.baseline}
+
+
+def _warnings(found: Workload, load: Load | None, copy: bool) -> Iterator[str]:
+    if not copy and (problem := obstacle(found.workload)):
+        yield f"{found.ref} {problem}"
+    for owned in filter(None, (found.workload, found.autoscaler)):
+        for owner in dig(owned, "metadata", "ownerReferences", default=()):
+            yield (
+                f"{owner['kind']} {owner['name']} owns the {owned['kind']}, and may undo a change "
+                "to it; make the change in that object"
+            )
+    yield from (
+        load.warnings
+        if load
+        else (
+            "found no HTTP port to send load to, so only memory is tuned, under whatever traffic "
+            "there is; name one with --service, or give a Job for your protocol with --job",
+        )
+    )
+
+
+def _summary(found: Workload, load: Load | None, options: WorkloadOptions, copy: bool) -> str:
+    summary = f"Tunes {'copies of ' * copy}{found.ref}"
+    if load is None:
+        return f"{summary}."
+    more = f", plus {options.headroom:g}%" if options.headroom and load.metrics else ""
+    bounds = [f"{options.slowdown:g}% of today's"] if options.slowdown is not None else []
+    bounds += [f"{options.max_latency:g} ms"] if options.max_latency else []
+    bounded = "p95 latency" if load.metrics else "its run time"
+    return (
+        f"{summary} under {load.description}{more}, with {bounded} within {' and '.join(bounds)}."
+    )

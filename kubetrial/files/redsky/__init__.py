@@ -1,0 +1,1 @@
+"""Converts the layouts and metrics of Red Sky and StormForge files to our own model."""

@@ -1,0 +1,183 @@
+"""All the Leases of one run: renewing them, copying the journal into them, and guarding writes."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from kubetrial.errors import InfrastructureFault, KubetrialError, Stopped
+from kubetrial.kube.client.api import Api
+from kubetrial.kube.client.transport import ApiError
+from kubetrial.spec.objects import Ref, dig
+from kubetrial.spec.reasons import Reason
+from kubetrial.store import JournalEntry
+from kubetrial.trials.backend import BackendContext
+from kubetrial.trials.cluster.namespaces.lease import RENEW_EVERY, Lease
+from kubetrial.waiting import Stop
+
+
+def namespace_ref(name: str) -> Ref:
+    return Ref("v1", "Namespace", "", name)
+
+
+def is_active(api: Api, namespace: str) -> bool:
+    """Whether the namespace exists and is not being deleted. If we may not look, assume so."""
+    try:
+        return bool(dig(api.get(namespace_ref(namespace)), "status", "phase") == "Active")
+    except ApiError as error:
+        if error.denied:
+            return True
+        raise
+
+
+class LeaseManager:
+    """Takes, renews and releases the Leases of one run.
+
+    With `forwarded_trial`, it acts for that trial alone, under Leases that its run holds.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        context: BackendContext,
+        description: str,
+        forwarded_trial: int | None = None,
+    ) -> None:
+        self._forwarded_trial = forwarded_trial
+        self._unanswered_since: float | None = None
+        self.api = api.but(stop=context.stop)
+        """Unguarded, as Leases are written with it. The backend swaps it while restoring."""
+        self._context, self._description = context, description
+        self._leases: dict[str, Lease] = {}
+        self._mirroring = threading.Lock()
+        self._over = Stop()
+        self._quick = api.but(stop=self._over, timeout=0)
+        context.journal.on_record = self._mirror
+        threading.Thread(target=self._keep, name="leases", daemon=True).start()
+
+    def holds(self, namespace: str) -> bool:
+        return namespace in self._leases and not self._leases[namespace].lost
+
+    def lost(self, namespace: str) -> bool:
+        return namespace in self._leases and self._leases[namespace].lost
+
+    def resumed(self, namespace: str) -> bool:
+        return self.holds(namespace) and self._leases[namespace].resumed
+
+    def take(self, namespace: str, recover: Callable[[list[JournalEntry]], None]) -> None:
+        """Take a namespace, first having `recover` undo what a dead run left in it."""
+        lease = self._lease(namespace)
+        lease.take(self._context.warn)
+        self._leases[namespace] = lease
+        if lease.inherited:
+            self._context.warn(f"undoing what an earlier run left in namespace {namespace}")
+            recover(lease.inherited)
+            lease.inherited = []
+        self._copy_journal(lease)
+
+    def join(self, namespace: str) -> None:
+        """Share the run's Lease, whose presence also proves that this is the run's cluster."""
+        lease = self._lease(namespace)
+        listed = lease.listed()
+        if lease.lost:
+            raise InfrastructureFault(
+                Reason.WRONG_CLUSTER,
+                f"the run holds no namespace {namespace} in {self.api.transport.kubeconfig}; "
+                "give the worker the run's kubeconfig contexts",
+            )
+        self._leases[namespace] = lease
+        lease.inherited = [entry for entry in listed if not self._belongs(entry, namespace)]
+
+    def give_up(self, namespace: str) -> None:
+        """Release a namespace that has been put back."""
+        if lease := self._leases.pop(namespace, None):
+            lease.release(self.api, clean=True)
+
+    def silence(self) -> float:
+        since = self._unanswered_since
+        return 0 if since is None else time.monotonic() - since
+
+    def refresh(self, namespace: str | None = None) -> None:
+        """Find out now whether we still hold that Lease, or each of them."""
+        for name, lease in self._leases.copy().items():
+            if namespace in (None, name):
+                lease.renew(self.api)
+
+    def guard(self, namespace: str) -> None:
+        """Raise unless we may still write to the namespace. Any of our Leases covers the rest."""
+        if self._forwarded_trial is not None:
+            # Only the store shows whether the run has given this trial to another worker.
+            with self._context.lock.writing():
+                pass
+        leases = self._leases.copy()
+        covering = [leases[namespace]] if namespace in leases else list(leases.values())
+        for lease in covering:
+            lease.confirm(self.api)
+            if not lease.lost:
+                return
+        if covering:
+            raise self._explain_loss(covering[0], self.api)
+
+    def release(self) -> None:
+        self._over.set()
+        for namespace, lease in (
+            self._leases.copy().items() if self._forwarded_trial is None else ()
+        ):
+            with suppress(KubetrialError):  # it will lapse
+                if left := self._entries_for(namespace) + lease.inherited:
+                    lease.renew(self.api, left)
+                lease.release(self.api, clean=not left)
+
+    def _lease(self, namespace: str) -> Lease:
+        lock = self._context.lock
+        description = f"{self._description}, {lock.holder}"
+        return Lease(self.api, namespace, lock.uid, lock.epoch, description)
+
+    def _entries_for(self, namespace: str) -> list[JournalEntry]:
+        return [e for e in self._context.journal.entries() if self._belongs(e, namespace)]
+
+    def _belongs(self, entry: JournalEntry, namespace: str) -> bool:
+        """Each Lease lists its own namespace's entries, and those that no other Lease would."""
+        there = entry.ref.namespace
+        known = not there or self._forwarded_trial in (None, entry.trial)
+        return not entry.kept and (there == namespace or (known and there not in self._leases))
+
+    def _mirror(self, entry: JournalEntry) -> None:
+        for namespace, lease in self._leases.copy().items():
+            if self._belongs(entry, namespace):
+                self._copy_journal(lease)
+
+    def _copy_journal(self, lease: Lease) -> None:
+        with self._mirroring:
+            lease.renew(self.api, self._entries_for(lease.ref.namespace) + lease.inherited)
+
+    def _keep(self) -> None:
+        with suppress(Stopped):
+            while True:
+                self._over.sleep(RENEW_EVERY)
+                self._unanswered_since = self._unanswered_since or time.monotonic()
+                held = [lease for lease in self._leases.copy().values() if not lease.lost]
+                for lease in held or (None,):
+                    # Through an outage we keep trying; `guard` is what keeps writes safe.
+                    with suppress(KubetrialError):
+                        self._renew(lease)
+                        self._unanswered_since = None
+
+    def _renew(self, lease: Lease | None) -> None:
+        if lease is None:
+            self._quick.clock()  # only to hear from the cluster
+            return
+        lease.renew(self._quick)
+        if lease.lost and lease in self._leases.values():
+            self._explain_loss(lease, self._quick)
+
+    def _explain_loss(self, lease: Lease, api: Api) -> KubetrialError:
+        """The run goes on without a deleted namespace, but stops if another run took its Lease."""
+        namespace = lease.ref.namespace
+        if not is_active(api, namespace):
+            return InfrastructureFault(
+                Reason.NAMESPACE_DELETED, f"namespace {namespace} was deleted"
+            )
+        why = f"another run has taken namespace {namespace}, so this one has stopped writing"
+        self._context.stop.set(why)
+        return Stopped(why)

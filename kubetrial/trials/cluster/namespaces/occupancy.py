@@ -1,0 +1,93 @@
+"""Takes namespaces for a run: leases them, cleans up after dead runs, and creates documents."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kubetrial.errors import InfrastructureFault
+from kubetrial.kube.client.api import Api, UnknownKind
+from kubetrial.spec.objects import Object, Ref
+from kubetrial.store import Journal, JournalEntry
+from kubetrial.trials.cluster.changes.creator import Creator, placed, refuse_cluster_roles
+from kubetrial.trials.cluster.changes.undo import Undoer
+from kubetrial.trials.cluster.namespaces.lease_manager import LeaseManager, is_active, namespace_ref
+from kubetrial.trials.cluster.namespaces.selection import TrialNamespace
+from kubetrial.waiting import backoff
+
+
+@dataclass(frozen=True)
+class HeldNamespaces:
+    """Makes namespaces ready for a run's trials, and puts them back for other runs."""
+
+    api: Api
+    leases: LeaseManager
+    journal: Journal
+    undoer: Undoer
+    owner: str
+    namespace: str
+    """The experiment's own."""
+    allow_cluster_roles: bool
+
+    def vacate(self, place: TrialNamespace) -> None:
+        """Undo our changes in a namespace, and give up its Leases."""
+        entries, held = self.undoable(), list(filter(self.leases.holds, place.namespaces))
+        if not held or any(entry.ref == namespace_ref(place.namespace) for entry in entries):
+            return  # a namespace that we made is of no use to another run
+        here = [e for e in entries if e.ref.namespace in held or e.ref in place.shared]
+        self.undoer.replay([e for e in here if not e.kept], self.journal.close)
+        for namespace in held:
+            self.leases.give_up(namespace)
+
+    def reclaim(self) -> None:
+        """Take back the namespaces in which an earlier run from this store left something."""
+        for namespace in sorted({entry.ref.namespace for entry in self.journal.entries()} - {""}):
+            if is_active(self.api, namespace) and self._may_lease(namespace):
+                self._take(namespace)
+        for entry in self.journal.entries():
+            if entry.kind == "patch" and not self.leases.resumed(entry.ref.namespace):
+                # Someone has swept since, and the same values may now be there on purpose.
+                self.journal.record(entry.but(data={}))
+
+    def occupy(self, place: TrialNamespace) -> None:
+        """Take the Leases, and then create the documents, as undoing a dead run may delete them."""
+        for namespace in place.namespaces:
+            if not self.leases.holds(namespace) and is_active(self.api, namespace):
+                self._take(namespace)
+        self._provide([obj for obj in place.documents if obj["kind"] == "Namespace"])
+        for namespace in place.namespaces:
+            if not is_active(self.api, namespace):
+                raise InfrastructureFault("NamespaceDeleted", f"namespace {namespace} is gone")
+            self.leases.refresh(namespace)
+            if not self.leases.holds(namespace):
+                self._take(namespace)
+        self._provide(place.documents)
+
+    def undoable(self) -> list[JournalEntry]:
+        """The journal's entries, less those of a lost namespace, which its new holder undoes."""
+        for entry in self.journal.entries():
+            if self.leases.lost(entry.ref.namespace) and not entry.kept:
+                self.journal.close(entry)
+        return self.journal.entries()
+
+    def _may_lease(self, namespace: str) -> bool:
+        """Documents may go to namespaces that no trial uses, and that we therefore never lease."""
+        return any(
+            entry.ref.namespace == namespace and (entry.kind == "patch" or entry.trial is not None)
+            for entry in self.journal.entries()
+        )
+
+    def _take(self, namespace: str) -> None:
+        self.leases.take(namespace, lambda entries: self.undoer.replay(entries, lambda entry: None))
+
+    def _provide(self, documents: list[Object]) -> None:
+        creator = Creator(self.api, self.journal, self.owner)
+        for obj in documents:
+            # A definition that was created a moment ago takes another to be served.
+            for _ in backoff(self.api.stop, 10, longest=0.5):
+                with suppress(UnknownKind):
+                    self.api.resource(Ref.of(obj))
+                    break
+            document = placed(self.api, obj, self.namespace)
+            if self.api.get(Ref.of(document)) is None:
+                if not self.allow_cluster_roles:
+                    refuse_cluster_roles([Ref.of(document)])
+                creator.create(document)

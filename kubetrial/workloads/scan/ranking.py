@@ -1,0 +1,145 @@
+"""What each workload costs, what it might save and what puts it at risk. All of it is pure.
+
+The estimate asks what the scheduler would reserve if each container requested its usage plus a
+margin. Nobody has tried those figures: they only decide which workloads are worth tuning first.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+from kubetrial.kube.usage.readings import lasting_containers
+from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.workloads.reservation import (
+    RESOURCES,
+    SUFFIXES,
+    Reservation,
+    Resource,
+    amount,
+    request_of,
+    reserved,
+)
+from kubetrial.workloads.scan.model import ContainerNeed, ListedWorkload, Source, WorkloadUsage
+from kubetrial.workloads.scan.options import ScanOptions
+
+_MARGIN = 1.15
+_LEAST = {"cpu": 10, "memory": 16}
+_THROTTLED = 0.25
+_NEAR_LIMIT = 0.9
+
+
+@dataclass(frozen=True)
+class RankedWorkload:
+    """One row of a scan: a workload's cost, its estimated saving, and whether it can be tuned."""
+
+    ref: Ref
+    monthly_cost: float
+    estimated_saving: float
+    risks: tuple[str, ...]
+    reason: str | None
+    """Why it cannot be tuned, if it cannot."""
+    reserved: Reservation
+    """For each pod."""
+    usage: WorkloadUsage | None
+
+    @property
+    def tunable(self) -> bool:
+        return self.reason is None
+
+    @property
+    def source(self) -> Source | None:
+        return self.usage.source if self.usage else None
+
+    @property
+    def command(self) -> str | None:
+        ref = self.ref
+        command = f"kubetrial tune {ref.kind.lower()}/{ref.name} -n {ref.namespace}"
+        return command if self.tunable else None
+
+    def to_object(self) -> Object:
+        return {
+            "namespace": self.ref.namespace,
+            "kind": self.ref.kind,
+            "name": self.ref.name,
+            "monthlyCost": round(self.monthly_cost, 2),
+            "estimatedSaving": round(self.estimated_saving, 2),
+            "risks": list(self.risks),
+            "tunable": self.tunable,
+            "reason": self.reason,
+            "command": self.command,
+            "usageSource": self.source,
+        }
+
+
+def rank(
+    workloads: Sequence[ListedWorkload], usage: Mapping[Ref, WorkloadUsage], options: ScanOptions
+) -> list[RankedWorkload]:
+    """Largest saving first, and then largest cost."""
+    rows = (_row(workload, usage.get(workload.ref), options) for workload in workloads)
+    return sorted(rows, key=lambda row: (-row.estimated_saving, -row.monthly_cost, row.ref))
+
+
+def _row(
+    workload: ListedWorkload, usage: WorkloadUsage | None, options: ScanOptions
+) -> RankedWorkload:
+    def cost(pod: Reservation) -> float:
+        cores, gib = pod.cpu_millicores / 1000, pod.memory_mib / 1024
+        return workload.pods * (cores * options.cpu_price + gib * options.memory_price)
+
+    used = usage.containers if usage else {}
+    today = reserved(workload.pod_spec)
+    saving = cost(today) - cost(reserved(_fitted(workload, used)))
+    risks = tuple(_risks(workload, used))
+    return RankedWorkload(
+        workload.ref, cost(today), max(saving, 0), risks, workload.obstacle, today, usage
+    )
+
+
+def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Object:
+    """The pod with its requests lowered to what it needs. Nothing is raised."""
+    spec = deepcopy(workload.pod_spec)
+    containers = lasting_containers(spec)
+    for resource in RESOURCES:
+        needs = [
+            _need(resource, used.get(c["name"]), c["name"] in workload.oom_killed)
+            for c in containers
+        ]
+        for holder, need in (*zip(containers, needs, strict=True), (spec, sum(needs))):
+            if need < request_of(holder, resource):
+                requests = holder["resources"].setdefault("requests", {})
+                requests[resource] = f"{math.ceil(need)}{SUFFIXES[resource]}"
+    return spec
+
+
+def _need(resource: Resource, usage: ContainerNeed | None, oom_killed: bool) -> float:
+    """Unbounded where it is unknown: a container that was held back wanted more than it used."""
+    if usage is None:
+        return math.inf
+    if resource == "cpu":
+        used, held_back = usage.cpu_millicores, usage.throttled >= _THROTTLED
+    else:
+        used, held_back = usage.memory_mib, oom_killed or usage.oom_killed
+    return math.inf if held_back else max(used * _MARGIN, _LEAST[resource])
+
+
+def _risks(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Iterator[str]:
+    spec = workload.pod_spec
+    containers = lasting_containers(spec)
+    measured = [(each, used[each["name"]]) for each in containers if each["name"] in used]
+    if workload.oom_killed or any(usage.oom_killed for _, usage in measured):
+        yield "oom-killed"
+    elif any(_near_limit(c, "memory", u.memory_mib) for c, u in measured):
+        yield "near-memory-limit"
+    if any(
+        usage.throttled >= _THROTTLED or _near_limit(each, "cpu", usage.cpu_millicores)
+        for each, usage in measured
+    ):
+        yield "throttled"
+    if any(not (request_of(c, r) or request_of(spec, r)) for c in containers for r in RESOURCES):
+        yield "no-requests"
+
+
+def _near_limit(container: Object, resource: Resource, used: float) -> bool:
+    limit = amount(resource, dig(container, "resources", "limits", resource))
+    return 0 < limit * _NEAR_LIMIT < used

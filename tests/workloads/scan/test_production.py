@@ -1,0 +1,89 @@
+"""Load like production: the rate that matches a history, and the memory that it rules out."""
+
+import json
+import math
+import random
+import re
+
+import pytest
+
+from kubetrial.experiments.tuning.calibration import MOST_STEPS, LiveUsage, next_percent
+from kubetrial.experiments.tuning.draft import compose
+from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.options import WorkloadOptions
+from tests.support import light
+from tests.support.command import kubetrial, trials
+from tests.support.history import Container, prometheus_with
+from tests.workloads.support import Drafted, service, workload
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_few_steps_find_the_load_despite_idle_use_and_noise(seed):
+    pick = random.Random(seed)
+    idle, each, best = pick.uniform(0, 20), pick.uniform(0.2, 3), pick.uniform(50, 5000)
+    wanted, steps = idle + each * best, {}
+
+    for _ in range(MOST_STEPS):
+        percent = next_percent(steps, wanted)
+        steps[percent] = (idle + each * percent) * pick.uniform(0.97, 1.03)
+
+    assert any(cpu == pytest.approx(wanted, rel=0.15) for cpu in steps.values())
+
+
+def test_a_workload_that_is_nearly_idle_still_gets_some_load():
+    assert next_percent({100: 50, 40: 35}, 1) == 25
+
+
+@pytest.mark.parametrize(
+    ("peak", "killed", "least"), [(400, False, (460, 488)), (990, False, 1024), (50, True, 1024)]
+)
+def test_no_less_memory_is_tried_than_the_live_pods_needed(peak, killed, least):
+    live = LiveUsage(100, {"web": peak, "injected": 30}, frozenset(["web"] * killed), 24)
+    options = WorkloadOptions()
+
+    drafted = compose(
+        Workload(workload(), [service()]),
+        options,
+        copy=True,
+        memory_floors=live.memory_floors(options),
+    )
+
+    (memory,) = (each for each in drafted.experiment().spec.parameters if each.name == "memory")
+    low, high = least if isinstance(least, tuple) else (least, least)
+    assert low <= memory.min <= high
+    assert memory.baseline == 1024 <= memory.max < math.inf
+
+
+def test_headroom_comes_on_top_of_the_matched_load():
+    load = Drafted(options={"env": ("LOAD_PERCENT=300",), "headroom": 10}).load
+
+    assert load["env"]["LOAD_PERCENT"] == "330"
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+@pytest.mark.usefixtures("prefect")
+def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(kube):
+    kube.apply(*light.app(cpu="400m"))
+    history = [
+        Container(kube.namespace, f"web-5d4f8b7c9-{suffix}", busy, mib)
+        for suffix, mib in (("bcdfg", 80), ("hjklm", 20))
+        for busy in [lambda hours_ago: 0.06 if 5 < hours_ago < 8 else 0.002]
+    ]
+    load = ("--path=/cgi-bin/work?1000", "--duration=8", "--env=WARM_UP_SECONDS=0")
+    tune = ("tune", "deploy/web", "-n", kube.namespace, "-y", "--max-latency=20000", *load)
+
+    with prometheus_with(history) as url:
+        briefly = ("--prometheus", url, "--budget=2", "--confirm=0", "--json")
+        first, again = kubetrial(*tune, *briefly), kubetrial(*tune, *briefly)
+        unknown = kubetrial(*tune, *briefly, "--prometheus-label=cluster=other", code=2)
+
+    said = r"At (\d+) requests a second, today's settings use (\d+)m.* live pods used 120m"
+    rate, cpu = map(int, re.search(said, first.stderr).groups())
+    baseline, tried = trials("web")
+    assert cpu == pytest.approx(120, rel=0.3)
+    assert baseline["values"]["requests_per_second"] == pytest.approx(rate, rel=0.2)
+    assert 80 * 1.15 <= tried["assignments"]["memory"] < 128
+    assert json.loads(again.stdout)["round"] == 1
+    assert "trial 1" not in again.stderr
+    assert "no history" in unknown.stderr
