@@ -8,7 +8,6 @@ import atexit
 import gc
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated, Literal
@@ -16,7 +15,7 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from kubetrial.cli import check, files, hosting, manage, promote, results, run, scan, serve, tune
-from kubetrial.cli.output import DebugLines, WarningLines, say
+from kubetrial.cli.output import DebugLines, WarningLines, discard_output, print_text, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
 
@@ -32,7 +31,7 @@ app = App(
 
 def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
     """Print the script that completes commands and options in a shell."""
-    print(app.generate_completion(shell=shell))
+    print_text(app.generate_completion(shell=shell))
 
 
 _GROUPS = {
@@ -80,6 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # collecting Prefect's modules at exit would take most of a second
     try:
         app.meta(arguments, exit_on_error=False)
+        print_text("", end="")  # whatever is still buffered
     except CycloptsError:
         return 2
     except KubetrialError as error:
@@ -88,5 +88,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
     return 0

@@ -13,7 +13,7 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kubetrial.errors import InputError
+from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
 
 if TYPE_CHECKING:
@@ -74,15 +74,31 @@ def agreed(question: str) -> bool:
     return reply.strip().lower() in ("y", "yes")
 
 
+def print_text(text: str, end: str = "\n") -> None:
+    """Print at once, so that a full disk is noticed before the command goes on."""
+    try:
+        print(text, end=end, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        discard_output()
+        raise KubetrialError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def discard_output() -> None:
+    """Drop what cannot be written, or Python would try again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def print_result(value: object, *text: str | Sequence[Sequence[str]], json: bool) -> None:
     """Print a command's result: `value` under `--json`, and otherwise the paragraphs and tables."""
     if json:
         return print_json(value)
     for index, part in enumerate(filter(None, text)):
         if index:
-            print()
+            print_text("")
         if isinstance(part, str):
-            print(plain(part))
+            print_text(plain(part))
         else:
             print_table(part)
     return None
@@ -95,7 +111,7 @@ def print_done(name: str, done: str, *, json: bool, **details: object) -> None:
 
 def print_json(value: object) -> None:
     """Print plain data, in which anything with `to_object`, and any dataclass, is an object."""
-    print(dumps(value, indent=2, default=_as_object))
+    print_text(dumps(value, indent=2, default=_as_object))
 
 
 def _as_object(value: Any) -> object:
@@ -107,7 +123,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     cells = [[" ".join(plain(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print_text("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -1,19 +1,22 @@
 """The command that turns a result into a change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location
-from kubetrial.cli.output import agreed, plain, print_json, say, warn
+from kubetrial.cli.output import agreed, plain, print_json, print_text, say, warn
 from kubetrial.cli.results import NameOrFleet, Round
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
     from kubetrial.delivery.promotion import Promotion
+    from kubetrial.delivery.writing import Written
 
 
 def promote(
@@ -77,25 +80,24 @@ def promote(
     promotion = Promotion.of(findings_of(name, round_=round, **asdict(where)), trial, to, warn)
 
     def agree(diff: str) -> None:
-        print(plain(diff), flush=True)
+        print_text(plain(diff))
         if not (yes or agreed("Apply this?")):
             raise KubetrialError("nothing was changed; answer y, or pass --yes")
 
     if write:
-        done = writing.write([promotion], write, warn, values=values, chart=chart, release=release)
-        if json:
-            print_json(promotion.to_object() | done.to_object())
-        else:
-            print(plain(done.pull_request), end="")
+        show = partial(_print_pull_request, promotion.to_object() if json else None)
+        done = writing.write(
+            [promotion], write, warn, show, values=values, chart=chart, release=release
+        )
         _say_written(write, done.files)
     elif json:
         print_json(promotion.to_object())
     elif not apply:
-        print(plain(promotion.as_text(format, release, chart)), end="")
+        print_text(plain(promotion.as_text(format, release, chart)), end="")
     elif promotion.apply(agree, say):
-        print("Applied. Commit the change too, or your next deploy will undo it; see --write.")
+        print_text("Applied. Commit the change too, or your next deploy will undo it; see --write.")
     else:
-        print("The cluster already has these settings.")
+        print_text("The cluster already has these settings.")
     return None
 
 
@@ -120,18 +122,24 @@ def _write_fleet(folder: Path, skip: Sequence[str], where: Location, json: bool)
             warn(f"{each.name} is left out: {each.detail or each.member.state}")
     if not promotions:
         raise KubetrialError("the fleet run has no proven gain to write; see `kubetrial report`")
+    details = {"workloads": [_named(each) for each in promotions]} if json else None
     try:
-        done = writing.write(promotions, folder, warn)
+        done = writing.write(promotions, folder, warn, partial(_print_pull_request, details))
     except InputError as error:
         raise InputError(
             f"{error}\nNothing was written. Leave that workload out with --skip NAME, "
             "and promote it by its name."
         ) from error
-    if json:
-        print_json({"workloads": [_named(each) for each in promotions]} | done.to_object())
-    else:
-        print(plain(done.pull_request), end="")
     _say_written(folder, done.files)
+
+
+def _print_pull_request(details: Mapping[str, object] | None, written: "Written") -> None:
+    """As JSON if there are `details` to go with it."""
+    with suppress(BrokenPipeError):  # the files are wanted even if `head` has had enough
+        if details is None:
+            print_text(plain(written.pull_request), end="")
+        else:
+            print_json({**details, **written.to_object()})
 
 
 def _named(promotion: "Promotion") -> dict[str, object]:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from kubetrial.delivery.json_patches import operations_between
 from kubetrial.delivery.repository import proposal
 from kubetrial.delivery.repository.releases import as_installed, release_of
 from kubetrial.errors import InputError, KubetrialError
@@ -159,19 +160,42 @@ class Promotion:
         for patch in self.rendered.patches:
             if patch.target.kind == "Secret":
                 self.warn(f"the patch to {patch.target} is secret, so only --apply makes it")
-            elif patch.type == "strategic" and kustomize.needs_schema(patch):
-                self.warn(
-                    f"Kustomize replaces the lists of a {patch.target.kind}; check its output"
-                )
         if not (patches := self._printable):
             raise InputError(f"{self.findings.record.name} has no patches to print")
+        patches = self._spelled_out(patches)
         if self.helm_values:
             self.warn("it has Helm values too, which --format helm prints")
         if form != "kustomize" and all(map(kustomize.stands_alone, patches)):
             return kustomize.as_patches(patches)
         if form == "patch":
-            raise InputError("a JSON patch or one with a selector needs --format kustomize")
+            raise InputError(
+                "a JSON patch, one with a selector, or one to a custom resource's lists needs "
+                "--format kustomize"
+            )
         return kustomize.as_component(patches, self._names_in_files(patches))
+
+    def _spelled_out(self, patches: list[RenderedPatch]) -> list[RenderedPatch]:
+        """With JSON patches in place of those that Kustomize would merge otherwise than we did."""
+        kinds = {
+            patch.target.kind
+            for patch in patches
+            if patch.type == "strategic" and kustomize.needs_schema(patch)
+        }
+        if not kinds:
+            return patches
+        try:
+            with self.connected() as api:
+                pairs = self.changed_objects(api)
+        except InputError as error:
+            raise InputError(
+                f"a patch to the lists of a {min(kinds)} is made from the live object: {error}"
+            ) from error
+        spelled_out = [patch for patch in patches if patch.target.kind not in kinds]
+        for live, changed in pairs:
+            operations = list(operations_between(live, changed))
+            if live["kind"] in kinds and operations:
+                spelled_out.append(RenderedPatch(Ref.of(live), None, "json", operations, None))
+        return spelled_out
 
     def _names_in_files(self, patches: Sequence[RenderedPatch]) -> dict[Ref, list[str]]:
         """A Component is applied before `namePrefix`, and ignores a target that it cannot find."""

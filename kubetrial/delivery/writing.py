@@ -33,12 +33,16 @@ def write(
     promotions: Sequence[Promotion],
     folder: Path,
     warn: Callable[[str], None],
+    show: Callable[[Written], None] = lambda written: None,
     *,
     values: Sequence[Path] = (),
     chart: Path | None = None,
     release: str | None = None,
 ) -> Written:
-    """Writes them all, or raises and writes none. They must have run on one cluster."""
+    """Writes them all, or raises and writes none. They must have run on one cluster.
+
+    `show` is called first, so that no file changes if its pull request cannot be printed.
+    """
     first, alone = promotions[0], len(promotions) == 1
     for each in promotions:
         name, patches = each.findings.record.name, each.rendered.patches
@@ -66,9 +70,10 @@ def write(
             proposal = propose(everything, folder, values=values, chart=chart, installed=installed)
     for warning in proposal.warnings:
         warn(warning)
-    text = _pull_request(promotions, pairs, proposal)
+    written = Written(proposal.names, _pull_request(promotions, pairs, proposal))
+    show(written)
     proposal.write()
-    return Written(proposal.names, text)
+    return written
 
 
 def _pull_request(

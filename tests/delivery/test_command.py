@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -13,9 +14,10 @@ from kubetrial.delivery.promotion import Promotion
 from kubetrial.experiments.operations.results import findings_of
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.report.kustomize import names_before_affixes
-from tests.delivery.support import changed_lines, containers, contents, create, rendered
+from tests.delivery.support import changed_lines, containers, contents, create, pair, rendered
 from tests.support import manifests as m
 from tests.support import results as r
+from tests.support.command import COMMAND
 from tests.support.services import SERVICES
 
 TUNED = {"cpu": 300, "memory": 512, "mode": "a"}
@@ -149,3 +151,43 @@ def test_a_component_matches_no_neighbour_and_says_when_it_may_match_nothing(pro
 
     assert yaml.safe_load(said.out)["patches"][0]["target"]["name"] == "staging-web"
     assert "this may patch nothing" in said.err
+
+
+def test_no_file_is_written_if_the_pull_request_cannot_be(here, tmp_path):
+    repo = create(tmp_path / "repo", {"web.yaml": idle("web")})
+    here("apply", "-f", repo)
+    tuned()
+    before = contents(repo)
+
+    with Path("/dev/full").open("w") as full:
+        command = [*COMMAND, "promote", "tune", "--write", repo]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+
+    assert done.stderr == "error: cannot write to standard output: No space left on device\n"
+    assert (done.returncode, contents(repo)) == (1, before)
+
+
+def test_a_patch_to_a_custom_resource_keeps_the_rest_of_its_lists(here, promote, tmp_path):
+    group = f"{here.namespace}.example.com"
+    here.apply_cluster_wide(m.definition(group, "Rollout"))
+    here("wait", f"crd/rollouts.{group}", "--for=condition=Established")
+    rollout = m.workload("Rollout") | {"apiVersion": f"{group}/v1"}
+    containers(rollout).insert(0, {"name": "proxy", "image": "envoy"})
+    here.apply(rollout)
+    env = [{"name": "SIZE", "value": "7"}, {"name": "NEW", "value": "1"}]
+    patch = m.container_patch(env=env, resources={"limits": {"cpu": "{{ values.cpu }}m"}})
+    patch["targetRef"] = {"apiVersion": f"{group}/v1", "kind": "Rollout", "name": "web"}
+    tuned(patches=[patch])
+    files = {"kustomization.yaml": "{resources: [web.yaml], components: [tuned]}"}
+    create(tmp_path, files | {"web.yaml": rollout})
+
+    said = promote()
+    create(tmp_path, {"tuned/kustomization.yaml": said.out})
+
+    (result,) = rendered("kubectl", "kustomize", tmp_path)
+    _, expected = pair(rollout, container="web", env=env, resources={"limits": {"cpu": "300m"}})
+    assert (result, said.err) == (expected, "")
+    containers(rollout).reverse()
+    create(tmp_path, {"web.yaml": rollout})
+    with pytest.raises(subprocess.CalledProcessError):
+        rendered("kubectl", "kustomize", tmp_path)

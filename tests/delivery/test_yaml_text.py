@@ -33,7 +33,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(("before", "after"), CASES)
 def test_the_layout_is_kept(before, after, newline):
     before, after = (text.replace("\n", newline) for text in (before, after))

@@ -92,6 +92,21 @@ class Overlay:
                 f"{self.folder} is a base of {', '.join(map(str, users[:5]))}; "
                 "give --write the overlay that deploys it"
             )
+        file = self._kustomization.file
+        if file.is_symlink() and not self._is_own(file.resolve()):
+            raise Refusal(
+                f"{file} is a link to {file.resolve()}, which other overlays may use; "
+                "replace the link with a copy, or edit that file by hand"
+            )
+
+    def _is_own(self, target: Path) -> bool:
+        """Whether the file is in the overlay's folder, and no other overlay links to it."""
+        others = set(self.layout.overlays) - set(self.layout.users_of(self._kustomization.file))
+        for overlay in others:
+            reached = {file.resolve() for file in self.layout.reached(overlay)}
+            if overlay.resolve() != self.folder and target in reached:
+                return False
+        return target.is_relative_to(self.folder)
 
     def _own_files(self) -> list[Path]:
         """Those in its folder that nothing else uses, and the patches that were just added."""
@@ -99,7 +114,7 @@ class Overlay:
         own = [
             file
             for file in sorted(self.layout.reached(self.folder))
-            if file.resolve() == file
+            if (file.resolve() == file or file == self._kustomization.file)
             and file.is_relative_to(self.folder)
             and self.layout.users_of(file) == users
         ]

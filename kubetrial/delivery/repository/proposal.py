@@ -13,7 +13,8 @@ from kubetrial.delivery.repository.helm import ChartWithValues
 from kubetrial.delivery.repository.releases import Release, release_of
 from kubetrial.delivery.repository.rendering import Rendering, SourceEditor, by_key
 from kubetrial.delivery.repository.source import ObjectKey, Refusal, RenderError, Source
-from kubetrial.delivery.repository.workspace import FileChange, Workspace, write_all
+from kubetrial.delivery.repository.variables import advice_on_variables
+from kubetrial.delivery.repository.workspace import FileChange, Workspace, is_read_only, write_all
 from kubetrial.errors import InputError
 from kubetrial.spec.objects import Object, Ref, annotations_of
 from kubetrial.spec.objects.fields import Conflict, carried_over, describe, differences
@@ -31,6 +32,11 @@ class Proposal:
     folder: Path
     files: Sequence[FileChange]
     warnings: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for change in self.files:
+            if change.before is not None and is_read_only(change.path):
+                raise Refusal(f"{change.path} is read-only; make it writable, or edit it by hand")
 
     @property
     def names(self) -> list[str]:
@@ -190,6 +196,11 @@ def _key_in(rendering: Rendering, live: Object) -> ObjectKey | None:
 
 
 def _want(editor: SourceEditor, key: ObjectKey, live: Object, changed: Object) -> None:
+    if advice := advice_on_variables(editor.wanted[key], live, changed):
+        raise Refusal(
+            f"{editor.source} leaves settings of {key} to variables, which are filled in when it "
+            f"is deployed; {advice}"
+        )
     try:
         editor.wanted[key] = carried_over(live, changed, editor.wanted[key])
     except Conflict as conflict:

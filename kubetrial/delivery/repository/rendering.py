@@ -26,6 +26,10 @@ Gaps = dict[tuple[ObjectKey, FieldPath], int]
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
 
 
+class _NoEditFound(Refusal):
+    """None of a source's edits sets one field and leaves the others alone."""
+
+
 def by_key(objects: Iterable[Object]) -> Rendering:
     return {ObjectKey.of(obj): obj for obj in objects}
 
@@ -44,12 +48,23 @@ class SourceEditor:
         self._random = set(self._gaps(again))
 
     def edit(self) -> None:
-        """Keeps each edit that brings the rendering closer and spoils nothing. Raises `Refusal`."""
+        """Keeps each edit that brings the rendering closer and spoils nothing. Raises `Refusal`.
+
+        A field that nothing sets is put off, as a chart may work it out from another that is still
+        to be edited.
+        """
         current = by_key(self.source.render())
+        put_off: dict[tuple[ObjectKey, FieldPath], Refusal] = {}
         while gaps := self._gaps(current):
-            key, path = min(gaps, key=lambda gap: gap[1][-1] == ORDER)
+            untried = [gap for gap in gaps if gap not in put_off]
+            if not untried:
+                raise next(refusal for gap, refusal in put_off.items() if gap in gaps)
+            key, path = min(untried, key=lambda gap: gap[1][-1] == ORDER)
             difference = Difference(key, path, current.get(key, {}), self.wanted.get(key, {}))
-            current = self._close(difference, gaps)
+            try:
+                current = self._close(difference, gaps)
+            except _NoEditFound as refusal:
+                put_off[key, path] = refusal
 
     def check(self) -> None:
         if gaps := self._gaps(by_key(self.source.render())):
@@ -78,7 +93,7 @@ class SourceEditor:
             for file, text in before.items():
                 self._workspace.edit(file, text)
         value = " ".join(as_text(difference.now).split())
-        raise Refusal(
+        raise _NoEditFound(
             f"{self.source} cannot give {_first([field])} the value {value[:60] or 'none'}: "
             f"{obstacle or 'nothing that may be edited sets it'}"
         )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from kubetrial.delivery.repository import yaml_text
 from kubetrial.delivery.repository.workspace import Workspace
+from kubetrial.delivery.repository.yaml_nodes import LayoutError
 from kubetrial.errors import InputError
 from kubetrial.files.syntax import TreeError
 from kubetrial.redaction import tail
@@ -105,7 +106,7 @@ class Document:
                 data = with_value(outer, self.within, inner)
             if (after := yaml_text.rewrite(before, self.index, data)) != before:
                 yield {self.file: after}
-        except yaml_text.LayoutError as error:
+        except LayoutError as error:
             log.debug("cannot edit %s: %s", self.file, error)
 
 

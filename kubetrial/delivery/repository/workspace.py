@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -122,10 +121,24 @@ def write_all(changes: Sequence[FileChange]) -> None:
         raise
 
 
+def is_read_only(path: Path) -> bool:
+    """Root may write anything, so the mode counts too: it says what the file's owner wants."""
+    return not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
+
+
 def _replace(path: Path, data: bytes) -> None:
+    """A link stays a link, and the file keeps its mode and its owner."""
+    path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kubetrial-") as folder:
-        (draft := Path(folder, path.name)).write_bytes(data)
-        with suppress(FileNotFoundError):
+        draft = Path(folder, path.name)
+        draft.write_bytes(data)
+        if path.exists():
+            status = path.stat()
+            try:
+                os.chown(draft, status.st_uid, status.st_gid)
+            except PermissionError:  # only writing in place keeps another user as the owner
+                path.write_bytes(data)
+                return
             shutil.copymode(path, draft)
         draft.replace(path)
 

@@ -12,6 +12,10 @@ _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _PROPERTIES = re.compile(r"(?:[&!]\S*[ \t]*)*")
 
 
+class LayoutError(ValueError):
+    """The document is written in a way that cannot be edited in place."""
+
+
 @dataclass
 class Span:
     """One value as it is written, without its anchor or tag."""
@@ -68,15 +72,30 @@ def spans(text: str) -> list[Span]:
 def dash_before(text: str, item: Span) -> int:
     """The position of the `-` that opens this item of a block list."""
     end = item.start
-    while True:
+    while end > 0:
         start = line_start(text, end)
         if match := re.match(r"[ -]*-(?=\s|$)", text[start:end]):
             return start + match.end() - 1
         end = start - 1
+    raise LayoutError("an item of a list has no dash before it")
 
 
 def line_start(text: str, position: int) -> int:
-    return text.rfind("\n", 0, position) + 1
+    line_feed = text.rfind("\n", 0, position)
+    others = (text.rfind(mark, line_feed + 1, position) for mark in "\r\x85\u2028\u2029")
+    return max(line_feed, *others) + 1
+
+
+def next_line_start(text: str, position: int) -> int:
+    match = _LINE_BREAK.search(text, position)
+    return match.end() if match else len(text)
+
+
+def line_break_of(text: str) -> str:
+    """What new lines are to end in."""
+    if "\r\n" in text:
+        return "\r\n"
+    return "\r" if "\r" in text and "\n" not in text else "\n"
 
 
 def line_end(text: str, position: int) -> int:

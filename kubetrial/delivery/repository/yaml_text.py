@@ -13,11 +13,14 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from kubetrial.delivery.repository.yaml_nodes import (
+    LayoutError,
     Span,
     column,
     dash_before,
+    line_break_of,
     line_end,
     line_start,
+    next_line_start,
     spans,
 )
 from kubetrial.files.syntax import SizeLimits, TreeError, as_yaml, parse
@@ -28,10 +31,6 @@ _MOST_EDITS = 500
 _PLAIN = re.compile(r"(?!-$|- |---)[\w./$=+-](?:[\w./$=+@%() -]|:(?=\S))*(?<! )")
 
 
-class LayoutError(ValueError):
-    """The document is written in a way that cannot be edited in place."""
-
-
 def load(text: str) -> list[Any]:
     """The documents that are not empty, read as kubectl reads them. Raises `TreeError`."""
     return [root.plain() for root in parse(text, SizeLimits(_MOST_VALUES))[0]]
@@ -39,10 +38,10 @@ def load(text: str) -> list[Any]:
 
 def rewrite(text: str, index: int, wanted: Any) -> str:
     """The text with that document holding `wanted`. One past the last document adds one."""
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = line_break_of(text)
     if index == len(load(text)):
-        kept = re.sub(r"(?m)^\{\s*\}[ \t]*(\r?\n|\Z)", "", text)
-        gap = newline if kept and not kept.endswith("\n") else ""
+        kept = re.sub(r"(?<![^\r\n])\{\s*\}[ \t]*(\r\n?|\n|\Z)", "", text)
+        gap = newline if kept and not kept.endswith(("\n", "\r")) else ""
         return kept + gap + as_yaml(wanted).replace("\n", newline)
     try:
         for _ in range(_MOST_EDITS):
@@ -146,7 +145,7 @@ class _Editor:
         if self.text[first:start].strip():  # it shares its line with a list's dash
             following = (child.start for child in parent.children if child.start > end)
             return self._splice(start, next(following), "") if parent.form == "mapping" else None
-        return self._splice(first, line_end(self.text, end) + len(self.newline), "")
+        return self._splice(first, next_line_start(self.text, end), "")
 
     def _append_inline(self, parent: Span, entry: str) -> str:
         last = parent.children[-2 if parent.form == "mapping" else -1]
@@ -183,14 +182,14 @@ def _in_the_same_style(written: str, found: str, wanted: str, newline: str) -> l
     attempts = []
     old_words, new_words = found.split(), wanted.split()
     if len(old_words) == len(new_words):
-        pieces, position = [], written.find("\n") if written[0] in "|>" else 0
+        pieces, position = [], line_end(written, 0) if written[0] in "|>" else 0
         pieces.append(written[:position])
         for old, new in zip(old_words, new_words, strict=True):
             at = written.find(old, position)
             pieces.append(written[position:at] + new)
             position = at + len(old)
         attempts.append("".join(pieces) + written[position:])
-    if block := re.match(r"([|>][^\r\n]*)\s*?\n( +)", written):
+    if block := re.match(r"([|>][^\r\n]*)\s*?[\r\n]( +)", written):
         lines = (line and block[2] + line for line in wanted.rstrip("\n").split("\n"))
         attempts.append(newline.join((block[1], *lines)))
     if written[0] == "'":

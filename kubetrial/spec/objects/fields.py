@@ -24,6 +24,7 @@ class KeyedItem(NamedTuple):
 FieldPath = tuple[str | int | KeyedItem, ...]
 ORDER = "(order)"
 _QUANTITIES = {"resources", "averageValue", "sizeLimit"}
+_REFERENCE = re.compile(r"\$\(([^()]+)\)")
 
 
 class Conflict(ValueError):
@@ -45,8 +46,10 @@ def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
         key = _key(path, value)
         for index, item in enumerate(value):
             yield from leaves(item, (*path, KeyedItem(key, item[key]) if key else index))
-        if key and _order_matters(path, value):
+        if key and path[-1] in ("containers", "initContainers"):
             yield (*path, ORDER), [item[key] for item in value]
+        elif key and path[-1] == "env":
+            yield from _order_of_references(path, value)
     elif value not in (None, []):
         yield path, value
 
@@ -162,9 +165,14 @@ def _key(path: FieldPath, items: list[Any]) -> str | None:
     return key if key and len({str(item[key]) for item in items}) == len(items) else None
 
 
-def _order_matters(path: FieldPath, items: list[Any]) -> bool:
-    refers = path[-1] == "env" and any("$(" in str(item.get("value")) for item in items)
-    return refers or path[-1] in ("containers", "initContainers")
+def _order_of_references(path: FieldPath, env: list[Any]) -> Iterator[tuple[FieldPath, Any]]:
+    """`$(NAME)` is filled in only if that variable comes earlier. No other order matters."""
+    names = [variable["name"] for variable in env]
+    for variable in env:
+        for referred in _REFERENCE.findall(str(variable.get("value"))):
+            if referred in names:
+                both = [name for name in names if name in (variable["name"], referred)]
+                yield (*path, KeyedItem("name", variable["name"]), f"$({referred})", ORDER), both
 
 
 def _index(items: Any, step: int | KeyedItem) -> int | None:
