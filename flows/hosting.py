@@ -59,6 +59,7 @@ def reconcile_flow(
     context: str | None = None,
     blocks: list[str] | None = None,
     adopt: bool = False,
+    delete_old_endpoints: bool = False,
 ) -> Any:
     """Bring hosting deployments to their declared state, and return each model's backing name.
 
@@ -73,11 +74,14 @@ def reconcile_flow(
         context: The kubeconfig context, by default the current one.
         blocks: Saved connections to use in place of this host's own, each as TYPE/NAME.
         adopt: Take over an endpoint of that name that is not this deployment's. It needs the YAML.
+        delete_old_endpoints: Delete the endpoints that served under an earlier name or in an
+            earlier region. Until then they keep serving, as clients may still call them.
     """
     given = (deployment or "").strip()
     options = {
         "retry": retry,
         "adopt": adopt,
+        "delete_old_endpoints": delete_old_endpoints,
         "delete_unused": delete_unused,
         "context": context,
     }
@@ -176,7 +180,8 @@ class ReconcileFlow(PublicFlow[dict[str, str]]):
         """Run what the command line has already checked."""
         parameters = {"deployment": run.record.name, "namespace": run.record.namespace}
         work = partial(_reconcile_all, lambda: [run], named=True)
-        call = Call(parameters | {"retry": run.retry, "adopt": run.adopt}, work)
+        asked = {"adopt": run.adopt, "delete_old_endpoints": run.delete_old_endpoints}
+        call = Call(parameters | asked | {"retry": run.retry}, work)
         names: dict[str, str] = self._launch(call, run.stop)
         return names
 

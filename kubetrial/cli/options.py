@@ -67,6 +67,9 @@ class HostingOptions:
     adopt: Annotated[
         bool, Parameter(help="Take over a HostingDeployment's endpoint that was made elsewhere.")
     ] = False
+    delete_old_endpoints: Annotated[
+        bool, Parameter(help="Delete a HostingDeployment's endpoints of earlier names and regions.")
+    ] = False
 
 
 ANY_LOCATION, DEFAULT_RUN, DEFAULT_HOSTING = Location(), RunOptions(), HostingOptions()

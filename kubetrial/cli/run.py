@@ -127,7 +127,8 @@ def _checked_either(
         return hosting.checked(reading, where, options, rollout)
     if rollout != DEFAULT_HOSTING:
         raise InputError(
-            f"--target, --retry and --adopt are for a HostingDeployment; {file} is an experiment"
+            "--target, --retry, --adopt and --delete-old-endpoints are for a HostingDeployment; "
+            f"{file} is an experiment"
         )
     for warning in reading.warnings:
         warn(warning)

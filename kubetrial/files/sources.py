@@ -8,14 +8,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubetrial.errors import InputError
 from kubetrial.files.problems import Problems
-from kubetrial.files.syntax import Node, Note, TreeError, parse, tree_of
+from kubetrial.files.syntax import Node, Note, SizeLimits, TreeError, parse, tree_of
+from kubetrial.files.syntax.node import MAX_NODES
 from kubetrial.files.syntax.parse import may_be_json5, parse_json5
 
 MAX_BYTES = 8 * 2**20
+
+
+class Limits(NamedTuple):
+    """How much of a file is read."""
+
+    size: int
+    values: int
+
+
+HAND_WRITTEN = Limits(MAX_BYTES, MAX_NODES)
+GENERATED = Limits(128 * 2**20, 3_000_000)
+"""For what a program wrote about a whole cluster, such as KRR's result for 20,000 containers."""
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -33,7 +46,9 @@ class Documents:
     problems: Problems
 
 
-def read_documents(source: Source, *, strict: bool = False) -> Documents:
+def read_documents(
+    source: Source, *, strict: bool = False, limits: Limits = HAND_WRITTEN
+) -> Documents:
     """Raises `InputError` if the source cannot be parsed at all."""
     if not isinstance(source, str | os.PathLike | Mapping):
         raise InputError(f"cannot read a {type(source).__name__}; give a path, YAML text or a dict")
@@ -42,8 +57,11 @@ def read_documents(source: Source, *, strict: bool = False) -> Documents:
     try:
         if isinstance(source, Mapping):
             return Documents((*_unpacked(tree_of(source)),), directory, (), problems)
-        text = _normalised(str(source) if name == "<text>" else _decoded(_bytes(source)))
-        roots, notes = _parsed(text, name)
+        content = str(source) if name == "<text>" else _bytes(source, limits.size + 1)
+        if len(content) > limits.size:
+            raise TreeError(f"larger than the limit of {limits.size >> 20} MiB; split it")
+        text = _normalised(content if isinstance(content, str) else _decoded(content))
+        roots, notes = _parsed(text, name, limits)
     except TreeError as error:
         raise InputError(f"{name}:{error.line or 1}: {error}") from None
     problems.extend(notes)
@@ -51,11 +69,11 @@ def read_documents(source: Source, *, strict: bool = False) -> Documents:
     return Documents(nodes, directory, tuple(text.split("\n")), problems)
 
 
-def _parsed(text: str, name: str) -> tuple[list[Node], list[Note]]:
+def _parsed(text: str, name: str, limits: Limits) -> tuple[list[Node], list[Note]]:
     """Only a scheduler file may be JSON5, and one in braces may still be YAML."""
     schedules = re.search(r"""\bschedulers["']?\s*:""", text) and "apiVersion" not in text
     if not (may_be_json5(text) and (schedules or name.endswith(".json5"))):
-        return parse(text)
+        return parse(text, SizeLimits(limits.values))
     try:
         return [parse_json5(text)], []
     except TreeError:
@@ -77,14 +95,14 @@ def _identify(source: Source) -> tuple[str, Path]:
     return name, Path(name).expanduser().absolute().parent
 
 
-def _bytes(source: str | os.PathLike[str]) -> bytes:
+def _bytes(source: str | os.PathLike[str], most: int) -> bytes:
     name = os.fspath(source)
     if name == "-":
         stream = getattr(sys.stdin, "buffer", None)
-        return stream.read(MAX_BYTES + 1) if stream else sys.stdin.read(MAX_BYTES + 1).encode()
+        return stream.read(most) if stream else sys.stdin.read(most).encode()
     try:
         with Path(name).expanduser().open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return file.read(most)
     except IsADirectoryError:
         raise InputError(f"{name}: this is a folder; name a file in it") from None
     except (OSError, ValueError) as error:
@@ -93,7 +111,6 @@ def _bytes(source: str | os.PathLike[str]) -> bytes:
 
 
 def _decoded(data: bytes) -> str:
-    _check_size(len(data))
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
@@ -106,13 +123,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _normalised(text: str) -> str:
-    _check_size(len(text))
     return _LINE_END.sub("\n", text).lstrip("\ufeff").removesuffix("\x1a")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise TreeError(f"larger than the limit of {MAX_BYTES >> 20} MiB; split it")
 
 
 def _unpacked(root: Node) -> Iterator[Node]:

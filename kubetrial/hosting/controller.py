@@ -90,6 +90,7 @@ class HostingController:
     roll_out: RollOut = Reconciler.roll_out
     delete_unused: bool = True
     adopt: bool = False
+    delete_old_endpoints: bool = False
 
     def change(self, **changes: Any) -> None:
         self.record = Hostings(self.lock.database).change(self.lock, self.record, **changes)
@@ -102,14 +103,18 @@ class HostingController:
         self, document: Object, served: Reporter = lambda address: None
     ) -> dict[str, str]:
         """Make this spec the live one. `served` gets the address once it has the traffic."""
-        adopt = self.adopt and document == self.record.desired
-        with self.reconciler(
-            replace(desired_state(self.record, document), adopt=adopt)
-        ) as reconciler:
+        desired = desired_state(self.record, document)
+        if document == self.record.desired:
+            desired = replace(
+                desired, adopt=self.adopt, delete_old_endpoints=self.delete_old_endpoints
+            )
+        for location in desired.kept_endpoints:  # before another spec is the one that serves
+            self._remember(location)
+        with self.reconciler(desired) as reconciler:
             reconciler.remember = self._remember
             names = self.roll_out(reconciler, served)
             if self.delete_unused:
-                self.change(traces=(reconciler.target.location,))
+                self.change(traces=(*desired.kept_endpoints, reconciler.target.location))
         return names
 
     def enforce(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ the new can serve side by side, and an interrupted run finds its own work again.
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,6 +48,20 @@ class DesiredState:
     """The spec that last served, to compare with to see what was edited."""
     adopt: bool = False
     """Whether to take over an endpoint that is not ours."""
+    delete_old_endpoints: bool = False
+    """Whether the user has said that nobody calls the endpoints of earlier specs any more."""
+
+    @property
+    def kept_endpoints(self) -> list[HostingLocation]:
+        """The endpoints that served under another name or in another region, and have to stay."""
+        if self.deleting or self.delete_old_endpoints:
+            return []
+        served = [location for location in self.earlier_locations if location.served]
+        if self.serving:
+            served.append(replace(self, deployment=self.serving).location.but(served=True))
+        by_endpoint = {location.endpoint_key: location for location in served}
+        by_endpoint.pop(self.location.endpoint_key, None)
+        return list(by_endpoint.values())
 
     @property
     def labels(self) -> dict[str, str]:

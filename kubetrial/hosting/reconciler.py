@@ -93,7 +93,12 @@ class Reconciler:
             if variant.variant_name in self.target.autoscaled
             and self.desired.has_edited(variant, "initial_instance_count")
         ]
-        return [*ignored, *self.target.warnings()]
+        kept = [
+            f"the old endpoint {name} still serves; once no client calls it, apply the file with "
+            "--delete-old-endpoints"
+            for name in self.target.old_endpoints()
+        ]
+        return [*ignored, *kept, *self.target.warnings()]
 
     def models_to(self, action: str) -> list[str]:
         """The Model resources for which the plan has that action."""

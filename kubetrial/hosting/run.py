@@ -42,6 +42,7 @@ class HostingRun:
     retry: bool = False
     delete_unused: bool = True
     adopt: bool = False
+    delete_old_endpoints: bool = False
     changes: Plan | None = None
     stop: Stop = field(default_factory=Stop)
     listeners: list[Reporter] = field(default_factory=list)
@@ -55,6 +56,7 @@ class HostingRun:
         retry: bool = False,
         delete_unused: bool = True,
         adopt: bool = False,
+        delete_old_endpoints: bool = False,
         namespace: str | None = None,
         context: str | None = None,
     ) -> Self:
@@ -81,7 +83,7 @@ class HostingRun:
             context=None if config.in_cluster else config.context,
             desired=deployment.to_object(),
         )
-        run = cls(database, record, True, retry, delete_unused, adopt)
+        run = cls(database, record, True, retry, delete_unused, adopt, delete_old_endpoints)
         run.record = run._replacing(stored)
         run.changes = run._planned(api, warnings)
         return run
@@ -124,6 +126,7 @@ class HostingRun:
         controller = HostingController(
             lock, record, api, self._report, roll_out, self.delete_unused, self.adopt
         )
+        controller.delete_old_endpoints = self.delete_old_endpoints
         controller.change(experiment="", failure="" if self.retry else record.failure)
         if record.wanted == "destroy":
             controller.delete_unused = True
@@ -149,7 +152,11 @@ class HostingRun:
             warnings += (f"this spec has failed, and only --retry tries it again: {cause}",)
         if not (document := record.serving if record.failure else record.desired):
             return Plan(where, (), warnings)
-        desired = replace(desired_state(record, document), adopt=self.adopt and not record.failure)
+        desired = desired_state(record, document)
+        if not record.failure:
+            desired = replace(
+                desired, adopt=self.adopt, delete_old_endpoints=self.delete_old_endpoints
+            )
         with reconciling(
             api, desired, record.target, delete_unused=self.delete_unused
         ) as reconciler:

@@ -22,6 +22,12 @@ class HostingLocation(Record):
     """The AWS account. Empty on Kubernetes, and if it was stored before accounts were."""
     policies: tuple[tuple[str, str], ...] = ()
     """The variant and the name of each scaling policy."""
+    served: bool = False
+    """Whether its endpoint has had traffic, so that clients may still call it."""
+
+    @property
+    def endpoint_key(self) -> tuple[str, str, str]:
+        return self.region, self.api_url, self.endpoint
 
 
 class HostingRecord(Record):

@@ -125,7 +125,7 @@ def test_a_linked_kustomization_stays_a_link_unless_others_share_it(tmp_path):
         (tmp_path / stage).mkdir()
         (tmp_path / stage / "kustomization.yaml").symlink_to("../common.yaml")
     with pytest.raises(Refusal, match=r"is a link to .*common\.yaml"):
-        propose([pair(built(tmp_path / "a"), resources=SMALL)], tmp_path / "a")
+        propose([pair(live([WEB], "Deployment"), resources=SMALL)], tmp_path / "a")
 
 
 def test_a_read_only_file_is_refused_and_any_other_keeps_its_owner(tmp_path):

@@ -102,11 +102,27 @@ def test_a_failure_of_sagemakers_own_is_not_held_against_the_spec(sagemaker):
     assert sagemaker.shares() == {"v1": 1}
 
 
+def test_an_old_endpoint_keeps_its_config_and_models_until_it_is_destroyed(sagemaker):
+    sagemaker.apply(hosting(endpointName="old"))
+    before = {kind: set(objects) for kind, objects in sagemaker.region.objects.items()}
+
+    sagemaker.apply(hosting("v2", endpointName="new"))
+    sagemaker.apply(hosting("v3", endpointName="new"))
+
+    for kind, objects in sagemaker.region.objects.items():
+        assert before[kind] < set(objects)
+        assert len(objects) == 2
+    sagemaker.destroy()
+    assert not sagemaker.census()
+
+
 @pytest.mark.long
-def test_a_move_to_another_region_leaves_nothing_in_the_first(sagemaker):
+def test_a_move_to_another_region_leaves_the_first_only_when_asked(sagemaker):
     sagemaker.apply(hosting())
 
     sagemaker.apply(hosting(region="eu-west-1"))
+    assert sagemaker.shares() == {"v1": 1}
+    sagemaker.apply(hosting(region="eu-west-1"), delete_old_endpoints=True)
 
     assert sagemaker.census() == sagemaker.expected()
     assert not any(sagemaker.region.objects.values())

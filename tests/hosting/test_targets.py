@@ -118,10 +118,21 @@ def test_counts_are_enforced_unless_they_are_retained(world):
 
 
 @pytest.mark.long
-def test_a_renamed_endpoint_leaves_nothing_behind(world):
-    world.apply(hosting(endpointName="Old"))
+def test_a_renamed_endpoint_leaves_nothing_behind_once_that_is_asked_for(world):
     world.apply(hosting(endpointName="shop"))
-    assert world.shares() == {"v1": 1}
+    renamed = hosting("v2", endpointName="New")
+
+    run = world.run(renamed)
+    run.go()
+    world.apply(renamed)
+    world.schedule()
+
+    assert "shop still serves" in " ".join(run.changes.warnings)
+    assert world.census() > world.expected()
+    if world.target == "kubernetes":
+        assert world.shares() == {"v2": 1}
+    world.apply(hosting("v3", endpointName="shop"), delete_old_endpoints=True)
+    assert world.shares() == {"v3": 1}
     assert world.census() == world.expected()
 
 

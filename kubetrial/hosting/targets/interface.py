@@ -53,6 +53,9 @@ class HostingTarget(Protocol):
     def unused(self) -> list[Ref]:
         """What `prune` would delete."""
 
+    def old_endpoints(self) -> list[str]:
+        """The names of the desired state's `kept_endpoints` that still exist."""
+
     def warnings(self) -> list[str]:
         """What someone who applies the file should know besides the plan."""
 

@@ -54,6 +54,16 @@ class Manifests:
         return Ref("v1", "Service", self.desired.namespace, self.endpoint_name)
 
     @property
+    def kept_endpoint_refs(self) -> list[Ref]:
+        """A location has SageMaker's default name, in which the uid follows the deployment's."""
+        name = self.desired.deployment.name
+        default = slug(name, self.desired.uid)
+        return [
+            self.endpoint_ref._replace(name=slug(name if old.endpoint == default else old.endpoint))
+            for old in self.desired.kept_endpoints
+        ]
+
+    @property
     def router_ref(self) -> Ref:
         return self.deployment_ref(slug(self.desired.deployment.name, self.desired.uid, "router"))
 

@@ -69,6 +69,10 @@ class KubernetesTarget:
     def unused(self) -> list[Ref]:
         return [Ref.of(obj) for obj in self._leftovers() if obj not in self._dropped_autoscalers()]
 
+    def old_endpoints(self) -> list[str]:
+        """They select the same router as the new one, and so serve the new models."""
+        return [ref.name for ref in self._manifests.kept_endpoint_refs if ref in self._live]
+
     def warnings(self) -> list[str]:
         manifests = self._manifests
         found = [
@@ -187,7 +191,7 @@ class KubernetesTarget:
         return [obj for obj in unused if scaled_by(obj) in staying]
 
     def _leftovers(self) -> list[Object]:
-        desired = set(map(Ref.of, self._objects()))
+        desired = {*map(Ref.of, self._objects()), *self._manifests.kept_endpoint_refs}
         return [obj for ref, obj in self._live.items() if ref not in desired]
 
     def _action(self, obj: Object) -> Action:

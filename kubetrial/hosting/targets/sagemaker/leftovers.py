@@ -49,6 +49,21 @@ class Leftovers:
         for kind in ("Endpoint", *IMMUTABLE):
             in_parallel(self._delete, [each for each in leftovers if each.kind == kind], AT_ONCE)
 
+    def kept_in(self, place: RegionAndUrl, live: Object | None) -> list[Object]:
+        """The old endpoints in that place that clients may still call."""
+        kept = []
+        for old in self.desired.kept_endpoints:
+            if (old.region, old.api_url) == place:
+                client, uid = self.clients[place], self.desired.uid
+                endpoint = SageMakerEndpoint(client, old.endpoint, uid, self.report)
+                if (
+                    (found := endpoint.look())
+                    and endpoint.is_ours(found)
+                    and not _same(found, live)
+                ):
+                    kept.append(found)
+        return kept
+
     def _in(
         self,
         place: RegionAndUrl,
@@ -67,6 +82,9 @@ class Leftovers:
         if not desired.deleting:
             wanted.add(self.config_name)
             names -= {desired.location.endpoint} if here else set()
+        for kept in self.kept_in(place, live):
+            names.discard(kept["EndpointName"])
+            wanted |= _used_by(kept, client)
         for name in sorted(names):
             endpoint = SageMakerEndpoint(client, name, desired.uid, self.report)
             if (found := endpoint.look()) and endpoint.is_ours(found) and not _same(found, live):
@@ -83,6 +101,14 @@ class Leftovers:
         else:
             self.report(f"delete {leftover.ref}")
             client.delete(kind, name)
+
+
+def _used_by(endpoint: Object, client: SageMakerClient) -> set[str]:
+    """Its config and models, without which SageMaker could not replace a failed instance."""
+    config_name = endpoint["EndpointConfigName"]
+    config = client.describe("EndpointConfig", config_name) or {}
+    variants = [*config.get("ProductionVariants", ()), *config.get("ShadowProductionVariants", ())]
+    return {config_name, *(variant.get("ModelName", "") for variant in variants)}
 
 
 def _same(endpoint: Object, other: Object | None) -> bool:

@@ -84,6 +84,13 @@ class SageMakerTarget:
     def unused(self) -> list[Ref]:
         return [*dict.fromkeys(each.ref for each in self._leftovers.find(self._arns, self._live))]
 
+    def old_endpoints(self) -> list[str]:
+        return [
+            endpoint["EndpointName"] if place[0] == self._client.region else endpoint["EndpointArn"]
+            for place in self._clients
+            for endpoint in self._leftovers.kept_in(place, self._live)
+        ]
+
     def warnings(self) -> list[str]:
         found, live = list(self._scaling.warnings), self._live
         if live and not self._endpoint.is_ours(live):
