@@ -24,6 +24,8 @@ from kubetrial.waiting import Stop
 EXPORTS = {
     "experiment": "run_experiment",
     "sweep": "sweep",
+    "tune": "tune_workload",
+    "check": "check_change",
     "fleet": "tune_fleet",
     "model-reconcile": "reconcile_models",
     "sync": "sync",

@@ -19,6 +19,12 @@ deployments:
   - name: experiment
     entrypoint: kubetrial.flows.run_experiment
     work_pool: *pool
+  - name: tune
+    entrypoint: kubetrial.flows.tune_workload
+    work_pool: *pool
+  - name: check
+    entrypoint: kubetrial.flows.check_change
+    work_pool: *pool
   - name: fleet
     entrypoint: kubetrial.flows.tune_fleet
     work_pool: *pool

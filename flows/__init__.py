@@ -1,4 +1,4 @@
-"""The Prefect flows, which put the core's steps in order. Read `experiment` first, then `trial`.
+"""The Prefect flows, which put the core's steps in order. Read `tune`, `experiment` and `trial`.
 
 `fleet`, `hosting`, `sweep` and `sync` are flows too. `public` lets Python call a flow like a
 function. `submitted`, `scheduled` and `served` concern runs that Prefect starts, `supervision`
@@ -10,5 +10,14 @@ from kubetrial.flows.fleet import tune_fleet
 from kubetrial.flows.hosting import reconcile_models
 from kubetrial.flows.sweep import sweep
 from kubetrial.flows.sync import sync
+from kubetrial.flows.tune import check_change, tune_workload
 
-__all__ = ["reconcile_models", "run_experiment", "sweep", "sync", "tune_fleet"]
+__all__ = [
+    "check_change",
+    "reconcile_models",
+    "run_experiment",
+    "sweep",
+    "sync",
+    "tune_fleet",
+    "tune_workload",
+]

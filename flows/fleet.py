@@ -1,6 +1,6 @@
 """The fleet flow.
 
-    scan → pick → experiment subflow for each workload, at most `at_once` together → report
+    scan → pick → tune subflow for each workload, at most `at_once` together → report
 
 Workloads of one namespace take turns. Read `run_fleet` first. The rest of this file is the two ways
 in: as a served flow, and as a call from Python or the command line.
@@ -17,46 +17,42 @@ from kubetrial.errors import InputError
 from kubetrial.experiments.fleet.report import FleetReport
 from kubetrial.experiments.fleet.request import DEFAULT_AT_ONCE, FleetRequest
 from kubetrial.experiments.fleet.run import FleetRun, in_turns
-from kubetrial.experiments.plan import RunPlan
-from kubetrial.flows.experiment import run_experiment
+from kubetrial.experiments.request import RunOptions
+from kubetrial.experiments.tuning.steps import Tuning
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
-from kubetrial.flows.submitted import submitted_namespace, submitted_scheduler
+from kubetrial.flows.submitted import (
+    submitted_history,
+    submitted_namespace,
+    submitted_options,
+    submitted_scheduler,
+)
 from kubetrial.flows.supervision import supervised
+from kubetrial.flows.tune import Watcher, tune_workload
 from kubetrial.spec.objects import Object
 from kubetrial.tasks.fleet import pick, report, scan
-from kubetrial.tasks.form_fields import quoted_title
-from kubetrial.trials.events import Event
 from kubetrial.waiting import Stop
-from kubetrial.workloads.options import WorkloadOptions
-from kubetrial.workloads.saved_options import SavedOptions, given_in, options_from, overlaid
-from kubetrial.workloads.scan.options import HistoryOptions
+from kubetrial.workloads.saved_options import SavedOptions, given_in
 
 
-class FleetWatcher:
+class FleetWatcher(Watcher):
     """Hears how a fleet run goes. The command line has its own, which prints and asks."""
-
-    def say(self, line: str) -> None:
-        """A line on the run as a whole."""
 
     def picked(self, run: FleetRun) -> None:
         """Called before the first trial. It raises to refuse."""
-
-    def heard(self, plan: RunPlan, event: Event) -> None:
-        """An event of one of the experiments."""
 
 
 def run_fleet(
     request: FleetRequest, stop: Stop, blocks: list[str] | None, watcher: FleetWatcher
 ) -> FleetReport:
-    """Tune the workloads that could save most, each in an experiment subflow, and report."""
+    """Tune the workloads that could save most, each in a tune subflow, and report."""
     log = get_run_logger()
 
     def say(line: str) -> None:
         log.info("%s", line)
         watcher.say(line)
 
-    def experiment_subflow(plan: RunPlan) -> None:
-        run_experiment.start(plan, run.stop, lambda e: watcher.heard(plan, e), blocks=blocks)
+    def tune_subflow(tuning: Tuning) -> None:
+        tune_workload.start(tuning, run.stop, watcher, blocks)
 
     with supervised(stop), FleetRun(request, stop, say) as run:
         members = pick(run, scan(run))
@@ -67,7 +63,7 @@ def run_fleet(
                 in_turns(
                     members,
                     request.at_once,
-                    lambda one: pool.submit(copy_context().run, run.tune, one, experiment_subflow),
+                    lambda one: pool.submit(copy_context().run, run.tune, one, tune_subflow),
                 )
             finally:  # a signal lands in this thread, and the others have to clean up
                 run.stop.set()
@@ -130,17 +126,26 @@ def fleet_flow(
 
 def _submitted(given: Object) -> FleetRequest:
     """The parameters name no file. The file of loads is the one that this host has."""
-    given = dict(given)
-    labels = (label.strip() for label in (given.pop("prometheus_label") or "").split(","))
-    address = (given.pop("prometheus") or "").strip() or None
-    history = HistoryOptions(
-        prometheus=address, prometheus_label=tuple(filter(None, labels)), days=given.pop("days")
+    run = RunOptions(
+        budget=given["budget"],
+        seed=given["seed"],
+        confirm=given["confirm"],
+        new=given["new"],
+        context=given["context"],
+        scheduler=submitted_scheduler(given["scheduler"]),
     )
-    options = options_from(given.pop("options") or "", quoted_title("options"), prices=True)
-    given["namespace"] = submitted_namespace(given["namespace"])
-    given["scheduler"] = submitted_scheduler(given["scheduler"])
-    defaults = overlaid(WorkloadOptions(), options)
-    return FleetRequest(**given, history=history, defaults=defaults, saved=SavedOptions.read(None))
+    return FleetRequest(
+        top=given["top"],
+        selector=given["selector"],
+        namespace=submitted_namespace(given["namespace"]),
+        all_namespaces=given["all_namespaces"],
+        at_once=given["at_once"],
+        time_budget=given["time_budget"],
+        history=submitted_history(given["prometheus"], given["prometheus_label"], given["days"]),
+        defaults=submitted_options(given["options"]),
+        saved=SavedOptions.read(None),
+        run=run,
+    )
 
 
 def parameters_of(request: FleetRequest, scheduler: str | None) -> Object:
@@ -151,9 +156,10 @@ def parameters_of(request: FleetRequest, scheduler: str | None) -> Object:
             "give `kubetrial serve` KUBETRIAL_PROMETHEUS_TOKEN instead"
         )
     options = given_in(request.defaults)
-    plain = ("top", "selector", "namespace", "all_namespaces", "at_once", "time_budget", "budget")
-    parameters = {name: getattr(request, name) for name in (*plain, "seed", "confirm", "context")}
-    parameters |= {
+    parameters = _selection(request) | {
+        "budget": request.run.budget,
+        "seed": request.run.seed,
+        "confirm": request.run.confirm,
         "options": json.dumps(options) if options else None,
         "prometheus": request.history.prometheus,
         "prometheus_label": ",".join(request.history.prometheus_label) or None,
@@ -179,9 +185,12 @@ def _call(
     request: FleetRequest, stop: Stop, blocks: list[str] | None, watcher: FleetWatcher
 ) -> Call:
     """Prefect gets only what says which workloads are meant, as the rest may hold secrets."""
-    shown = ("top", "selector", "namespace", "all_namespaces", "at_once", "time_budget", "context")
-    parameters = {name: getattr(request, name) for name in shown}
-    return Call(parameters, lambda: run_fleet(request, stop.child(), blocks, watcher))
+    return Call(_selection(request), lambda: run_fleet(request, stop.child(), blocks, watcher))
+
+
+def _selection(request: FleetRequest) -> Object:
+    names = ("top", "selector", "namespace", "all_namespaces", "at_once", "time_budget")
+    return {name: getattr(request, name) for name in names} | {"context": request.run.context}
 
 
 tune_fleet = FleetFlow(fleet_flow, name="fleet", persist_result=False, retries=0)

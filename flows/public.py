@@ -75,6 +75,9 @@ class Call(NamedTuple):
 class PublicFlow(Flow[..., Any], Generic[R]):
     """A flow that users call like any function, from sync or async code, with no server set up."""
 
+    python_only: frozenset[str] = frozenset()
+    """Keyword arguments that Python callers may give, although the form has no such field."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> R:  # type: ignore[override]
         """Run the flow. Called from within an `async def`, this returns an awaitable."""
         caller = inspect.currentframe()
@@ -113,7 +116,8 @@ class PublicFlow(Flow[..., Any], Generic[R]):
         wait_for: Any = None,
         **kwargs: Any,
     ) -> R:
-        given = get_call_parameters(self.fn, args, kwargs)
+        extra = {name: kwargs.pop(name) for name in self.python_only & kwargs.keys()}
+        given = get_call_parameters(self.fn, args, kwargs) | extra
         with ExitStack() as stack:
             if blocks := given.pop("blocks", None):
                 blocks = [blocks] if isinstance(blocks, str) else list(blocks)

@@ -1,4 +1,4 @@
-"""Reads a served experiment's parameters. They come over the network, so they name no file."""
+"""Reads a served flow's parameters. They come over the network, so they name no file."""
 
 import os
 import re
@@ -11,6 +11,9 @@ from kubetrial.flows.served import ALLOW_LOCAL
 from kubetrial.spec import Experiment
 from kubetrial.store import LOCAL, Database, Experiments
 from kubetrial.tasks.form_fields import quoted_title, reading_field
+from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.saved_options import options_from, overlaid
+from kubetrial.workloads.scan.options import HistoryOptions
 
 
 def is_pasted(text: str) -> bool:
@@ -27,6 +30,21 @@ def submitted_namespace(text: str | None) -> str | None:
             "use up to 63 lower-case letters, digits and inner hyphens"
         )
     return name or None
+
+
+def submitted_options(text: str | None) -> WorkloadOptions:
+    """The options of `tune` that this YAML gives."""
+    given = options_from(text or "", quoted_title("options"), prices=True)
+    return overlaid(WorkloadOptions(), given)
+
+
+def submitted_history(url: str | None, labels: str | None, days: float | None) -> HistoryOptions:
+    each_label = [label.strip() for label in (labels or "").split(",")]
+    return HistoryOptions(
+        prometheus=(url or "").strip() or None,
+        prometheus_label=tuple(filter(None, each_label)),
+        days=days,
+    )
 
 
 def submitted_experiment(

@@ -57,19 +57,19 @@ def run_trial(attempt: Attempt) -> None:
 
 @flow(name="trial", persist_result=False, retries=0)
 def run_forwarded_trial(
-    experiment: str, number: int, warrant: str, blocks: list[str] | None = None
+    experiment: str, number: int, delegation: str, blocks: list[str] | None = None
 ) -> State[Any]:
     """One attempt at one trial, for an experiment's run that forwards its trials to a work pool.
 
     Args:
         experiment: The experiment's name.
         number: The trial's number.
-        warrant: The id under which the run has delegated this one attempt.
+        delegation: The id under which the run has delegated this one attempt.
         blocks: The saved connections that the run was given.
     """
 
     def work() -> State[Any]:
-        with forwarded_attempt(warrant, Events(log_warnings), read_secret) as attempt:
+        with forwarded_attempt(delegation, Events(log_warnings), read_secret) as attempt:
             assert (attempt.experiment.name, attempt.trial.number) == (experiment, number)
             return trial_steps(attempt)
 

@@ -90,7 +90,7 @@ class WorkPool:
     def submit(self, trial: TrialRecord, delegation: str, stop: Stop) -> str:
         """Both requests are keyed by the delegation, so repeating one creates nothing more."""
         name = self._experiment
-        parameters = {"experiment": name, "number": trial.number, "warrant": delegation}
+        parameters = {"experiment": name, "number": trial.number, "delegation": delegation}
 
         def create() -> str:
             # Prefect shows a flow run as a subflow if its parent has a task run that stands for it.

@@ -30,6 +30,11 @@ class Fault(KubetrialError):
 class TrialFailure(Fault):
     """The configuration under test is at fault: it ran out of memory, crashed or broke a bound."""
 
+    def __init__(self, reason: str, message: str, logs: str = "", *, metric: str = "") -> None:
+        super().__init__(reason, message, logs)
+        self.metric = metric
+        """The metric whose bound was broken, if that is the reason."""
+
 
 class InfrastructureFault(Fault):
     """The surroundings are at fault, so the same configuration deserves another attempt."""

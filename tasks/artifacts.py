@@ -18,8 +18,7 @@ from prefect.runtime import flow_run
 from kubetrial.errors import KubetrialError
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.experiments.run import ExperimentRun
-from kubetrial.report import Findings, as_markdown, describe, trial_table
-from kubetrial.report.headline import Headline
+from kubetrial.report import Findings, Verdict, as_markdown, describe, trial_table
 from kubetrial.report.units import with_unit
 from kubetrial.spec import Assignments
 from kubetrial.store import ExperimentPhase, TrialRecord, TrialRole
@@ -60,11 +59,13 @@ def show_failure(trial: TrialRecord) -> None:
     show_markdown("Why it failed", [[[f"{trial.reason}: {trial.message}"]]], trial.logs)
 
 
-def show_recommendation(answer: Headline, notes: Sequence[str], commands: Sequence[str]) -> None:
+def show_verdict(
+    answer: Verdict, notes: Sequence[str], commands: Sequence[str], title: str
+) -> None:
     """The top of the report, and the commands that go on from it."""
     code = "\n".join(f"    {command}" for command in commands)
     parts = [answer.as_markdown(), *(as_markdown([[note]]) for note in notes), "Next:", code]
-    Artifact("markdown").show("\n\n".join(parts), "Recommendation")
+    Artifact("markdown").show("\n\n".join(parts), title)
 
 
 def run_findings(run: ExperimentRun) -> Findings:

@@ -8,9 +8,8 @@ from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.rounds import earlier_recommendation
 from kubetrial.experiments.run import ExperimentRun
 from kubetrial.report import Result, describe
-from kubetrial.report.headline import headline_of
 from kubetrial.search import Recommendation
-from kubetrial.tasks.artifacts import run_findings, show_recommendation
+from kubetrial.tasks.artifacts import run_findings, show_verdict
 from kubetrial.tasks.reporting import emit
 from kubetrial.tasks.step import Step
 
@@ -32,14 +31,14 @@ def report(run: ExperimentRun) -> Result:
     """Publish the recommendation, and compare it with the last round's."""
     result = run.result()
     findings = run_findings(run)
-    answer, best = headline_of(findings), findings.recommendation
+    answer, best = findings.verdict, findings.recommendation
     notes = [result.message]
     if best and (before := earlier_recommendation(run.plan.database, run.record)):
         notes.append(_compare(run, before, best))
-    commands = [findings.promote_command, findings.report_command]
-    show_recommendation(answer, list(filter(None, notes)), list(filter(None, commands)))
+    commands = findings.next_commands
+    show_verdict(answer, list(filter(None, notes)), commands, "Recommendation")
     settings = f"Settings: {describe(best.assignments)}" if best else ""
-    lines = (answer.headline, settings, answer.saving, f"Next: {commands[0] or commands[1]}")
+    lines = (answer.summary, settings, answer.saving, f"Next: {commands[0]}")
     get_run_logger().info("%s", "\n".join(filter(None, lines)))
     return result
 

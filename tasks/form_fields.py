@@ -24,12 +24,17 @@ _TITLES = {
     "days": "Days of history",
     "delete_unused": "Delete unused models",
     "deployment": "Hosting deployment",
+    "duration": "Seconds of load",
     "local": "Run without a cluster",
+    "max_latency": "Most p95 latency, in ms",
+    "max_slowdown": "Most slowdown, in percent",
     "new": "Start a new round",
-    "options": "Default options",
+    "options": "More options",
     "prometheus": "Prometheus URL",
+    "rate": "Requests a second",
     "retry": "Retry a failed rollout",
     "selector": "Label selector",
+    "source": "Change from",
     "top": "Number of workloads",
 }
 _COMMAND_OR_FLAG = re.compile(

@@ -18,7 +18,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-tidy_logs({"experiment", "fleet", "trial", "model-reconcile", "sweep", "sync"}, KubetrialError)
+tidy_logs(
+    {"check", "experiment", "fleet", "tune", "trial", "model-reconcile", "sweep", "sync"},
+    KubetrialError,
+)
 
 
 class Step(Generic[P, R]):

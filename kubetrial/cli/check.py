@@ -1,15 +1,21 @@
 """The command that proves somebody else's change."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from kubetrial.cli import run
 from kubetrial.cli.options import Context, Json, Loads, Namespace
 from kubetrial.cli.output import plain, print_json, say, warn
-from kubetrial.cli.tune import AS_FOUND, NO_HISTORY, Choices, History, WorkloadName, discovered
-from kubetrial.errors import InputError, KubetrialError
+from kubetrial.cli.tune import (
+    AS_FOUND,
+    NO_HISTORY,
+    Choices,
+    History,
+    WorkloadName,
+    prepared,
+    run_flow,
+)
+from kubetrial.errors import KubetrialError
 
 
 def check(
@@ -51,49 +57,27 @@ def check(
     json: Json = False,
 ) -> None:
     """Prove a change on a copy, and print Markdown for its pull request. Exit 1 if it fails."""
-    if not (settings or source):
-        raise InputError("say what to check: --set cpu=200m --set memory=256Mi, or --from FILE")
-    if choices.min_replicas:
-        raise InputError("check tries no other number of pods; drop --min-replicas")
-    from kubetrial.experiments.checking.change import ProposedChange, as_admitted, with_settings
-    from kubetrial.experiments.checking.experiment import experiment_for
-    from kubetrial.experiments.checking.sources import change_from
-    from kubetrial.experiments.checking.verdict import CheckVerdict
-    from kubetrial.experiments.operations.results import latest_findings
-    from kubetrial.experiments.plan import RunPlan
-    from kubetrial.experiments.request import Request
-    from kubetrial.experiments.rounds import new_unless_unfinished
-    from kubetrial.experiments.tuning.calibration import LiveUsage, LoadCalibration
-    from kubetrial.experiments.tuning.draft import compose
+    from kubetrial.experiments.request import RunOptions
+    from kubetrial.experiments.tuning.steps import Proposal
 
-    with discovered(workload, namespace, context, choices, loads) as (api, found, choices):
-        change = (
-            change_from(api, found, source) if source else ProposedChange(found, found.workload)
-        )
-        if settings:
-            change = with_settings(change, settings, choices.container)
-        as_admitted(api, change.workload, source or "--set")
-        live = LiveUsage.read(api, found, choices, history)
-    peaks = live.peak_memory_mib if live else {}
-    drafted = compose(found, choices, copy=True)
-    experiment = experiment_for(change, drafted, choices, peaks)
-    request = Request(experiment, context=context, confirm=confirm, scheduler=scheduler)
-    if live:
-        choices = LoadCalibration(found, choices, live, request).matched(run.run_with_progress, say)
-        drafted = compose(found, choices, copy=True)
-        request = replace(request, experiment=experiment_for(change, drafted, choices, peaks))
-    plan = RunPlan(new_unless_unfinished(request))
-    conditions = f"It was tried on {drafted.summary.removeprefix('Tunes ')}"
-    warnings = [*change.warnings, *drafted.warnings]
-    for warning in warnings:
+    proposal = Proposal(settings, source)
+    options = RunOptions(confirm=confirm, context=context, scheduler=scheduler)
+    tuning = prepared(workload, namespace, choices, loads, history, options, proposal=proposal)
+    assert tuning.change, "there is a proposal"
+    for warning in (*tuning.change.warnings, *tuning.draft.warnings):
         warn(warning)
-    run.run_with_progress(plan)
-    findings = latest_findings(plan.database, plan.identity)
-    verdict = CheckVerdict(change, findings, conditions, warnings)
+    verdict, findings = run_flow(tuning), tuning.findings()
     if json:
-        print_json(verdict)
+        own_fields = {
+            "holds": verdict.proven,
+            "reason": verdict.summary,
+            "changes": tuning.change.as_change().to_object(),
+            "warnings": list(verdict.gaps),
+            "pullRequest": verdict.as_markdown(),
+        }
+        print_json(findings.to_object() | own_fields)
     else:
         print(plain(verdict.as_markdown()), end="")
-    if not verdict.holds:
-        raise KubetrialError(f"the change {verdict.outcome}. {verdict.reason}")
+    if not verdict.proven:
+        raise KubetrialError(f"the change {verdict.outcome}. {verdict.summary}")
     say(f"The change holds. `{findings.promote_command} --write DIR` puts it in your files.")

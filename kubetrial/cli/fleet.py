@@ -76,15 +76,18 @@ def schedule(request: FleetRequest, when: str, *, json: bool) -> None:
     from kubetrial.deployments import schedules
     from kubetrial.deployments.definitions import connected
 
-    if request.new:
+    if request.run.new:
         raise InputError("a scheduled run redoes just what has changed; drop --new")
     timing = schedules.cron(when, None) if " " in when.strip() else schedules.every(when)
     # Where it runs is settled now, or `kubectl config use-context` would move it.
-    config = Kubeconfig.load(request.context)
+    config = Kubeconfig.load(request.run.context)
     namespace = None if request.all_namespaces else request.namespace or config.namespace
     context = None if config.in_cluster else config.context
-    request, saved = replace(request, namespace=namespace, context=context), None
-    if (file := request.scheduler) is not None:
+    request, saved = (
+        replace(request, namespace=namespace, run=replace(request.run, context=context)),
+        None,
+    )
+    if (file := request.run.scheduler) is not None:
         file = file if isinstance(file, SchedulerFile) else read_schedulers(file)
         saved = Experiments(Database()).save_scheduling(file.named(""))
     parts = ("fleet", request.top and f"top-{request.top}", request.selector)

@@ -11,6 +11,8 @@ from rich.live import Live
 from rich.text import Text
 
 from kubetrial.cli.output import console, plain, say, warn
+from kubetrial.experiments.plan import RunPlan
+from kubetrial.flows.tune import Watcher
 from kubetrial.report import summarize
 from kubetrial.report.summary import span
 from kubetrial.store import ExperimentPhase, TrialPhase, TrialRecord
@@ -97,3 +99,16 @@ class ProgressPrinter:
         return Text(
             plain("\n".join((self._headline(), *lines))), "cyan", no_wrap=True, overflow="ellipsis"
         )
+
+
+class TerminalWatcher(Watcher):
+    """Prints what a tune or check flow reports, over all of its experiments."""
+
+    def __init__(self, progress: ProgressPrinter) -> None:
+        self._progress = progress
+
+    def say(self, line: str) -> None:
+        say(line)
+
+    def heard(self, plan: RunPlan, event: events.Event) -> None:
+        self._progress(event)

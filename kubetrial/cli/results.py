@@ -23,7 +23,7 @@ Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the firs
 def list_(*, where: Location = ANY_LOCATION, json: Json = False) -> None:
     """List the experiments, with what each has found."""
     from kubetrial.experiments.operations.results import all_findings
-    from kubetrial.report.headline import overview
+    from kubetrial.report.findings import overview
 
     found = all_findings(**asdict(where))
     if found or json:
@@ -98,7 +98,6 @@ def report(
 ) -> None:
     """Write a report: one HTML file that works offline."""
     from kubetrial.experiments.operations.results import findings_of
-    from kubetrial.report.headline import headline_of
 
     if json and output:
         raise InputError("--json prints to standard output; drop --output, or --json")
@@ -107,7 +106,7 @@ def report(
     findings = findings_of(name, round_=round, **asdict(where))
     if json:
         return print_json(findings.to_object())
-    output, answer = output or f"{name}.html", headline_of(findings)
+    output, answer = output or f"{name}.html", findings.verdict
     if output.lower().endswith(".md"):
         text = answer.as_markdown()
     else:
@@ -117,7 +116,7 @@ def report(
     if output == "-":
         return print(text)
     write_whole(Path(output), text)
-    return say(f"Wrote {output}. {answer.headline}")
+    return say(f"Wrote {output}. {answer.summary}")
 
 
 def _report_fleet(output: str | None, json: bool, round: int | None, where: Location) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,9 +28,10 @@ from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.waiting import Stop
 
 if TYPE_CHECKING:
+    from kubetrial.cli.progress import ProgressPrinter
     from kubetrial.experiments.plan import RunPlan
     from kubetrial.hosting.run import HostingRun
-    from kubetrial.report import Result
+    from kubetrial.report import Findings
 
 
 def demo(*, json: Json = False) -> None:
@@ -138,44 +141,53 @@ def _checked_either(
     return RunPlan(Request(reading.experiment, **asdict(where), **asdict(options)))
 
 
-def run_with_progress(checked: "RunPlan") -> "Result":
-    """Run the experiment, with its progress on standard error."""
-    checked.refuse_if_live()
-    start_prefect()
+@contextmanager
+def in_terminal(plan: "RunPlan") -> Iterator[tuple[Stop, "ProgressPrinter"]]:
+    """Show a run's progress on standard error, and have Ctrl-C stop it and say what is left."""
     from kubetrial.cli.progress import ProgressPrinter
-    from kubetrial.flows import run_experiment
 
     progress, stop = ProgressPrinter(), Stop()
-    interrupted = stop_on_signals(checked.identity.name, stop)
+    interrupted = stop_on_signals(plan.identity.name, stop)
     try:
         with progress.showing():
-            return run_experiment.start(checked, stop, progress)
+            yield stop, progress
     except Stopped:
         if not interrupted:
             raise
-        say(_after_interrupt(checked))
+        say(_after_interrupt(plan))
         raise KeyboardInterrupt from None
 
 
-def execute(checked: "RunPlan", json: bool = False) -> None:
-    """Run the experiment and print what it found, which as JSON is what `report --json` prints."""
-    result = run_with_progress(checked)
+def execute(plan: "RunPlan", json: bool = False) -> None:
+    """Run the experiment and print what it found."""
+    plan.refuse_if_live()
+    start_prefect()
     from kubetrial.experiments.operations.results import latest_findings
-    from kubetrial.report import comparison, confirmation_table, usage_table
+    from kubetrial.flows import run_experiment
+
+    with in_terminal(plan) as (stop, progress):
+        run_experiment.start(plan, stop, progress)
+    print_findings(latest_findings(plan.database, plan.identity), json)
+
+
+def print_findings(findings: "Findings", json: bool) -> None:
+    """As JSON, this is what `report --json` prints. It raises if the run has failed."""
     from kubetrial.store import ExperimentPhase
 
-    best, failed = result.recommendation, result.phase == ExperimentPhase.FAILED
-    findings = latest_findings(checked.database, checked.identity)
+    verdict, record = findings.verdict, findings.record
+    failed = record.phase == ExperimentPhase.FAILED
+    scope = [f"{heading}: {' '.join(sentences)}" for heading, sentences in verdict.scope.items()]
+    answer = (verdict.comparison, *scope, verdict.summary, verdict.saving)
     print_result(
         findings,
-        usage_table(checked.experiment, findings.trials, best),
-        confirmation_table(checked.experiment, best) if best else "",
-        *((comparison(checked.experiment, best), best.summary) if best else ()),
-        f"{result.phase}. {result.message}" if result.message and not failed else "",
+        verdict.usage,
+        verdict.runs,
+        *(answer if findings.recommendation else ()),
+        f"{record.phase}. {record.message}" if record.message and not failed else "",
         json=json,
     )
     if failed:
-        raise KubetrialError(f"{result.message} See `kubetrial trials {result.name}`.")
+        raise KubetrialError(f"{record.message} See `kubetrial trials {record.name}`.")
 
 
 def _after_interrupt(checked: "RunPlan") -> str:

@@ -1,9 +1,7 @@
 """Commands that start from a running workload, with no experiment file."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,11 +16,10 @@ from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.scan.options import HistoryOptions
 
 if TYPE_CHECKING:
+    from kubetrial.experiments import request
     from kubetrial.experiments.fleet.request import FleetRequest
-    from kubetrial.experiments.plan import RunPlan
-    from kubetrial.experiments.tuning.draft import Draft
-    from kubetrial.kube.client.api import Api
-    from kubetrial.workloads.discovery import Workload
+    from kubetrial.experiments.tuning.steps import Proposal, Tuning
+    from kubetrial.report import Verdict
 
 _KINDS = "deployment/NAME, or a statefulset, daemonset, rollout, job or cronjob."
 WorkloadName = Annotated[str, Parameter(help=_KINDS)]
@@ -85,38 +82,14 @@ def tune(
     if given := [name for name, value in asdict(fleet).items() if value is not unset[name]]:
         flag = f"--{given[0].replace('_', '-')}"
         raise InputError(f"{flag} is for many workloads; drop it, or {workload}")
-    from kubetrial.experiments.plan import RunPlan
-    from kubetrial.experiments.request import Request
-    from kubetrial.experiments.rounds import new_if_changed
-    from kubetrial.experiments.tuning.calibration import (
-        MOST_STEPS,
-        LiveUsage,
-        LoadCalibration,
-        has_fixed_load,
+    tuning = prepared(
+        workload, namespace, choices, loads, history, _run_options(options, context), live=live
     )
-    from kubetrial.experiments.tuning.draft import compose
-
-    with discovered(workload, namespace, context, choices, loads) as (api, found, choices):
-        usage = LiveUsage.read(api, found, choices, history)
-    floors = usage.memory_floors(choices) if usage else None
-    drafted = compose(found, choices, copy=not live, memory_floors=floors)
-    request = Request(drafted.experiment(), context=context, **asdict(options))
-    plan = RunPlan(new_if_changed(request))
-    plan.refuse_if_live()
-    _show(drafted, plan, with_warnings=not yes)
-    if usage:
-        say(f"Memory stays above the peaks of the last {usage.hours:.3g} hours.")
-    if usage and not has_fixed_load(found, choices):
-        say(f"First, up to {MOST_STEPS} more runs scale that load to the busiest of those hours.")
+    _show(tuning, with_warnings=not yes)
     if not (yes or agreed("Go ahead?")):
         raise KubetrialError("nothing was changed; pass --yes to agree without being asked")
-    if usage:
-        choices = LoadCalibration(found, choices, usage, request).matched(
-            run.run_with_progress, say
-        )
-        drafted = compose(found, choices, copy=not live, memory_floors=floors)
-        plan = RunPlan(new_if_changed(replace(request, experiment=drafted.experiment())))
-    return run.execute(plan, json)
+    run_flow(tuning)
+    return run.print_findings(tuning.findings(), json)
 
 
 def init(
@@ -130,34 +103,60 @@ def init(
     copy: Annotated[bool, Parameter(help="Run trials on a copy, not the workload itself.")] = False,
 ) -> None:
     """Print the experiment for a workload, to edit and run. It changes nothing."""
-    from kubetrial.experiments.tuning.draft import compose
-
-    with discovered(workload, namespace, context, choices, loads) as (_, found, choices):
-        drafted = compose(found, choices, copy=copy)
+    options = _run_options(DEFAULT_RUN, context)
+    drafted = prepared(
+        workload, namespace, choices, loads, NO_HISTORY, options, live=not copy
+    ).draft
     print(drafted.text, end="")
     say(drafted.summary)
     for warning in drafted.warnings:
         warn(warning)
 
 
-@contextmanager
-def discovered(
+def prepared(
     workload: str,
     namespace: str | None,
-    context: str | None,
-    given: WorkloadOptions,
+    choices: WorkloadOptions,
     loads: Path | None,
-) -> Iterator[tuple["Api", "Workload", WorkloadOptions]]:
-    """The cluster, the workload that `KIND/NAME` means, and its saved options under those given."""
-    from kubetrial.kube.client.api import connected
-    from kubetrial.kube.client.kubeconfig import Kubeconfig
-    from kubetrial.workloads.discovery import discover, workload_named
+    history: HistoryOptions,
+    options: "request.RunOptions",
+    *,
+    live: bool = False,
+    proposal: "Proposal | None" = None,
+) -> "Tuning":
+    from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
     from kubetrial.workloads.saved_options import SavedOptions
 
-    saved, config = SavedOptions.read(loads), Kubeconfig.load(context)
-    with connected(config) as api:
-        found = discover(api, workload_named(workload, namespace or config.namespace))
-        yield api, found, saved.under(found, given)
+    return Tuning(
+        TuningRequest(
+            workload=workload,
+            namespace=namespace,
+            options=choices,
+            saved=SavedOptions.read(loads),
+            history=history,
+            run=options,
+            live=live,
+            proposal=proposal,
+        )
+    )
+
+
+def run_flow(tuning: "Tuning") -> "Verdict":
+    """Run the tune or the check flow, with its progress on standard error."""
+    plan = tuning.plan  # Bad input is refused before Prefect is started.
+    start_prefect()
+    from kubetrial.cli.progress import TerminalWatcher
+    from kubetrial.flows import check_change, tune_workload
+
+    flow = check_change if tuning.change else tune_workload
+    with run.in_terminal(plan) as (stop, progress):
+        return flow.start(tuning, stop, TerminalWatcher(progress))
+
+
+def _run_options(options: RunOptions, context: str | None) -> "request.RunOptions":
+    from kubetrial.experiments import request
+
+    return request.RunOptions(**asdict(options), context=context)
 
 
 def _fleet_request(
@@ -172,11 +171,11 @@ def _fleet_request(
     from kubetrial.experiments.fleet.request import FleetRequest
     from kubetrial.workloads.saved_options import SavedOptions
 
-    given = asdict(fleet) | asdict(options) | {"schedule": None, "allow_cluster_roles": None}
+    given = asdict(fleet) | {"schedule": None}
     return FleetRequest(
         **{name: value for name, value in given.items() if value is not None},
         namespace=namespace,
-        context=context,
+        run=_run_options(options, context),
         history=history,
         defaults=choices,
         saved=SavedOptions.read(loads),
@@ -194,8 +193,9 @@ def _tune_fleet(request: "FleetRequest", when: str | None, *, yes: bool, json: b
         fleet.schedule(request, when, json=json)
 
 
-def _show(drafted: "Draft", plan: "RunPlan", *, with_warnings: bool) -> None:
+def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
     """Say what will be tried, and for how long. The run itself repeats the plan's part."""
+    drafted, plan = tuning.draft, tuning.plan
     experiment = plan.experiment
     say(drafted.summary)
     for parameter in (each for each in experiment.spec.parameters if not each.constant):
@@ -214,3 +214,7 @@ def _show(drafted: "Draft", plan: "RunPlan", *, with_warnings: bool) -> None:
         say("\n".join(map(str, plan.changes.actions)))
         for warning in plan.changes.warnings:
             warn(warning)
+    if tuning.production:
+        say(f"Memory stays above the peaks of the last {tuning.production.hours:.3g} hours.")
+    if tuning.needs_calibration:
+        say("First, a few more runs scale that load to the busiest of those hours.")

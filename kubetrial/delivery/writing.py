@@ -11,7 +11,6 @@ from kubetrial.delivery.repository.releases import Release, as_installed
 from kubetrial.errors import InputError
 from kubetrial.report import as_markdown
 from kubetrial.report.changes import changed_fields
-from kubetrial.report.headline import headline_of
 from kubetrial.report.helm_values import as_values
 from kubetrial.spec.objects import Object
 from kubetrial.store import LOCAL
@@ -91,7 +90,7 @@ def _pull_request(
     for name, promotion, changed in zip(names, promotions, pairs, strict=True):
         blocks += [f"## {paragraph(name)}"] if len(promotions) > 1 else []
         origin, verdict = promotion.provenance()
-        evidence = headline_of(promotion.findings).as_markdown().strip()
+        evidence = promotion.findings.verdict.as_markdown().strip()
         blocks.append(evidence if _is_recommended(promotion) else paragraph(verdict))
         if rows := [row for pair in changed for row in changed_fields(*pair)]:
             blocks.append(as_markdown([["object", "field", "was", "now"], *rows]))

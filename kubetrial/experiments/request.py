@@ -16,21 +16,16 @@ from kubetrial.trials.backend import Backend
 from kubetrial.trials.conventions import sample_trial
 
 
-@dataclass(frozen=True)
-class Request:
-    """An experiment and the options to run it with, as the user gave them."""
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How to run an experiment, whether it comes from a file or is written for a workload."""
 
-    experiment: Experiment
     budget: int | None = None
     seed: int | None = None
     confirm: int | None = None
-    local: bool = False
     new: bool = False
-    namespace: str | None = None
     context: str | None = None
     allow_cluster_roles: bool = False
-    assignments: Sequence[Mapping[str, Any]] | None = ()
-    """Trials to run in place of a search."""
     scheduler: Source | SchedulerFile | None = None
     """A scheduler file's path or text."""
 
@@ -39,6 +34,20 @@ class Request:
             value = getattr(self, name)
             if value is not None and (not isinstance(value, int) or value < least):
                 raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Request(RunOptions):
+    """An experiment and the options to run it with, as the user gave them."""
+
+    experiment: Experiment
+    local: bool = False
+    namespace: str | None = None
+    assignments: Sequence[Mapping[str, Any]] | None = ()
+    """Trials to run in place of a search."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.local and (self.namespace or self.context):
             raise InputError("--local uses no cluster, so it takes no --namespace or --context")
         declared = self.experiment.metadata.namespace
@@ -117,8 +126,7 @@ class Request:
 
 
 def _with_budget(experiment: Experiment, budget: int | None) -> Experiment:
-    spec = experiment.spec.model_copy(update={"budget": budget or experiment.spec.budget})
-    return experiment.model_copy(update={"spec": spec})
+    return experiment.with_spec(budget=budget or experiment.spec.budget)
 
 
 def cluster_of(context: str | None, local: bool) -> str | None:

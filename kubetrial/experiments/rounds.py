@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.request import Request, find
-from kubetrial.report import ResourceParameters, observation_of
+from kubetrial.report import observation_of
 from kubetrial.search import Observation, Recommendation
 from kubetrial.spec import Experiment
+from kubetrial.spec.experiment import Scope
 from kubetrial.store import (
     Database,
     ExperimentPhase,
@@ -83,8 +84,7 @@ def warm_start(
     else:
         sources = [experiments.latest(identity._replace(name=name)) or find(database, name)]
     trials = (trial for source in sources for trial in Trials(database, source.id).all())
-    parameters = ResourceParameters(request.experiment)
-    return [observation_of(trial, parameters) for trial in trials if trial.counts]
+    return [observation_of(trial, request.experiment) for trial in trials if trial.counts]
 
 
 def earlier_recommendation(database: Database, record: ExperimentRecord) -> Recommendation | None:
@@ -95,11 +95,12 @@ def earlier_recommendation(database: Database, record: ExperimentRecord) -> Reco
 
 
 def is_same(one: Experiment, other: Experiment) -> bool:
-    """Whether two definitions differ in no more than their budgets and `replicas`."""
+    """Whether two definitions differ only in their budgets, `replicas` and scope's wording."""
 
     def essence(experiment: Experiment) -> Experiment:
-        spec = experiment.spec.model_copy(update={"budget": None, "replicas": 1})
-        return experiment.model_copy(update={"spec": spec, "directory": ""})
+        scope = Scope(digest=experiment.spec.scope.digest)
+        bare = experiment.with_spec(budget=None, replicas=1, scope=scope)
+        return bare.model_copy(update={"directory": ""})
 
     return essence(one) == essence(other)
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from kubetrial import search
-from kubetrial.report import ResourceParameters, observation_of, unless_peak_memory_is_unknown
+from kubetrial.report import observation_of
 from kubetrial.report.timing import seconds_a_trial
 from kubetrial.search import Ending, Observation, Recommendation, SearchExhausted
+from kubetrial.search.doubts import unless_in_doubt
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialRecord, TrialRole
 from kubetrial.trials.events import Progressed
@@ -100,7 +101,7 @@ class Study:
     ) -> None:
         self._only_requested = only_requested
         self._experiment, self._settings = record.definition, record.settings
-        self._observe = partial(observation_of, parameters=ResourceParameters(self._experiment))
+        self._observe = partial(observation_of, experiment=self._experiment)
         self._trials = {trial.number: trial for trial in trials}
         self._totals = TrialTotals(self._experiment)
         for trial in trials:
@@ -186,8 +187,8 @@ class Study:
 
     def recommendation(self) -> Recommendation | None:
         best = self._confirmer().recommendation(self._observed(self._confirming()))
-        return best and unless_peak_memory_is_unknown(
-            self._experiment, best, [*self._trials.values()]
+        return best and unless_in_doubt(
+            self._experiment, best, self._observed([*self._trials.values()])
         )
 
     def conclusion(self) -> tuple[ExperimentPhase, str, Recommendation | None]:

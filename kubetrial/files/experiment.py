@@ -82,5 +82,4 @@ def _with_typed_baselines(experiment: Experiment) -> Experiment:
         else p
         for p in experiment.spec.parameters
     )
-    spec = experiment.spec.model_copy(update={"parameters": parameters})
-    return experiment.model_copy(update={"spec": spec})
+    return experiment.with_spec(parameters=parameters)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from kubetrial.files.experiment import build_experiment
 from kubetrial.files.hosting import KIND as HOSTING
 from kubetrial.files.hosting import POLICY_KIND, HostingFile, build_hosting, with_policies_moved
+from kubetrial.files.inference import with_meaning
 from kubetrial.files.problems import Problems
 from kubetrial.files.redsky.layouts import API_VERSIONS
 from kubetrial.files.resources import read_resource, remember_secrets
@@ -122,7 +123,7 @@ def _experiment_in(documents: Documents, read: "_Read", directory: str) -> Readi
         "resources": tuple(value for _, kind, value in read if kind not in _KINDS),
         "directory": str(documents.directory / directory),
     }
-    return Reading(experiments[0][1].model_copy(update=added), warnings)
+    return Reading(with_meaning(experiments[0][1].model_copy(update=added)), warnings)
 
 
 def load_experiment(source: Source | Experiment, *, strict: bool = False) -> Experiment:

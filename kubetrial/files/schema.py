@@ -26,6 +26,7 @@ def json_schema() -> dict[str, Any]:
     _schema(file_shape(), definitions, ours=True)
     root = definitions.pop("Experiment")
     root["properties"]["apiVersion"] |= {"enum": list(API_VERSIONS)}
+    definitions["Metric"]["anyOf"] = [{"required": ["query"]}, {"required": ["cost"]}]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "kubetrial Experiment",

@@ -28,6 +28,8 @@ class Load:
     documents: tuple[Object, ...] = ()
     """Objects that the Job needs."""
     warnings: tuple[str, ...] = ()
+    optional_metrics: tuple[str, ...] = ()
+    """Those that it may print. Only its output shows whether it does."""
 
 
 @dataclass(frozen=True)

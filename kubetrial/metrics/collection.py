@@ -35,7 +35,20 @@ logger = logging.getLogger(__name__)
 ATTEMPTS = 3
 
 _DEFAULT_TIMEOUTS = MetricTimeouts()
+
+
+def _read_cost(metric_query: MetricQuery) -> MetricValue:
+    cost, window = metric_query.metric.cost, metric_query.window
+    assert cost, "the reader refuses a cost metric without one"
+    seconds = (window.end - window.start).total_seconds()
+    value = cost.of(metric_query.trial.assignments, metric_query.usage, seconds)
+    if value is None:
+        raise NoValue("the autoscaled pods were not counted", "Check the name in `autoscaled`")
+    return MetricValue(value)
+
+
 _SOURCES: dict[MetricType, Callable[[MetricQuery], MetricValue]] = {  # in the order of reading
+    "cost": _read_cost,
     "kubernetes": lambda metric_query: metric_query.read(to_number),
     "log": log.read,
     "jsonpath": endpoint.read,
@@ -66,9 +79,11 @@ def collect(
             metric, experiment, trial, window, environment, stop, timeout, usage
         )
         with _assigning_blame(metric):
+            if metric.optional and not log.is_printed(metric_query):
+                continue
             measured[metric.name] = _measure(metric_query)
         logger.debug("%s metric of %s: %s", metric.type, trial.name, measured[metric.name])
-    return tuple(measured[metric.name] for metric in metrics)
+    return tuple(measured[metric.name] for metric in metrics if metric.name in measured)
 
 
 def check_sources(experiment: Experiment) -> None:
@@ -103,7 +118,7 @@ def _measure(metric_query: MetricQuery) -> Measurement:
 def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
     """Seconds to wait, or None if another attempt would read the same thing."""
     match metric_query.metric:
-        case Metric(type="log") | Metric(type="kubernetes", target=None):
+        case Metric(type="log" | "cost") | Metric(type="kubernetes", target=None):
             return None
         case Metric(type="datadog" | "newrelic"):
             return metric_query.timeout.ingestion / 2

@@ -35,6 +35,18 @@ def read(metric_query: MetricQuery) -> MetricValue:
     return _combine(readings, metric.aggregator or "last")
 
 
+def is_printed(metric_query: MetricQuery) -> bool:
+    """Whether the Job's output has anything that the query matches, be it a number or not."""
+    query = metric_query.render(metric_query.metric.query).strip("\r\n")
+    for output in map(_plain, metric_query.environment.logs(metric_query.metric.container)):
+        if query.lstrip().startswith(_PATH_OPENINGS):
+            if any(map(JsonPath(query).find, documents(output))):
+                return True
+        elif re.search(query, output, re.MULTILINE):
+            return True
+    return False
+
+
 def _read_one(metric_query: MetricQuery, output: str) -> MetricValue:
     metric = metric_query.metric
     try:

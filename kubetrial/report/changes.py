@@ -1,5 +1,8 @@
 """A change to a workload, as a table of the fields before and after."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.objects.fields import (
     ORDER,
@@ -9,6 +12,29 @@ from kubetrial.spec.objects.fields import (
     describe,
     differences,
 )
+
+COLUMNS = ("object", "field", "was", "now")
+
+
+@dataclass(frozen=True)
+class Change:
+    """The objects that a change alters, and the version of the workload that it was made for."""
+
+    pairs: Sequence[tuple[Object, Object]]
+    """Each object before and after."""
+    digest: str = ""
+    """The workload's digest before the change, if that is known."""
+
+    @property
+    def table(self) -> list[list[str]]:
+        """A row for each field that changes, header first. It is empty if none does."""
+        rows = []
+        for before, after in self.pairs:
+            rows += changed_fields(before, after)
+        return [list(COLUMNS), *rows] if rows else []
+
+    def to_object(self) -> list[Object]:
+        return [dict(zip(COLUMNS, row, strict=True)) for row in self.table[1:]]
 
 
 def changed_fields(live: Object, changed: Object) -> list[list[str]]:

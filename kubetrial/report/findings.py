@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kubetrial.report.result import observation_of
+from kubetrial.report.observations import observation_of
+from kubetrial.report.summary import comparison, confirmation_table, number, span
 from kubetrial.report.timing import seconds_by_step
-from kubetrial.report.units import Units, is_monthly_cost
+from kubetrial.report.units import Units, labelled, with_unit
+from kubetrial.report.usage import usage_table
+from kubetrial.report.verdict import Table, Verdict
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.objects import Object
@@ -33,6 +36,12 @@ class Findings:
     @cached_property
     def units(self) -> Units:
         return Units.of(self.record.definition)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        if self.experiment.spec.search.candidate is None:
+            return _verdict_of_search(self)
+        return _verdict_on_candidate(self)
 
     @property
     def provisional(self) -> bool:
@@ -63,8 +72,7 @@ class Findings:
         if objectives is not None:
             given = {metric.name: metric for metric in objectives}
             metrics = tuple(given.get(metric.name, metric) for metric in experiment.spec.metrics)
-            spec = experiment.spec.model_copy(update={"metrics": metrics})
-            experiment = experiment.model_copy(update={"spec": spec})
+            experiment = experiment.with_spec(metrics=metrics)
         searched = [
             t
             for t in self.measured
@@ -74,8 +82,8 @@ class Findings:
 
     @property
     def cost(self) -> Metric | None:
-        """The metric that is taken for a price a month."""
-        return next(filter(is_monthly_cost, self.experiment.spec.metrics), None)
+        """The metric that is a price for a month."""
+        return next((m for m in self.experiment.spec.metrics if m.role == "monthlyCost"), None)
 
     @property
     def saving(self) -> Estimate | None:
@@ -101,6 +109,10 @@ class Findings:
     @property
     def report_command(self) -> str:
         return self._command("report")
+
+    @property
+    def next_commands(self) -> list[str]:
+        return list(filter(None, (self.promote_command, self.report_command)))
 
     def _command(self, verb: str) -> str:
         record = self.record
@@ -137,6 +149,7 @@ class Findings:
             "spent": len(self.spent),
             "failures": {reason: len(trials) for reason, trials in self.failures.items()},
             "recommendation": best and best.model_dump(mode="json"),
+            "verdict": self.verdict.to_object(),
             "provisional": self.provisional,
             "monthlySaving": saving and saving.model_dump(mode="json"),
             "pareto": [trial.number for trial in self.front()],
@@ -149,3 +162,173 @@ def _margins(estimate: Estimate) -> tuple[float, float] | None:
     if estimate.low is None or estimate.high is None:
         return None
     return estimate.mean - estimate.low, estimate.high - estimate.mean
+
+
+def overview(experiments: Iterable[Findings]) -> list[list[str]]:
+    """A row for each experiment, header first."""
+    rows = [["name", "namespace", "phase", "trials", "failed", "verdict", "saving a month"]]
+    for findings in experiments:
+        record, best, saving = findings.record, findings.recommendation, findings.saving
+        rows.append(
+            [
+                record.name,
+                record.namespace or "(local)",
+                record.phase,
+                f"{len(findings.spent)}/{findings.experiment.budget}",
+                str(sum(trial.phase == TrialPhase.FAILED for trial in findings.spent)),
+                best.verdict if best else "",
+                _money(saving.mean) if saving else "",
+            ]
+        )
+    return rows
+
+
+def _verdict_of_search(findings: Findings) -> Verdict:
+    experiment, best = findings.record.definition, findings.recommendation
+    scope = experiment.spec.scope
+    verdict = Verdict(
+        outcome="no recommendation",
+        summary=_why_none(findings),
+        conditions=(*scope.conditions, *_prices(findings)),
+        evidence=scope.evidence,
+        gaps=scope.gaps,
+    )
+    if best is None:
+        return verdict
+    return replace(
+        verdict,
+        outcome=best.verdict,
+        proven=best.confidence is not None and best.assignments != experiment.baseline,
+        summary=best.summary,
+        settings=best.assignments,
+        saving=_saving(findings),
+        comparison=_comparison_with_bounds(findings, best),
+        basis=_basis(findings, best),
+        usage=usage_table(experiment, findings.trials, best),
+        runs=confirmation_table(experiment, best),
+    )
+
+
+def _verdict_on_candidate(findings: Findings) -> Verdict:
+    """The verdict on settings that were given, which hold or not whether or not they are a gain."""
+    experiment, verdict = findings.experiment, _verdict_of_search(findings)
+    own_runs = [trial for trial in findings.trials if trial.assignments != experiment.baseline]
+    if verdict.proven:
+        outcome, summary = "holds", verdict.summary
+    else:
+        # Where no run of the change went wrong, it may yet be sound.
+        failed = any(trial.reason and trial.counts for trial in own_runs)
+        outcome = "does not hold" if failed else "could not be proven"
+        summary = findings.record.message or verdict.summary
+        troubled = [trial for trial in own_runs or findings.trials if trial.reason]
+        if troubled:
+            summary += f" Run {troubled[-1].number}: {_trouble(troubled[-1]).rstrip('.')}."
+
+    workload = experiment.spec.scope.workload
+    subject = f" to {workload.kind} {findings.record.namespace}/{workload.name}" if workload else ""
+    return replace(
+        verdict,
+        outcome=outcome,
+        summary=summary,
+        title=f"The change{subject} {outcome}",
+        saving=verdict.saving if verdict.proven else "",
+        runs=_every_run(findings),
+    )
+
+
+def _every_run(findings: Findings) -> Table:
+    units = {
+        metric.name: findings.units.metrics[metric.name]
+        for metric in findings.experiment.spec.metrics
+    }
+    rows = [["run", "settings", *(labelled(name, unit) for name, unit in units.items()), "note"]]
+    for trial in findings.trials:
+        values = [number(trial.measured.get(name)) for name in units]
+        settings = "today" if trial.assignments == findings.experiment.baseline else "proposed"
+        rows.append([str(trial.number), settings, *values, _trouble(trial)])
+    return rows
+
+
+def _trouble(trial: TrialRecord) -> str:
+    return ": ".join(filter(None, (trial.reason, trial.message)))
+
+
+def _comparison_with_bounds(findings: Findings, best: Recommendation) -> Table:
+    experiment = findings.record.definition
+    rows, units = comparison(experiment, best), findings.units.metrics
+    bounds = {m.name: _bounds(m, units[m.name]) for m in experiment.spec.metrics}
+    if not any(bounds.values()):
+        return rows
+    column = ["bound", *("" for _ in best.assignments), *(bounds[name] for name in best.values)]
+    return [[*row, cell] for row, cell in zip(rows, column, strict=True)]
+
+
+def _basis(findings: Findings, best: Recommendation) -> str:
+    """Says how many runs the means rest on, how long each was, and under what load."""
+    counts = sorted({estimate.runs for estimate in best.values.values()})
+    when = "made after the search" if best.confirmed else "of the search"
+    if counts[-1:] in ([], [1]):
+        sentences = [f"From 1 run {when}."]
+    else:
+        runs = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
+        sentences = [f"Means of {runs} runs {when}, with 95% confidence intervals."]
+    baseline_runs = max((estimate.runs for estimate in (best.baseline or {}).values()), default=0)
+    if baseline_runs and baseline_runs not in counts:
+        sentences.append(f"The baseline's figures are from {baseline_runs}.")
+    sentences += [
+        f"The interval of {name} reaches past its bound." for name in findings.close_calls
+    ]
+    if findings.provisional:
+        sentences.append("The run has not finished, so this may change.")
+
+    trial = findings.chosen
+    if trial and trial.start_time and trial.completion_time:
+        load = trial.load or findings.experiment.trial.load
+        measured = (trial.completion_time - trial.start_time).total_seconds()
+        seconds = load.seconds if load and load.seconds else measured
+        under = f", under {load.description}" if load else ""
+        sentences.append(f"A run was measured for {span(seconds)}{under}.")
+    return " ".join(sentences)
+
+
+def _prices(findings: Findings) -> list[str]:
+    costs = [metric.cost for metric in findings.experiment.spec.metrics if metric.cost]
+    return [f"The cost is what the pods reserve, at {cost.prices}." for cost in costs]
+
+
+def _why_none(findings: Findings) -> str:
+    decided = [trial for trial in findings.trials if trial.decided]
+    if not decided:
+        return "No trial has ended yet."
+    if findings.measured:
+        baseline = ", not even the baseline" if findings.experiment.baseline else ""
+        return f"No recommendation: no configuration has held within bounds{baseline}."
+    commonest = next(iter(findings.failures), "")
+    return f"No recommendation: every trial failed, most often with {commonest}."
+
+
+def _saving(findings: Findings) -> str:
+    if (saving := findings.saving) is None or not saving.mean:
+        return ""
+    sign, ends = (1 if saving.mean > 0 else -1), (saving.low, saving.high)
+    low, high = map(_money, sorted(sign * (saving.mean if end is None else end) for end in ends))
+    interval = f" ({low} to {high})" if low != high else ""
+    currency = (findings.cost and findings.cost.unit) or ""
+    amount = with_unit(f"{_money(abs(saving.mean))}{interval}", currency)
+    return f"Saves {amount} a month" if sign > 0 else f"Costs {amount} more a month"
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if abs(amount) >= 0.1 else f"{amount:.2g}"
+
+
+def _bounds(metric: Metric, unit: str) -> str:
+    limits = (("at least", metric.min), ("at most", metric.max))
+    words = [with_unit(f"{word} {number(n)}", unit) for word, n in limits if n is not None]
+    relative = (("at least", "-", metric.max_decrease), ("at most", "+", metric.max_increase))
+    for word, sign, percent in relative:
+        if percent is not None:
+            margins = [f"{percent:g}%"] if percent else []
+            margins += [with_unit(number(metric.tolerance), unit)] if metric.tolerance else []
+            words.append(f"{word} baseline {sign} {' or '.join(margins) or 0}")
+    return ", ".join(words)

@@ -9,7 +9,6 @@ from plotly.offline import get_plotlyjs
 
 from kubetrial.report import charts, effects
 from kubetrial.report.findings import Findings
-from kubetrial.report.headline import headline_of
 from kubetrial.report.summary import number, span
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import labelled
@@ -28,7 +27,7 @@ def as_html(findings: Findings) -> str:
         record=findings.record,
         spec=experiment.spec,
         written=now(),
-        answer=headline_of(findings),
+        answer=findings.verdict,
         front={trial.number for trial in findings.front()},
         trade_offs=charts.trade_offs(findings) if measured else [],
         progress=[charts.progress(findings, each) for each in experiment.objectives if measured],

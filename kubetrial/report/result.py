@@ -4,20 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubetrial.report.parameters import ResourceParameters
+from kubetrial.report.observations import observation_of
 from kubetrial.report.tables import columns_of, row_of
-from kubetrial.search import Observation, Recommendation, best_observed, pareto_front
+from kubetrial.search import Recommendation, best_observed, pareto_front
 from kubetrial.store import ExperimentRecord, TrialRecord, TrialRole
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def observation_of(trial: TrialRecord, parameters: ResourceParameters | None = None) -> Observation:
-    """The trial as the search sees it, with its usage if the `parameters` for that are given."""
-    errors = {value.name: value.error for value in trial.values if value.error is not None}
-    usage = parameters.usage(trial) if parameters else {}
-    return Observation(trial.assignments, trial.measured or None, errors, usage)
 
 
 class Result:

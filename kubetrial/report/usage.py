@@ -1,4 +1,4 @@
-"""What the application used, in words and tables, and whether that undermines a recommendation."""
+"""What the application used, in words and tables."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,6 @@ from kubetrial.search import Recommendation
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.usage import ContainerUsage
 from kubetrial.store import TrialRecord
-
-DIGEST_ANNOTATION = "kubetrial.dev/workload-digest"
-"""On an experiment that `tune` or `init` wrote."""
 
 
 def by_container(
@@ -66,50 +63,6 @@ def usage_table(
     names = dict.fromkeys(name for lines in columns.values() for name in lines)
     rows = [[name, *(lines.get(name, "") for lines in columns.values())] for name in names]
     return [["used, of requested", *columns], *rows] if rows else []
-
-
-def unless_peak_memory_is_unknown(
-    experiment: Experiment, best: Recommendation, trials: Sequence[TrialRecord]
-) -> Recommendation:
-    """The recommendation, as unproven if nothing shows that its memory has a margin."""
-    runs = _runs(trials, best.assignments)
-    reason = _still_climbing(runs) or _never_measured(experiment, best, runs)
-    if best.assignments == experiment.baseline or not reason:
-        return best
-    if best.verdict in ("no proven gain", "unconfirmed"):
-        return best.model_copy(update={"summary": f"{best.summary} Also, {reason}"})
-    verdict = "unconfirmed" if best.verdict == "no baseline" else "no proven gain"
-    changes = {"verdict": verdict, "confidence": None, "summary": f"Unproven: {reason}"}
-    return best.model_copy(update=changes)
-
-
-def _still_climbing(runs: Sequence[TrialRecord]) -> str:
-    growths = {name: _growth([used for _, used in own]) for name, own in by_container(runs).items()}
-    name = max(growths, key=growths.__getitem__, default="")
-    if not growths.get(name):
-        return ""
-    return (
-        f"the memory of {name} was still climbing by {growths[name]:.1f} MiB a minute when the "
-        "load ended, so its peak is unknown. Run a longer load to see whether it levels off."
-    )
-
-
-def _never_measured(
-    experiment: Experiment, best: Recommendation, runs: Sequence[TrialRecord]
-) -> str:
-    """Only `tune` and `init` promise a margin. Other files are judged by their own metrics."""
-    today = experiment.baseline or {}
-    if DIGEST_ANNOTATION not in experiment.metadata.annotations or not any(
-        name.endswith("memory") and float(best.assignments[name]) < float(today[name])
-        for name in today
-    ):
-        return ""
-    if any(used.peak_memory_mib for run in runs for used in run.usage or ()):
-        return ""
-    return (
-        "its memory use could not be measured, so the margin over its peak is unknown. "
-        "Allow pods/exec, as `kubetrial rbac` does, or install metrics-server."
-    )
 
 
 def _runs(trials: Sequence[TrialRecord], assignments: Assignments | None) -> list[TrialRecord]:

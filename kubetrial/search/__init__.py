@@ -5,7 +5,7 @@ Read `optimizer.py` first, for the search, and then `confirmation.py`, for the p
 - `samplers/` proposes points, and `model/` predicts the metrics, failures and usage at them.
 - `space.py`, `axis.py` and `constraints.py` turn parameters into arrays.
 - `candidates.py`, `evidence.py`, `comparison.py` and `conclusions.py` are confirmation's steps.
-- `observations.py`, `bounds.py`, `ranking.py`, `stopping.py` and `recommendation.py` need no
+- `observations.py`, `ranking.py`, `stopping.py` and `recommendation.py` need no
   numerical library.
 
 `Optimizer` and `Confirmation` load on first use, because scipy and scikit-optimize take seconds to
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from kubetrial.search.observations import Observation, ResourceUsage, with_absolute_bounds
 from kubetrial.search.ranking import best_observed, pareto_front
-from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommendation, Verdict
+from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommendation
 from kubetrial.search.stopping import (
     Ending,
     SearchExhausted,
@@ -29,23 +29,7 @@ if TYPE_CHECKING:
     from kubetrial.search.confirmation import Confirmation
     from kubetrial.search.optimizer import Optimizer
 
-__all__ = [
-    "Confirmation",
-    "ConfirmationRun",
-    "Ending",
-    "Estimate",
-    "Observation",
-    "Optimizer",
-    "Recommendation",
-    "ResourceUsage",
-    "SearchExhausted",
-    "Verdict",
-    "best_observed",
-    "expected_confirmation_runs",
-    "pareto_front",
-    "stop_reason",
-    "with_absolute_bounds",
-]
+__all__ = ["Optimizer", "SearchExhausted"]
 
 
 def __getattr__(name: str) -> object:

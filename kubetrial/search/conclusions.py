@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.evidence import CONFIDENCE
 from kubetrial.search.observations import Observation
-from kubetrial.search.recommendation import ConfirmationRun, Recommendation, Verdict
+from kubetrial.search.recommendation import ConfirmationRun, Outcome, Recommendation
 from kubetrial.spec import Assignments
 
 
@@ -92,7 +92,7 @@ def unconfirmed(
 
 def _verdict(
     candidate: CandidateComparison, baseline: CandidateComparison | None
-) -> tuple[Verdict, str] | None:
+) -> tuple[Outcome, str] | None:
     """For a candidate whose bounds are proven. None if the baseline is as good."""
     if baseline is None:
         return "no baseline", (
@@ -164,7 +164,7 @@ def _listed(
 def _recommend(
     ours: CandidateComparison,
     baseline: CandidateComparison | None,
-    verdict: Verdict,
+    verdict: Outcome,
     summary: str,
     runs: tuple[ConfirmationRun, ...],
 ) -> Recommendation:

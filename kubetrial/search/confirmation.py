@@ -9,10 +9,11 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from kubetrial.errors import InputError
+from kubetrial.files.inference import with_meaning
 from kubetrial.search import conclusions
 from kubetrial.search.candidates import CandidateChooser
 from kubetrial.search.comparison import CandidateComparison, ProofRules
-from kubetrial.search.observations import Observation
+from kubetrial.search.observations import Observation, without_unprinted
 from kubetrial.search.recommendation import Recommendation
 from kubetrial.search.stopping import expected_confirmation_runs
 from kubetrial.spec import Assignments, Experiment, Value
@@ -45,6 +46,7 @@ class Confirmation:
         if repeats < 0:
             raise InputError(f"The number of confirmation runs must be 0 or more, not {repeats}.")
         searched = tuple(searched)
+        experiment = without_unprinted(with_meaning(experiment), searched)
         self._baseline = experiment.baseline
         self._chooser = CandidateChooser(experiment, searched, seed)
         self._rules = ProofRules(experiment, searched, self._chooser.exact, repeats)

@@ -82,7 +82,7 @@ class SearchHistory:
         if observation.usage:
             measured = self._measured_resources
             measured |= {name: usage.resource for name, usage in observation.usage.items()}
-            self.space.resources = ResourceAxes.among(self.definition, self.space.axes, measured)
+            self.space.resources = ResourceAxes.among(self.space.axes, measured)
 
     def _end(self, key: Key) -> None:
         self._taken.add(key)

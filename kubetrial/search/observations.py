@@ -9,6 +9,7 @@ from typing import Literal
 
 from kubetrial.spec import Experiment, Metric, Value
 from kubetrial.spec.objects import parse_quantity
+from kubetrial.spec.usage import ContainerUsage
 
 Losses = tuple[float, ...]
 """One number for each objective, negated where need be so that lower is always better."""
@@ -38,10 +39,21 @@ class Observation:
     """The standard deviations of those values that report one."""
     usage: Mapping[str, ResourceUsage] = field(default_factory=dict)
     """By parameter name. A trial that failed may have it too."""
+    containers: tuple[ContainerUsage, ...] = ()
+    """What each container used, whether or not a parameter sizes it."""
 
     def value(self, metric: Metric) -> float:
         """The metric's value, or NaN if it was not measured."""
         return (self.values or {}).get(metric.name, math.nan)
+
+
+def without_unprinted(experiment: Experiment, trials: Sequence[Observation]) -> Experiment:
+    """The experiment without those optional metrics that the baseline's Job did not print."""
+    for trial in trials:
+        if trial.values and trial.assignments == experiment.baseline:
+            kept = [m for m in experiment.spec.metrics if not m.optional or m.name in trial.values]
+            return experiment.with_spec(metrics=tuple(kept))
+    return experiment
 
 
 def is_needed(metric: Metric) -> bool:
@@ -106,11 +118,11 @@ def with_absolute_bounds(experiment: Experiment, observations: Sequence[Observat
     """
     if not any(metric.has_relative_bound for metric in experiment.spec.metrics):
         return experiment
+    experiment = without_unprinted(experiment, observations)
     baseline = experiment.baseline
     runs = [run for run in observations if run.assignments == baseline]
     metrics = tuple(_resolved(metric, runs) for metric in experiment.spec.metrics)
-    spec = experiment.spec.model_copy(update={"metrics": metrics})
-    return experiment.model_copy(update={"spec": spec})
+    return experiment.with_spec(metrics=metrics)
 
 
 def relative_limit(metric: Metric, baseline: float, side: int) -> float:

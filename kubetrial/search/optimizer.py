@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 
 from kubetrial.errors import InputError
+from kubetrial.files.inference import with_meaning
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.observations import Observation, ResourceUsage
@@ -34,7 +35,7 @@ class Optimizer:
     """
 
     def __init__(self, experiment: Experiment, seed: int = 0) -> None:
-        self._experiment = experiment
+        self._experiment = experiment = with_meaning(experiment)  # it may be built by hand
         self._seed = seed % 2**64
         self._history = SearchHistory(experiment)
         self._space = self._history.space

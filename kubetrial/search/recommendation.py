@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kubetrial.spec import Assignments
 
-Verdict = Literal["proven gain", "trade-off", "no proven gain", "no baseline", "unconfirmed"]
+Outcome = Literal["proven gain", "trade-off", "no proven gain", "no baseline", "unconfirmed"]
 Direction = Literal["lower", "higher", "no change"]
 
 
@@ -56,7 +56,7 @@ class Recommendation(_Record):
     """The same for the baseline, or None if there is none or it never produced values."""
     confirmed: bool
     """Whether the settings were run again, never failed, and kept within bounds."""
-    verdict: Verdict
+    verdict: Outcome
     """How the confirmation runs compare with the baseline's.
 
     - `proven gain`: better on an objective and worse on none, by more than noise explains, or

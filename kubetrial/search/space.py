@@ -22,7 +22,7 @@ class SearchSpace:
         self._parameters = experiment.spec.parameters
         self._constraints = experiment.spec.constraints
         self.axes = [Axis(parameter) for parameter in self._parameters if not parameter.constant]
-        self.resources = ResourceAxes.among(experiment, self.axes, {})
+        self.resources = ResourceAxes.among(self.axes, {})
         self._integer_constraints = self._in_levels()
 
     def point(self, assignments: Mapping[str, Value]) -> Array:

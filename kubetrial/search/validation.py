@@ -38,7 +38,8 @@ def checked_observation(experiment: Experiment, given: Observation) -> Observati
     metrics = experiment.spec.metrics
     for numbers in (given.values, given.errors):
         _check_names("metric", numbers, [metric.name for metric in metrics])
-    needed = [metric.name for metric in metrics if is_needed(metric)]
+    printed = [m for m in metrics if not m.optional or m.name in given.values]
+    needed = [metric.name for metric in printed if is_needed(metric)]
     for name in needed:
         if not _is_number(value := given.values.get(name)):
             problem = f"is {value!r}" if name in given.values else "is missing"

@@ -1,7 +1,8 @@
 """Frozen models of an experiment file. They hold data only; `kubetrial.files` checks it.
 
-Read `experiment.py` first. `space.py`, `trial.py` and `metric.py` have its parts, `scheduling.py`
-is a scheduler file, and `syntax/` parses text.
+Read `experiment.py` first. `space.py`, `trial.py`, `metric.py` and `cost.py` have its parts, and
+`scheduling.py` is a scheduler file. `usage.py` and `reasons.py` describe what became of a trial.
+`objects/` has pure functions on Kubernetes objects, which every other package uses.
 """
 
 from kubetrial.spec.base import Assignments, Metadata, Reference, Selector, Value

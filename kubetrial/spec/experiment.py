@@ -1,10 +1,10 @@
 """The one model of an experiment, to which every accepted API version is converted."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Selector, Value
+from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Reference, Selector, Value
 from kubetrial.spec.metric import Metric
 from kubetrial.spec.objects import Object
 from kubetrial.spec.space import Constraint, Parameter, Search
@@ -31,6 +31,26 @@ class Placement(Model):
     """Waiting trials with a higher number go first. It may be a template."""
     scheduler: str = ""
     """Which of a scheduler file's schedulers to use, by default its first."""
+
+
+class Scope(Model):
+    """Says which version of which workload a result is for, and how far the result reaches.
+
+    `tune`, `check` and `init` write it. Each entry of its lists is a whole sentence.
+    """
+
+    workload: Reference | None = None
+    """The workload that the experiment was written for."""
+    digest: str = ""
+    """Identifies the images, settings and ConfigMaps that its pods had then."""
+    conditions: tuple[str, ...] = ()
+    """The load, the bounds and the surroundings under which the trials run."""
+    evidence: tuple[str, ...] = ()
+    """What was seen of production, and taken into account."""
+    gaps: tuple[str, ...] = ()
+    """What a result does not cover."""
+    doubts: tuple[str, ...] = ()
+    """Reasons why no result can count as proven, however well the trials go."""
 
 
 class ExperimentSpec(Model):
@@ -64,6 +84,8 @@ class ExperimentSpec(Model):
     """Labels that the experiment's trials must match."""
     trial_template: TrialTemplate = TrialTemplate()
     """What each trial does."""
+    scope: Scope = Scope()
+    """What a result is for, and what it covers."""
 
 
 class Experiment(Model):
@@ -113,6 +135,20 @@ class Experiment(Model):
     @property
     def objectives(self) -> tuple[Metric, ...]:
         return tuple(metric for metric in self.spec.metrics if metric.optimize)
+
+    def with_spec(self, **changes: object) -> Self:
+        """A copy with these fields of its spec replaced."""
+        return self.model_copy(update={"spec": self.spec.model_copy(update=changes)})
+
+    def with_trial(self, **changes: object) -> Self:
+        """A copy with these fields of its trials' spec replaced."""
+        trial = self.trial.model_copy(update=changes)
+        return self.with_spec(
+            trial_template=self.spec.trial_template.model_copy(update={"spec": trial})
+        )
+
+    def named(self, name: str) -> Self:
+        return self.model_copy(update={"metadata": self.metadata.model_copy(update={"name": name})})
 
     def admits(self, assignments: Assignments) -> bool:
         """Whether a trial's assignments are within the ranges and constraints as they are now."""

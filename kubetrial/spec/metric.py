@@ -5,8 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from kubetrial.spec.base import Model, Quantity, Reference, Selector
+from kubetrial.spec.cost import Cost
 
-MetricType = Literal["kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic"]
+MetricType = Literal["kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic", "cost"]
+MetricRole = Literal["monthlyCost", "cost", "startupTime", "other"]
 Aggregator = Literal["avg", "last", "max", "min", "sum"]
 
 
@@ -68,8 +70,12 @@ class Metric(Model):
     """A value that is good enough: the search ends once a trial meets every goal."""
     type: MetricType = "kubernetes"
     """Where the value comes from. `local` and `pods` are older names for `kubernetes`."""
-    query: str
-    """A template for the value, or for the expression that finds it."""
+    query: str = ""
+    """A template for the value, or for the expression that finds it. Only `cost` needs none."""
+    cost: Cost | None = None
+    """`cost`: the prices, and the amounts that are reserved."""
+    optional: bool = False
+    """`log`: the Job need not print it, but then must not print it for the baseline either."""
     error_query: str = ""
     """The same for the value's standard deviation."""
     target: MetricTarget | None = None
@@ -94,6 +100,13 @@ class Metric(Model):
     """`log`: the container whose output is read, by default every one."""
     unit: str | None = None
     """The unit to show. `log`: with `s`, `ms` or `us`, a time such as `850us` is converted."""
+    role: MetricRole | None = None
+    """What it is to the search and the reports. By default that is [inferred](#roles)."""
+
+    @property
+    def is_cost(self) -> bool:
+        """Whether the value rises with the resources, as money or in any other unit."""
+        return self.role in ("monthlyCost", "cost")
 
     @property
     def time_unit(self) -> str | None:

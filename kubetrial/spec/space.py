@@ -7,6 +7,31 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from kubetrial.spec.base import Model, Quantity, Seconds, Value
 
+ParameterRole = Literal["cpu", "memory", "replicas", "heap", "other"]
+
+
+class SizedContainer(Model):
+    """A container whose CPU or memory a parameter sets. Its measured use guides the search."""
+
+    workload: str = ""
+    """The name of its workload, by default any."""
+    container: int | str = ""
+    """Its name, or its position in the pod. By default, whichever requests that amount."""
+    whole_pod: bool = False
+    """The parameter sets the pod's own `resources`, which all of its containers share."""
+    factor: float = Field(1.0, gt=0)
+    """How many millicores or MiB one unit of the parameter is."""
+    offset: float = 0.0
+    """Millicores or MiB that the container gets on top."""
+
+    def amount(self, value: float) -> float:
+        """The millicores or MiB that the container gets at this value of the parameter."""
+        return self.offset + self.factor * value
+
+    def value(self, amount: float) -> float:
+        """The value of the parameter that gives the container this many millicores or MiB."""
+        return max((amount - self.offset) / self.factor, 0)
+
 
 class Parameter(Model):
     """A setting that the search chooses: a number in a range, or one of several categories."""
@@ -29,6 +54,14 @@ class Parameter(Model):
     """How to spread the search. `auto` takes `log` for a wide range of positive values."""
     unit: str = ""
     """The unit to show, by default the one that the patches give it, as in `{{ … }}Mi`."""
+    role: ParameterRole | None = None
+    """What it is to a pod. By default that is [inferred](#roles), with the next three fields."""
+    containers: tuple[SizedContainer, ...] = ()
+    """`cpu` and `memory`: the containers that it sizes."""
+    replicas_parameter: str = ""
+    """`cpu` and `memory`: the parameter that says how many such pods there are."""
+    memory_parameter: str = ""
+    """`heap`: the parameter for the memory of which the heap is a share."""
 
     @model_serializer(mode="wrap")
     def _with_range(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -139,6 +139,17 @@ class UsageSettings(Model):
     """A Prometheus that scrapes cAdvisor, for containers that cannot be entered."""
 
 
+class LoadSummary(Model):
+    """Says what load a trial's Job sends. Every trial records it beside its values."""
+
+    description: str
+    """The load in words, such as `50 requests a second to /orders`."""
+    percent: int = Field(100, ge=1)
+    """How heavy it is, in percent of the load as it was written."""
+    seconds: int | None = None
+    """How long it lasts without its warm-up, if that is known."""
+
+
 class TrialSpec(Model):
     """What each trial does besides its patches: setup tasks, readiness gates and the Job."""
 
@@ -150,6 +161,8 @@ class TrialSpec(Model):
     """Labels that the trial's Job must match."""
     job_template: Annotated[Object, ApiType("JobTemplateSpec")] = {}
     """The Job that puts load on the application: `metadata` and `spec`."""
+    load: LoadSummary | None = None
+    """What that Job sends, for the reports."""
     initial_delay_seconds: int = Field(0, ge=0)
     """How long to wait between readiness and the Job."""
     start_time_offset: Seconds = 0

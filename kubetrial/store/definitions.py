@@ -2,7 +2,7 @@
 
 All are rows of one table. `NAME@DIGEST` is one version of an experiment, and `NAME` a copy of the
 last that was saved. Rows that start with `@saved:` say when a version was saved and for which
-cluster and namespace, so that namesakes are told apart. Older stores have none of those.
+cluster and namespace, so that namesakes are told apart.
 Rows that start with `@fleet:` are the records of fleet runs.
 """
 
@@ -92,17 +92,13 @@ def delete_versions(connection: sa.Connection, identity: Identity) -> None:
     name, here = identity.name, (identity.cluster, identity.namespace)
     history, versions = _history(connection, name), _starting_with(connection, f"{name}@")
     rounds = connection.execute(experiments.select().where(experiments.c.name == name)).all()
-    mine = [_comparable(r.definition) for r in rounds if (r.cluster, r.namespace) == here]
-    others = [_comparable(r.definition) for r in rounds if (r.cluster, r.namespace) != here]
+    has_namesakes = any((row.cluster, row.namespace) != here for row in rounds)
 
     def is_kept(version: str) -> bool:
         if places := {s.place for s in history if s.version == version and s.cluster}:
             return places != {here}
-        content = _comparable(versions[version])  # an older store has only this to go by
-        if content in mine or content in others:
-            return content in others
-        declared = dig(content, "metadata", "namespace", default=identity.namespace)
-        return bool(others) or declared != identity.namespace
+        declared = dig(versions[version], "metadata", "namespace", default=identity.namespace)
+        return has_namesakes or declared != identity.namespace
 
     kept = list(filter(is_kept, versions))
     staying = [saved for saved in history if saved.place != here and saved.version in kept]
@@ -133,11 +129,6 @@ def _choose(name: str, history: Sequence[SavedVersion], cluster: str, namespace:
         )
         raise InputError(f"{name} could be any of these; give one, or a namespace:{listed}")
     return last.version
-
-
-def _comparable(document: Object) -> Object:
-    """The document without the fields that a run may override."""
-    return document | {"spec": document["spec"] | {"budget": None, "replicas": None}}
 
 
 def _history(connection: sa.Connection, name: str) -> list[SavedVersion]:

@@ -1,6 +1,6 @@
 """Letting a worker's process write under a run's lock, for one attempt at one trial.
 
-The run adds a row to the table `warrants`, and one worker may take it up. Each of the worker's
+The run adds a row to the table `delegations`, and one worker may take it up. Each of the worker's
 writes checks the row in the same transaction, so it writes nothing once the delegation is recalled
 or the lock has passed to another run. The row also carries the worker's heartbeat.
 """
@@ -18,7 +18,7 @@ from kubetrial.errors import InputError, Stopped
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.locks import LockHolder, RunLock
 from kubetrial.store.records import Record
-from kubetrial.store.tables import claims, warrants
+from kubetrial.store.tables import claims, delegations
 
 
 class DelegatedTrial(Record):
@@ -47,26 +47,26 @@ class Delegation:
 
     def __init__(self, lock: RunLock, trial: DelegatedTrial) -> None:
         self.id, self._database = uuid.uuid4().hex, lock.database
-        self._row = warrants.c.id == self.id
+        self._row = delegations.c.id == self.id
         fresh = {"beats": 0, "doing": "", "recalled": False, "ended": False}
         with lock.writing() as connection:
             row = {"id": self.id, "subject": lock.subject, "terms": trial.to_object()}
-            connection.execute(warrants.insert().values(row | fresh))
+            connection.execute(delegations.insert().values(row | fresh))
 
     def state(self) -> DelegationStatus:
         with self._database.reading() as connection:
-            row = connection.execute(warrants.select().where(self._row)).mappings().first()
+            row = connection.execute(delegations.select().where(self._row)).mappings().first()
         if row is None:
             raise Stopped("another run has taken over from this one")
         return DelegationStatus.model_validate(dict(row))
 
     def recall(self) -> None:
         with self._database.writing() as connection:
-            connection.execute(warrants.update().where(self._row).values(recalled=True))
+            connection.execute(delegations.update().where(self._row).values(recalled=True))
 
     def discard(self) -> None:
         with self._database.writing() as connection:
-            connection.execute(warrants.delete().where(self._row))
+            connection.execute(delegations.delete().where(self._row))
 
 
 class DelegatedLock(RunLock):
@@ -75,10 +75,12 @@ class DelegatedLock(RunLock):
     def __init__(self, database: Database, delegation: str) -> None:
         self.database, self.holder = database, LockHolder.of(os.getpid())
         self.doing = ""
-        self._row = warrants.c.id == delegation
-        take = self._update(holder=self.holder.to_object()).where(warrants.c.holder.is_(None))
+        self._row = delegations.c.id == delegation
+        take = self._update(holder=self.holder.to_object()).where(delegations.c.holder.is_(None))
         with database.writing() as connection:
-            row = connection.execute(take.where(~warrants.c.recalled).returning(warrants)).first()
+            row = connection.execute(
+                take.where(~delegations.c.recalled).returning(delegations)
+            ).first()
             if row is None:
                 raise InputError(
                     f"the store {database} has no such trial waiting; either its run has taken it "
@@ -90,11 +92,11 @@ class DelegatedLock(RunLock):
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        beat = self._update(beats=warrants.c.beats + 1, doing=self.doing)
+        beat = self._update(beats=delegations.c.beats + 1, doing=self.doing)
         with self.database.writing() as connection:
             if self.database.shared:  # or a frozen worker's lock would hold up its own recall
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5s'")
-            if not connection.execute(beat.where(~warrants.c.recalled)).rowcount:
+            if not connection.execute(beat.where(~delegations.c.recalled)).rowcount:
                 raise Stopped("the experiment's run has taken this trial back")
             yield connection
 
@@ -112,4 +114,4 @@ class DelegatedLock(RunLock):
         return claims.select().where(claims.c.subject == self.subject)
 
     def _update(self, **values: Any) -> sa.Update:
-        return warrants.update().where(self._row).values(**values)
+        return delegations.update().where(self._row).values(**values)

@@ -4,6 +4,7 @@ import uuid
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from kubetrial.spec import Experiment
 from kubetrial.spec.objects import Object
@@ -161,7 +162,9 @@ class Trials:
 def _columns(trial: TrialRecord) -> dict[str, Any]:
     def stored(value: Any) -> Any:
         if isinstance(value, tuple):
-            return [record.model_dump(mode="json", by_alias=True) for record in value]
+            return [stored(record) for record in value]
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", by_alias=True)
         # PostgreSQL refuses NUL in text, and a program's output may have any byte.
         return value.replace("\0", "") if isinstance(value, str) else value
 

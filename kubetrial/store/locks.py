@@ -22,7 +22,7 @@ import sqlalchemy as sa
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.store.database import Database, StoreError
 from kubetrial.store.records import Record
-from kubetrial.store.tables import claims, warrants
+from kubetrial.store.tables import claims, delegations
 from kubetrial.waiting import Stop
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class RunLock:
             self.epoch: int = row.epoch + 1
             taken = {"holder": self.holder.to_object(), "heartbeat_at": database.clock()}
             connection.execute(claims.update().where(self._row).values(epoch=self.epoch, **taken))
-            connection.execute(warrants.delete().where(warrants.c.subject == subject))
+            connection.execute(delegations.delete().where(delegations.c.subject == subject))
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:

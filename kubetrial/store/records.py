@@ -2,14 +2,16 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from kubetrial.files.inference import with_meaning
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.objects import Object, PatchType
 from kubetrial.spec.scheduling import Scheduling
+from kubetrial.spec.trial import LoadSummary
 from kubetrial.spec.usage import ContainerUsage, PodCount
 
 
@@ -133,7 +135,7 @@ class ExperimentRecord(Record):
     name: str
     round: int
     """Counts from 1. Starting afresh adds a round and keeps the earlier ones."""
-    definition: Experiment
+    definition: Annotated[Experiment, AfterValidator(with_meaning)]
     settings: RunSettings
     generation: int
     """Rises whenever the definition, the settings or `wanted` change."""
@@ -210,6 +212,10 @@ class TrialRecord(Record):
     usage: tuple[ContainerUsage, ...] | None = None
     pod_counts: tuple[PodCount, ...] | None = None
     startup_seconds: float | None = None
+    load: LoadSummary | None = None
+    """The load that it bore, if the experiment says."""
+    broken_metric: str = ""
+    """The metric whose bound it broke, if that is why it failed."""
 
     @property
     def decided(self) -> bool:

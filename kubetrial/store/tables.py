@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0005"
+REVISION = "0006"
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -77,6 +77,8 @@ trials = sa.Table(
     sa.Column("usage", sa.JSON(none_as_null=True)),
     sa.Column("pod_counts", sa.JSON(none_as_null=True)),
     sa.Column("startup_seconds", sa.Float),
+    sa.Column("load", sa.JSON(none_as_null=True)),
+    sa.Column("broken_metric", sa.Text, nullable=False, server_default=""),
 )
 
 fingerprints = sa.Table(
@@ -118,8 +120,8 @@ claims = sa.Table(
     sa.Column("heartbeat_at", UtcDateTime, nullable=False),
 )
 
-warrants = sa.Table(
-    "warrants",
+delegations = sa.Table(
+    "delegations",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("subject", sa.Text, nullable=False),

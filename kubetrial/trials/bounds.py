@@ -58,6 +58,7 @@ class EarlyStop:
                     Reason.METRIC_BOUND,
                     f"{metric.name} is {value:.4g} already, {side} its bound of {bound:.4g}, "
                     "so the trial was stopped early",
+                    metric=metric.name,
                 )
 
     @cached_property

@@ -8,7 +8,16 @@ from kubetrial.spec.objects.changes import changes_between, describe
 
 # Fields that say what to look for, or how long to wait. They change no measurement.
 _BOUNDS = ("min", "max", "maxIncrease", "maxDecrease", "tolerance")
-_METRIC_GOALS = ("minimize", "optimize", *_BOUNDS, "goal", "voids", "headers", "bearerToken")
+_METRIC_GOALS = (
+    "minimize",
+    "optimize",
+    *_BOUNDS,
+    "goal",
+    "voids",
+    "role",
+    "headers",
+    "bearerToken",
+)
 _TRIAL_LIMITS = (
     "timeout",
     "readyTimeout",
@@ -16,6 +25,7 @@ _TRIAL_LIMITS = (
     "ttlSecondsAfterFailure",
     "setupServiceAccountName",
     "usage",
+    "load",
 )
 
 

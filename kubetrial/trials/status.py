@@ -8,6 +8,7 @@ from kubetrial.report import number, observation_of, told_apart
 from kubetrial.search import with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.reasons import Reason
+from kubetrial.spec.trial import LoadSummary
 from kubetrial.store import (
     Condition,
     ConditionType,
@@ -27,7 +28,7 @@ _PLANNED: tuple[ConditionType, ...] = (
 )
 
 
-def begun(trial: TrialRecord) -> TrialRecord:
+def begun(trial: TrialRecord, load: LoadSummary | None) -> TrialRecord:
     """The trial at the start of a new attempt."""
     fresh = TrialRecord(
         number=trial.number,
@@ -38,6 +39,7 @@ def begun(trial: TrialRecord) -> TrialRecord:
         context=trial.context,
         attempt=trial.attempt + 1,
         started_at=now(),
+        load=load,
     )
     for planned in _PLANNED:
         fresh = with_condition(fresh, planned, "Unknown")
@@ -62,7 +64,8 @@ def failed(
     trial: TrialRecord, fault: Fault, whose: Literal["configuration", "infrastructure"]
 ) -> TrialRecord:
     trial = with_condition(_explained(trial, fault), "Failed", "True", fault)
-    return trial.but(phase=TrialPhase.FAILED, fault=whose)
+    broken = fault.metric if isinstance(fault, TrialFailure) else ""
+    return trial.but(phase=TrialPhase.FAILED, fault=whose, broken_metric=broken)
 
 
 def refused(trial: TrialRecord, fault: Fault) -> TrialRecord:
@@ -92,8 +95,24 @@ def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> 
     metrics = {metric.name: metric for metric in experiment.spec.metrics}
     for limit in bounded_metrics(experiment, trial, stored):
         metric = metrics[limit.name]
-        if not limit.within_bounds(value := trial.measured[metric.name]):
-            return TrialFailure(Reason.METRIC_BOUND, _beyond(value, metric, limit))
+        value = trial.measured.get(metric.name)
+        if value is not None and not limit.within_bounds(value):
+            problem = _beyond(value, metric, limit)
+            return TrialFailure(Reason.METRIC_BOUND, problem, metric=metric.name)
+    return _printed_unlike_baseline(experiment, trial, stored)
+
+
+def _printed_unlike_baseline(
+    experiment: Experiment, trial: TrialRecord, stored: Trials
+) -> TrialFailure | None:
+    """An optional metric that only one of the two has cannot be held to its bound."""
+    optional = [m.name for m in experiment.spec.metrics if m.optional and m.has_relative_bound]
+    earlier = stored.all() if optional else []
+    baselines = [t for t in earlier if t.values and t.assignments == experiment.baseline]
+    for name in optional if baselines else ():
+        if (name in trial.measured) != (name in baselines[0].measured):
+            problem = f"the Job printed {name} for only one of this trial and the baseline"
+            return TrialFailure(Reason.METRIC_FAILED, f"{problem}; have it print that every time")
     return None
 
 
@@ -113,7 +132,8 @@ def _beyond(value: float, metric: Metric, absolute: Metric) -> str:
 def void_measurement(experiment: Experiment, trial: TrialRecord) -> InfrastructureFault | None:
     """Why the trial's values say nothing, such as a load generator that fell behind."""
     for metric in experiment.spec.metrics:
-        if metric.voids and not metric.within_bounds(value := trial.measured[metric.name]):
+        value = trial.measured.get(metric.name)
+        if metric.voids and value is not None and not metric.within_bounds(value):
             return InfrastructureFault(
                 Reason.MEASUREMENT_VOID,
                 f"{metric.name} is {number(value)}, which voids the trial; "

@@ -59,7 +59,7 @@ def setup(attempt: Attempt) -> TrialSetup:
     """Install charts and run setup tasks, or take over the Job of a run that died."""
     with attempt.step():
         if (place := _adopted(attempt)) is None:
-            attempt.trial = status.begun(attempt.trial)
+            attempt.trial = status.begun(attempt.trial, attempt.experiment.trial.load)
             attempt.advance(TrialPhase.SETTING_UP, doing="SetupCreated")
             place = TrialSetup(attempt)
             _remove_leftovers(attempt, place)

@@ -3,14 +3,41 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from kubetrial.errors import InputError
+
+if TYPE_CHECKING:
+    from kubetrial.spec.cost import Prices
 
 DEFAULT_SLOWDOWN = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkloadOptions:
+class PriceOptions:
+    """What resources cost, for `scan` and `tune` alike."""
+
+    cpu_price: float = 17.0
+    """The price of a core for a month (default 17)."""
+    memory_price: float = 3.0
+    """The price of a GiB for a month (default 3)."""
+    currency: str = "USD"
+    """What those prices are in (default USD)."""
+
+    def __post_init__(self) -> None:
+        for name, price in (("cpu_price", self.cpu_price), ("memory_price", self.memory_price)):
+            if not (price > 0 and math.isfinite(price)):
+                raise InputError(f"{_flag(name)} must be above 0, not {price}")
+
+    @property
+    def prices(self) -> "Prices":
+        from kubetrial.spec.cost import Prices  # The command line reads this file on every start.
+
+        return Prices(cpu=self.cpu_price, memory=self.memory_price, currency=self.currency)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadOptions(PriceOptions):
     """The load, the bounds and the prices for tuning one workload."""
 
     k6: str | None = None
@@ -47,14 +74,11 @@ class WorkloadOptions:
     """The fewest pods to try. By default 2, or 1 if that is today's number."""
     parallel: int = 1
     """How many copies to try at once (default 1)."""
-    cpu_price: float = 17.0
-    """The price of a core for a month (default 17)."""
-    memory_price: float = 3.0
-    """The price of a GiB for a month (default 3)."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         positive = ("rate", "duration", "max_latency", "min_replicas", "parallel")
-        for name in (*positive, "cpu_price", "memory_price", "max_slowdown", "headroom"):
+        for name in (*positive, "max_slowdown", "headroom"):
             value, zero_too = getattr(self, name), name in ("max_slowdown", "headroom")
             if value is not None and not (
                 math.isfinite(value) and value >= 0 and (value or zero_too)
@@ -76,6 +100,12 @@ class WorkloadOptions:
     @property
     def variables(self) -> dict[str, str]:
         return {name: value for name, _, value in (pair.partition("=") for pair in self.env)}
+
+    @property
+    def load_percent(self) -> int:
+        """How heavy the load is before `--headroom`, in percent of the load as it was written."""
+        given = self.variables.get("LOAD_PERCENT", "")
+        return max(int(given), 1) if given.isdecimal() else 100
 
     @property
     def slowdown(self) -> float | None:

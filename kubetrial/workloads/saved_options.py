@@ -32,7 +32,7 @@ Given = dict[str, Any]
 _SCRIPTS = ("k6", "locust", "job")
 _REQUEST = ("path", "method", "body", "header")
 _PAIRS = {"env": "{}={}", "header": "{}: {}"}
-_PRICES = ("cpu_price", "memory_price")
+_PRICES = ("cpu_price", "memory_price", "currency")
 _DEFAULTS = WorkloadOptions()
 
 

@@ -1,5 +1,6 @@
 """The runtime settings of a pod's containers, as parameters that are tuned with its sizes."""
 
+from kubetrial.spec import Parameter
 from kubetrial.spec.objects import Object
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import RESOURCES, Resource, stages
@@ -14,7 +15,9 @@ class RuntimeSettings:
     """
 
     def __init__(self, found: Workload, sizing: PodSizing) -> None:
-        self.parameters: dict[str, Setting] = {}
+        self.parameters: list[Parameter] = []
+        self.descriptions: dict[str, str] = {}
+        """What each of those parameters is, by its name."""
         self.containers: dict[str, Object] = {}
         """The fields that change, by the container's name."""
         self.config_maps: dict[str, dict[str, str]] = {}
@@ -48,13 +51,29 @@ class RuntimeSettings:
                 "to have them tuned, set them in the container's own env"
             )
             return
-        self.parameters |= {names[each.name]: each for each in tuning.settings}
+        size = sizing.size_for(name, "memory")
+        assert size, "a runtime is tuned only where its memory is"
+        for setting in tuning.settings:
+            self.parameters.append(_parameter(names[setting.name], setting, size.parameter))
+            self.descriptions[names[setting.name]] = setting.description
         self.containers[name] = changes.container
         for config_map, data in changes.config_maps.items():
             self.config_maps.setdefault(config_map, {}).update(data)
         self.notes += (f"{tuning.runtime} in {name}: {note}" for note in tuning.notes)
-        if size := sizing.size_for(name, "memory"):
-            sizing.need_at_least(size, tuning.min_memory_mib)
+        sizing.need_at_least(size, tuning.min_memory_mib)
+
+
+def _parameter(name: str, setting: Setting, memory_parameter: str) -> Parameter:
+    return Parameter(
+        name=name,
+        min=setting.low,
+        max=setting.high,
+        values=setting.choices,
+        baseline=setting.baseline,
+        unit=setting.unit,
+        role="heap" if setting.is_heap else "other",
+        memory_parameter=memory_parameter if setting.is_heap else "",
+    )
 
 
 def _amount(sizing: PodSizing, container: str, resource: Resource) -> Amount | None:

@@ -5,14 +5,17 @@ Amounts are in millicores or MiB. An expression is Jinja2 for such an amount in 
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from kubetrial.spec import Parameter
+from kubetrial.spec.cost import Amount
 from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.space import ParameterRole, SizedContainer
 from kubetrial.workloads import limits
 from kubetrial.workloads.containers import admitted_spec
-from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.reservation import (
     RESOURCES,
     SUFFIXES,
@@ -27,6 +30,7 @@ POD = ""
 """In place of a container's name: the pod's own `resources`."""
 
 _ASSUMED = {"cpu": 250, "memory": 256}
+_UNITS = {"cpu": "millicores", "memory": "MiB"}
 _STEPS = {"cpu": 5, "memory": 4}
 _LEAST = {"cpu": 10, "memory": 16}
 
@@ -39,6 +43,18 @@ class Range:
     high: int
     baseline: int
     step: int = 1
+
+    def as_parameter(self, name: str, role: ParameterRole, unit: str) -> Parameter:
+        step = self.step if self.step > 1 else None
+        return Parameter(
+            name=name,
+            min=self.low,
+            max=self.high,
+            step=step,
+            baseline=self.baseline,
+            role=role,
+            unit=unit,
+        )
 
     def held(self) -> Self:
         return replace(self, low=self.baseline, high=self.baseline, step=1)
@@ -61,6 +77,8 @@ class Size:
     today: int
     limit: int
     """Today's, or 0 if there is none."""
+    parameter: str = ""
+    """The parameter that gives the request. An init container's has none, and follows others."""
 
     @property
     def limit_expression(self) -> str:
@@ -96,6 +114,24 @@ class PodSizing:
         prefix = "" if container in (POD, self._main) else f"{container}_"
         return re.sub(r"\W|^(?=\d)", "_", prefix) + setting
 
+    def parameters(self, replicas_parameter: str) -> list[Parameter]:
+        """One for each request that is tuned. `replicas_parameter` gives the number of pods."""
+        # A Job's trial runs a Job of its own, whose name is not the workload's.
+        workload = "" if self._found.ref.kind in BATCH_KINDS else self._found.ref.name
+        parameters = []
+        for size in self.sizes.values():
+            if not size.parameter:
+                continue
+            sized = SizedContainer(
+                workload=workload, container=size.container, whole_pod=size.container == POD
+            )
+            plain = self.ranges[size.parameter].as_parameter(
+                size.parameter, size.resource, _UNITS[size.resource]
+            )
+            links = {"containers": (sized,), "replicas_parameter": replicas_parameter}
+            parameters.append(plain.model_copy(update=links))
+        return parameters
+
     def size_for(self, container: str, resource: Resource) -> Size | None:
         """The size that bounds a container: its own, or else the pod's."""
         return self.sizes.get((container, resource)) or self.sizes.get((POD, resource))
@@ -114,16 +150,16 @@ class PodSizing:
             if size and name in self.ranges:
                 self.ranges[name] = self.ranges[name].from_at_least(min(floor, size.today))
 
-    def reserved(self, resource: Resource) -> str:
-        """An expression for what the scheduler sets aside for one pod."""
+    def reserved(self, resource: Resource) -> tuple[tuple[Amount, ...], ...]:
+        """The requests of each set of containers that run together. The largest sum is reserved."""
         overhead = amount(resource, dig(self.spec, "overhead", resource))
         if size := self.sizes.get((POD, resource)):
-            return _sum([size.expression, overhead])
+            return (_terms([size.parameter, overhead]),)
         serving, *starting = stages(self.spec)
+        # An init container that follows the containers never needs more than they do.
         fixed = [stage for stage in starting if (stage[0]["name"], resource) not in self.sizes]
-        totals = [_sum([*self._requests(stage, resource), overhead]) for stage in (serving, *fixed)]
-        totals = [total for total in totals if total != "0"]
-        return f"([{', '.join(totals)}] | max)" if totals[1:] else totals[0]
+        sums = [_terms([*self._requests(stage, resource), overhead]) for stage in (serving, *fixed)]
+        return tuple(terms for terms in sums if terms)
 
     def _add(self, name: str, holder: Object, resource: Resource) -> None:
         request = request_of(holder, resource)
@@ -137,7 +173,7 @@ class PodSizing:
             )
         parameter, step = self.parameter(name, resource), _STEPS[resource]
         size = self.sizes[name, resource] = Size(
-            name, resource, f"values.{parameter}", today, limit
+            name, resource, f"values.{parameter}", today, limit, parameter
         )
         lowest = Range(0, 0, today, step).from_at_least(max(rules.least, self._least(size))).low
         highest = min(1.5 * today, rules.most * today / (limit or today))
@@ -174,17 +210,22 @@ class PodSizing:
                 "reserves the larger amount; lower it yourself if it needs less"
             )
         elif today:
-            expression = f"([{today}, {_sum(list(self._requests(containers, resource)))}] | min)"
+            terms = _terms(self._requests(containers, resource))
+            total = " + ".join(f"values.{t}" if isinstance(t, str) else str(t) for t in terms)
+            expression = f"([{today}, {total}] | min)"
             limit = amount(resource, dig(init, "resources", "limits", resource))
             self.sizes[name, resource] = Size(name, resource, expression, today, limit)
 
-    def _requests(self, containers: list[Object], resource: Resource) -> Iterator[str | int]:
+    def _requests(self, containers: list[Object], resource: Resource) -> list[Amount]:
+        requests: list[Amount] = []
         for container in containers:
             size = self.sizes.get((container["name"], resource))
-            yield size.expression if size else request_of(container, resource)
+            requests.append(size.parameter if size else request_of(container, resource))
+        return requests
 
 
-def _sum(terms: list[str | int]) -> str:
-    constant = sum(term for term in terms if isinstance(term, int))
-    parts = [term for term in terms if isinstance(term, str)] + [str(constant)] * bool(constant)
-    return f"({' + '.join(parts)})" if parts[1:] else next(iter(parts), "0")
+def _terms(amounts: list[Amount]) -> tuple[Amount, ...]:
+    """The parameters among the amounts, and then the sum of the numbers unless that is 0."""
+    parameters = [name for name in amounts if isinstance(name, str)]
+    constant = sum(number for number in amounts if isinstance(number, int))
+    return (*parameters, constant) if constant else tuple(parameters)

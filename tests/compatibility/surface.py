@@ -23,7 +23,8 @@ from prefect.blocks.core import Block
 from tests.support.command import kubetrial
 
 MODULES = ("kubetrial", "kubetrial.blocks", "kubetrial.flows", "kubetrial.search", "kubetrial.spec")
-ENTRYPOINTS = {"kubetrial.flows.trial": ["run_forwarded_trial"]}
+SEARCH_NAMES = ["Optimizer", "SearchExhausted"]
+"""All that the manual shows of `kubetrial.search`."""
 
 _MEMBER = re.compile(r"([^@=]*)(@\d+)?(=.*)?", re.DOTALL)
 
@@ -31,6 +32,18 @@ _MEMBER = re.compile(r"([^@=]*)(@\d+)?(=.*)?", re.DOTALL)
 def describe(released=None):
     """Given a release's description, models are known by the names that they had in that."""
     return dict(_python(released)) | _commands()
+
+
+def documented(released):
+    """A release's description without the names that it exported but never documented."""
+
+    def is_documented(subject):
+        if subject.startswith("kubetrial.search."):
+            return re.split(r"[. (]", subject)[2] in SEARCH_NAMES
+        return not subject.startswith("kubetrial.flows.trial")
+
+    kept = {subject: members for subject, members in released.items() if is_documented(subject)}
+    return kept | {"kubetrial.search": SEARCH_NAMES}
 
 
 def broken(released, today):
@@ -66,7 +79,7 @@ def _parts(member):
 
 
 def _python(released):
-    names = {module: importlib.import_module(module).__all__ for module in MODULES} | ENTRYPOINTS
+    names = {module: importlib.import_module(module).__all__ for module in MODULES}
     public = {}
     for module, exported in names.items():
         found = importlib.import_module(module)

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from tests.compatibility.releases import CAPTURED
-from tests.compatibility.surface import broken, describe
+from tests.compatibility.surface import broken, describe, documented
 
 
 @pytest.mark.parametrize("release", CAPTURED, ids=lambda folder: folder.name)
 def test_names_arguments_fields_and_flags_are_all_still_there(release):
-    released = json.loads((release / "surface.json").read_text())
+    released = documented(json.loads((release / "surface.json").read_text()))
 
     problems = broken(released, describe(released))
 

@@ -4,7 +4,6 @@ import pytest
 
 from kubetrial import InputError, load_experiment
 from kubetrial.report import Findings
-from kubetrial.report.headline import headline_of
 from tests.support import manifests as m
 from tests.support.runs import run
 
@@ -26,8 +25,8 @@ def test_the_baseline_runs_first_and_alone_and_later_trials_are_judged_against_i
     }
     best = runner.run.result().recommendation
     assert (best.assignments, best.verdict) == ({"size": "1100"}, "proven gain")
-    answer = headline_of(Findings(runner.run.record, runner.trials, best))
-    assert answer.rows[-1][-1] == "at most baseline + 20%"
+    answer = Findings(runner.run.record, runner.trials, best).verdict
+    assert answer.comparison[-1][-1] == "at most baseline + 20%"
     assert len(answer.runs) - 1 == sum(trial.role == "confirm" for trial in others)
 
 

@@ -233,9 +233,9 @@ def test_a_few_slow_requests_at_the_start_do_not_end_a_load(tmp_path, server):
 
 
 def test_the_load_is_described_for_the_report():
-    annotations = Drafted(options={"rate": 7, "path": '/a"b'}).experiment.metadata.annotations
+    load = Drafted(options={"rate": 7, "path": '/a"b'}).experiment.trial.load
 
-    assert annotations["kubetrial.dev/load"].startswith("7 requests a second to http://web:80/a")
+    assert load.description.startswith("7 requests a second to http://web:80/a")
 
 
 @pytest.mark.parametrize(("option", "variable"), [("k6", "BASE"), ("locust", "LOCUST_HOST")])

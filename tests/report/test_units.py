@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from kubetrial import load_experiment
 from kubetrial.report import told_apart
 from kubetrial.report.findings import Findings
-from kubetrial.report.headline import headline_of
 from kubetrial.report.units import Units
 from kubetrial.search import Recommendation
 from kubetrial.store import Database, Experiments
@@ -100,4 +99,4 @@ def test_a_relative_bound_names_only_the_margins_that_it_has(bound, words):
     (record,) = Experiments(Database()).matching(name=sizing.name)
     findings = Findings(record, trials, Recommendation.model_validate(record.recommendation))
 
-    assert headline_of(findings).rows[-1][-1] == words
+    assert findings.verdict.comparison[-1][-1] == words

@@ -6,11 +6,11 @@ import pytest
 
 from kubetrial import load_experiment
 from kubetrial.experiments.study import Study
-from kubetrial.report import Findings, ResourceParameters
-from kubetrial.report.headline import headline_of
+from kubetrial.report import Findings, observation_of
 from kubetrial.report.page import as_html
-from kubetrial.report.usage import DIGEST_ANNOTATION, unless_peak_memory_is_unknown
 from kubetrial.search import ResourceUsage
+from kubetrial.search.doubts import unless_in_doubt
+from kubetrial.spec.experiment import Scope
 from kubetrial.spec.usage import ContainerUsage, PodCount
 from kubetrial.store import Database, Experiments
 from tests.support import manifests as m
@@ -33,7 +33,7 @@ def usage(*patches, containers=(APP, PROXY), trial=None, metrics=(results.COST,)
         )
     )
     record = results.trial(1, experiment.baseline, usage=containers, **fields)
-    return ResourceParameters(experiment).usage(record)
+    return observation_of(record, experiment).usage
 
 
 def sets(**resources):
@@ -95,7 +95,7 @@ def test_throttling_a_kill_and_a_slow_start_each_say_what_was_short():
     assert short({"throttled_share": 0.05}) == []
     assert short({"throttled_share": 0.5}) == ["cpu"]
     assert short({"oom_killed": True}) == ["memory"]
-    slow = {"reason": "MetricBound", "message": "start is 9 already, above its bound of 5"}
+    slow = {"reason": "MetricBound", "broken_metric": "start"}
     assert short({}, metrics=(results.COST, startup), **slow) == ["cpu"]
 
 
@@ -146,8 +146,8 @@ def test_the_search_jumps_to_what_was_used_and_the_report_shows_it():
 
     assert 115 <= trials[1].assignments["memory"] < 200
     assert findings.recommendation.verdict == "proven gain"
-    answer = headline_of(findings)
-    assert ["cpu", "800 millicores"] in [row[:2] for row in answer.rows]
+    answer = findings.verdict
+    assert ["cpu", "800 millicores"] in [row[:2] for row in answer.comparison]
     assert {row[0]: row[1] for row in answer.usage[1:]} == {
         "web/web CPU": "150m of 800m",
         "web/web peak memory": "100Mi of 512Mi",
@@ -167,10 +167,19 @@ def test_a_winner_whose_memory_still_climbs_is_unproven():
 def test_less_memory_is_unproven_where_tune_could_not_measure_its_use():
     trials, findings = studied(growth=0)
     written, best = findings.experiment, findings.recommendation
-    metadata = written.metadata.model_copy(update={"annotations": {DIGEST_ANNOTATION: "0"}})
-    drafted = written.model_copy(update={"metadata": metadata})
-    unmeasured = [trial.but(usage=None) for trial in trials]
+    drafted = written.with_spec(scope=Scope(digest="0"))
+    measured = [observation_of(trial) for trial in trials]
+    unmeasured = [observation_of(trial.but(usage=None)) for trial in trials]
 
-    assert unless_peak_memory_is_unknown(drafted, best, trials) == best
-    assert unless_peak_memory_is_unknown(written, best, unmeasured) == best
-    assert unless_peak_memory_is_unknown(drafted, best, unmeasured).verdict == "no proven gain"
+    assert unless_in_doubt(drafted, best, measured) == best
+    assert unless_in_doubt(written, best, unmeasured) == best
+    assert unless_in_doubt(drafted, best, unmeasured).verdict == "no proven gain"
+
+
+def test_a_doubt_in_the_scope_leaves_any_result_unproven():
+    trials, findings = studied(growth=0)
+    doubtful = findings.experiment.with_spec(scope=Scope(doubts=("The load is too light.",)))
+
+    best = unless_in_doubt(doubtful, findings.recommendation, list(map(observation_of, trials)))
+
+    assert (best.confidence, best.summary) == (None, "Unproven. The load is too light.")

@@ -1,5 +1,6 @@
 """Small experiments, and a loop that runs an optimiser against a function."""
 
+from kubetrial.files.inference import with_meaning
 from kubetrial.search import Observation
 from kubetrial.spec import Experiment
 
@@ -21,7 +22,7 @@ def experiment(parameters, metrics=(LOSS,), algorithm="auto", search=None, **spe
         "metrics": [{"query": "0"} | metric for metric in metrics],
         "search": {"algorithm": algorithm} | (search or {}),
     }
-    return Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec})
+    return with_meaning(Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec}))
 
 
 def floats(*names):

@@ -30,9 +30,7 @@ def test_a_fleet_is_started_from_the_form_and_shows_its_total(
     with serving("--flow=fleet", "--loads", loads), page_at(prefect.url) as page:
         _, mistaken = fill(Namespace=kube.namespace)
         counts = {"Number of workloads": "1", "Trials": "2", "Confirmation runs": "2"}
-        run, ending = fill(
-            Namespace=kube.namespace, **counts, **{"Default options": "cpu-price: 100"}
-        )
+        run, ending = fill(Namespace=kube.namespace, **counts, **{"More options": "cpu-price: 100"})
 
         assert "with “Number of workloads” or “Label selector”" in mistaken["message"]
         assert ending["type"] == "COMPLETED", ending
@@ -46,7 +44,7 @@ def test_a_fleet_is_started_from_the_form_and_shows_its_total(
         page.set_content((tmp_path / "fleet.html").read_text())
         page.get_by_role("heading", name=f"deployment/web in {kube.namespace}").wait_for()
         page.screenshot(path=tmp_path / "page.png", full_page=True)
-    assert [each["name"] for each in api.subflows(run)] == ["web"]
+    assert [each["name"] for each in api.subflows(run)] == ["deployment/web"]
 
 
 @pytest.mark.long

@@ -1,5 +1,7 @@
 """What a saved name means when it has namesakes, and what a purge leaves of it."""
 
+from importlib import import_module
+
 import pytest
 
 from kubetrial import InputError, load_experiment
@@ -78,6 +80,9 @@ def test_a_purge_removes_every_version_of_its_own_and_none_of_a_namesakes(
         with database.writing() as connection:
             places = tables.definitions.c.name.startswith("@saved:")
             connection.execute(tables.definitions.delete().where(places))
+            migration = import_module("kubetrial.store.migrations.versions.0006_loads")
+            migration.place_saved_versions(connection)
+        assert saved.definition("tune") == document("prod-password-2")
 
     assert "prod-password" not in purge(PROD)
     assert saved.definition("tune") == saved.definition(theirs) == document("staging-password")

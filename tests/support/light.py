@@ -42,7 +42,7 @@ def app(name="web", cpu="500m", memory="128Mi", mib=1, **labels):
 def load_file(folder, name="web", script=None):
     """By default the load prints the latency that the application says it has, with no noise."""
     script = (script or m.FETCH.replace("//web/", "//NAME/")).replace("NAME", name)
-    job = m.core("Job", "load", **m.job(f"# p95_ms=\n{script}")) | {"apiVersion": "batch/v1"}
+    job = m.core("Job", "load", **m.job(script)) | {"apiVersion": "batch/v1"}
     file = folder / f"{name}-load.json"
     file.write_text(json.dumps(job))
     return file

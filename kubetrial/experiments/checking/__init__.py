@@ -2,5 +2,5 @@
 
 Read `experiment.py` first. It turns a `ProposedChange` into an experiment with one candidate, which
 then runs and is proven like any other. `change.py` makes the change from `--set`, and `sources.py`
-from KRR, a VPA or a manifest. `verdict.py` says what the runs showed.
+from KRR, a VPA or a manifest.
 """

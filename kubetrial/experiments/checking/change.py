@@ -12,6 +12,7 @@ from kubetrial.errors import InputError
 from kubetrial.files.syntax import suggestion
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
+from kubetrial.report.changes import Change
 from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
 from kubetrial.spec.objects.fields import differences
 from kubetrial.workloads.containers import admitted_spec, main_container
@@ -43,6 +44,9 @@ class ProposedChange:
         """Each object that really changes, before and after."""
         pairs = ((self.found.workload, self.workload), *self.others)
         return [pair for pair in pairs if differences(*pair)]
+
+    def as_change(self) -> Change:
+        return Change(self.pairs, self.found.digest)
 
 
 class Resizer:

@@ -8,15 +8,16 @@ from functools import reduce
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.checking.change import ProposedChange, holders
-from kubetrial.experiments.tuning.draft import Draft
-from kubetrial.experiments.tuning.metrics import for_a_thousand_runs
+from kubetrial.experiments.tuning.draft import Draft, as_sentence
+from kubetrial.experiments.tuning.metrics import cost_metric
 from kubetrial.files import read_experiment
-from kubetrial.kube.status.workloads import desired_pods
-from kubetrial.spec import Experiment
-from kubetrial.spec.objects import Object, Ref, apply_patch, dig, merge_patch_between
+from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Patch, Reference
+from kubetrial.spec.cost import ReservedPods
+from kubetrial.spec.objects import Object, PatchType, Ref, apply_patch, dig, merge_patch_between
 from kubetrial.spec.objects.fields import ORDER, copied, differences
+from kubetrial.spec.space import Search
 from kubetrial.workloads.containers import admitted_spec
-from kubetrial.workloads.discovery import BATCH_KINDS, Workload
+from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.reservation import (
     RESOURCES,
@@ -28,7 +29,8 @@ from kubetrial.workloads.reservation import (
 )
 from kubetrial.workloads.scaling import scaling_of
 
-TODAY, PROPOSED = {"settings": "today"}, {"settings": "proposed"}
+TODAY: Assignments = {"settings": "today"}
+PROPOSED: Assignments = {"settings": "proposed"}
 _IS_PROPOSED = 'values.settings == "proposed"'
 
 
@@ -42,22 +44,34 @@ def experiment_for(
     ref, tuning = change.found.ref, drafted.experiment()
     if not change.pairs:
         raise InputError(f"{ref} already has these settings, so there is nothing to check")
-    document: Object = {"apiVersion": tuning.api_version, "kind": tuning.kind}
-    document |= tuning.to_object()
-    resources = [*document.pop("resources", ()), *change.created]
-    document.pop("directory", None)
-    document["metadata"]["name"] = f"{tuning.name[:57].rstrip('-.')}-check"
-    spec, headroom = document["spec"], tuning.spec.search.memory_headroom
-    spec["budget"] = 1
-    spec["search"] = {"candidate": PROPOSED}
-    spec["parameters"] = [
-        {"name": "settings", "values": ["today", "proposed"], "baseline": "today"}
-    ]
-    spec["patches"] = list(_patches(change))
-    bounds = [metric for metric in spec["metrics"] if metric["name"] != "cost"]
-    spec["metrics"] = [_cost(change, options), *bounds, *_memory_bound(change, headroom, peaks)]
-    text = "\n---\n".join(json.dumps(each, ensure_ascii=False) for each in (document, *resources))
-    return read_experiment(f"{text}\n").experiment
+    settings = Parameter(
+        name="settings", values=("today", "proposed"), baseline="today", role="other"
+    )
+    pods = (_pods(change.found, TODAY), _pods(change.after, PROPOSED))
+    bounds = [metric for metric in tuning.spec.metrics if not metric.is_cost]
+    bounds += _memory_bound(change, tuning.spec.search.memory_headroom, peaks)
+    gaps = (*map(as_sentence, change.warnings), *tuning.spec.scope.gaps, *_notes_on_limits(change))
+    checking = tuning.with_spec(
+        budget=1,
+        search=Search(candidate=PROPOSED),
+        parameters=(settings,),
+        patches=tuple(_patches(change)),
+        metrics=(cost_metric(change.found, pods, options).metric, *bounds),
+        scope=tuning.spec.scope.model_copy(update={"gaps": gaps}),
+    )
+    checking = checking.named(f"{tuning.name[:57].rstrip('-.')}-check")
+    resources = (*tuning.resources, *change.created)
+    return read_experiment(checking.model_copy(update={"resources": resources})).experiment
+
+
+def _notes_on_limits(change: ProposedChange) -> Iterator[str]:
+    for name, limits in trial_limits(change).items():
+        holder = f"container {name}" if name else "the pod"
+        for resource, limit in limits.items():
+            yield (
+                f"The runs limited {holder} to {limit} of {resource}, as it would otherwise "
+                "borrow from an idle node what it no longer requests."
+            )
 
 
 def trial_limits(change: ProposedChange) -> dict[str, dict[str, str]]:
@@ -83,7 +97,7 @@ def trial_limits(change: ProposedChange) -> dict[str, dict[str, str]]:
     return held
 
 
-def _patches(change: ProposedChange) -> Iterator[Object]:
+def _patches(change: ProposedChange) -> Iterator[Patch]:
     """The workload is always a target, as that is what gets it copied."""
     found = change.found
     if found.ref.kind == "CronJob":  # trials run its Job, and `promote` changes the CronJob
@@ -98,16 +112,14 @@ def _patches(change: ProposedChange) -> Iterator[Object]:
             if items := [{"name": n, "resources": {"limits": held[n]}} for n in names if n in held]:
                 pod[group] = items
         target = found.ref._replace(kind="Job") if found.ref.kind == "CronJob" else found.ref
-        yield _patch(target, "strategic", {"spec": {"template": {"spec": pod}}}) | {
-            "trialOnly": True
-        }
+        yield _patch(target, "strategic", {"spec": {"template": {"spec": pod}}}, trial_only=True)
 
 
 def _job(workload: Workload) -> Object:
     return {"spec": workload.controller_spec}
 
 
-def _between(was: Object, now: Object) -> tuple[str, Object]:
+def _between(was: Object, now: Object) -> tuple[PatchType, Object]:
     """A strategic patch of just the changed fields, or a merge patch where that falls short."""
     paths = [path for path in differences(was, now) if path[-1] != ORDER]
     empty: Object = {}
@@ -117,31 +129,26 @@ def _between(was: Object, now: Object) -> tuple[str, Object]:
     return "strategic", patch
 
 
-def _patch(target: Ref, kind: str, data: Object) -> Object:
+def _patch(target: Ref, kind: PatchType, data: Object, *, trial_only: bool = False) -> Patch:
     literal = re.sub(r"\{(?=[{%#])", "{% raw %}{{% endraw %}", json.dumps(data, ensure_ascii=False))
-    return {
-        "targetRef": {"apiVersion": target.api_version, "kind": target.kind, "name": target.name},
-        "type": kind,
-        "patch": f"{{% if {_IS_PROPOSED} %}}\n{literal if data else ''}\n{{% endif %}}\n",
-    }
+    return Patch(
+        target_ref=Reference(api_version=target.api_version, kind=target.kind, name=target.name),
+        type=kind,
+        patch=f"{{% if {_IS_PROPOSED} %}}\n{literal if data else ''}\n{{% endif %}}\n",
+        trial_only=trial_only,
+    )
 
 
-def _cost(change: ProposedChange, options: WorkloadOptions) -> Object:
-    def cost(workload: Workload) -> str:
-        cpu, memory = reserved(admitted_spec(workload))
-        price = cpu / 1000 * options.cpu_price + memory / 1024 * options.memory_price
-        pods = scaling_of(workload, None).pods
-        pods = pods.replace("values.replicas", str(desired_pods(workload.workload)))
-        pods = for_a_thousand_runs(pods) if workload.ref.kind in BATCH_KINDS else pods
-        return f"({pods} * {price:.6f})"
-
-    query = f"{{{{ {cost(change.after)} if {_IS_PROPOSED} else {cost(change.found)} }}}}"
-    return {"name": "cost", "minimize": True, "query": query}
+def _pods(workload: Workload, settings: Assignments) -> ReservedPods:
+    """What the workload reserves, which counts in the trials that have these settings."""
+    cpu, memory = reserved(admitted_spec(workload))
+    amounts = {"cpu": ((cpu,),), "memory": ((memory,),), "when": settings}
+    return scaling_of(workload, None).untuned().pods.model_copy(update=amounts)
 
 
 def _memory_bound(
     change: ProposedChange, headroom: float, peaks: Mapping[str, float]
-) -> Iterator[Object]:
+) -> Iterator[Metric]:
     """A bound on the peak of each container whose memory is lowered, as a share of what is left."""
     before, after = admitted_spec(change.found), admitted_spec(change.after)
     today, name = dict(holders(before)), change.found.ref.name
@@ -159,13 +166,15 @@ def _memory_bound(
             shares[False] += [f"{peak} / {old}"] if old < math.inf else []
     if shares[True]:
         proposed, baseline = (f"([{', '.join(shares[key])}] | max)" for key in (True, False))
-        yield {
-            "name": "memory_used_percent",
-            "minimize": True,
-            "optimize": False,
-            "max": round(100 / (1 + headroom / 100), 1),
-            "query": f"{{{{ 100 * ({proposed} if {_IS_PROPOSED} else {baseline}) }}}}",
-        }
+        yield Metric(
+            name="memory_used_percent",
+            minimize=True,
+            optimize=False,
+            max=round(100 / (1 + headroom / 100), 1),
+            query=f"{{{{ 100 * ({proposed} if {_IS_PROPOSED} else {baseline}) }}}}",
+            unit="%",
+            role="other",
+        )
 
 
 def _memory(holder: Object) -> tuple[float, float]:

@@ -23,11 +23,11 @@ _UNKNOWN = "?"
 
 
 def change_from(api: Api, found: Workload, source: str) -> ProposedChange:
-    """`source` is a file, `-` for standard input, or `vpa/NAME` in the workload's namespace."""
+    """`source` is a file or its text, `-` for standard input, or `vpa/NAME`."""
     kind, _, name = source.partition("/")
     if name and kind.lower() in ("vpa", _VPA.lower()) and not Path(source).exists():
         return from_vpa(found, _live_vpa(api, found, name), source)
-    documents = read_documents(source if source == "-" else Path(source))
+    documents = read_documents(source if source == "-" or "\n" in source else Path(source))
     source, nodes = documents.problems.source, documents.nodes
     if scans := [scan for node in nodes for scan in node.get("scans").items]:
         return from_krr(found, scans, source)

@@ -12,12 +12,10 @@ from markupsafe import Markup
 from kubetrial.errors import InputError
 from kubetrial.experiments.request import cluster_of
 from kubetrial.report import Findings, Result, as_markdown, number
-from kubetrial.report.headline import headline_of
 from kubetrial.report.units import with_unit
 from kubetrial.spec.objects import Object
 from kubetrial.store import Database, Experiments, Trials
 from kubetrial.store.fleets import FleetMember, FleetRecord, Fleets
-from kubetrial.workloads.discovery import BATCH_KINDS
 
 
 @dataclass(frozen=True)
@@ -38,9 +36,9 @@ class WorkloadOutcome:
 
     @property
     def saving(self) -> float:
-        """A month's, if it is proven. A Job's cost is that of a thousand runs, so it has none."""
+        """A month's, if it is proven. A Job's cost is not a month's, so it has none."""
         saving = self.findings.saving if self.findings and self.proven else None
-        return saving.mean if saving and self.member.ref.kind not in BATCH_KINDS else 0.0
+        return saving.mean if saving else 0.0
 
     @property
     def detail(self) -> str:
@@ -49,7 +47,7 @@ class WorkloadOutcome:
         if self.member.message or not findings:
             return self.member.message
         if not (self.proven and findings.recommendation):
-            return headline_of(findings).headline
+            return findings.verdict.summary
         today, units = findings.experiment.baseline or {}, findings.units.parameters
         return ", ".join(
             f"{name} {number(today[name])} to {with_unit(number(value), units[name])}"
@@ -167,7 +165,7 @@ class FleetReport:
             return files("kubetrial").joinpath(package, name).read_text(encoding="utf-8")
 
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        answers = [(w, headline_of(w.findings)) for w in self.workloads if w.findings]
+        answers = [(w, w.findings.verdict) for w in self.workloads if w.findings]
         return environment.from_string(asset("experiments/fleet", "page.html.jinja")).render(
             report=self,
             answers=answers,

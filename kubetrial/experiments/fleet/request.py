@@ -5,8 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from kubetrial.errors import InputError
-from kubetrial.files import Source
-from kubetrial.files.scheduler import SchedulerFile
+from kubetrial.experiments.request import RunOptions
 from kubetrial.spec.base import parse_duration
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.options import WorkloadOptions
@@ -33,25 +32,20 @@ class FleetRequest:
     selector: str | None = None
     namespace: str | None = None
     all_namespaces: bool = False
-    context: str | None = None
     at_once: int = DEFAULT_AT_ONCE
     time_budget: str | None = None
     history: HistoryOptions = field(default_factory=HistoryOptions)
     defaults: WorkloadOptions = field(default_factory=WorkloadOptions)
     """For whatever a workload's own saved options leave open."""
     saved: SavedOptions = field(default_factory=SavedOptions)
-    budget: int | None = None
-    seed: int | None = None
-    confirm: int | None = None
-    new: bool = False
-    scheduler: Source | SchedulerFile | None = None
+    run: RunOptions = field(default_factory=RunOptions)
 
     def __post_init__(self) -> None:
         if self.top is None and not self.selector:
             raise InputError("say which workloads to tune, with --top or --selector")
-        for name, least in (("top", 1), ("at_once", 1), ("budget", 1), ("seed", 0), ("confirm", 0)):
-            if (value := getattr(self, name)) is not None and value < least:
-                raise InputError(f"--{name.replace('_', '-')} must be {least} or more, not {value}")
+        for flag, value in (("--top", self.top), ("--at-once", self.at_once)):
+            if value is not None and value < 1:
+                raise InputError(f"{flag} must be 1 or more, not {value}")
         if self.namespace and self.all_namespaces:
             raise InputError("give --namespace or --all-namespaces, not both")
         for name, value in given_in(self.defaults).items():
@@ -74,6 +68,7 @@ class FleetRequest:
             history=self.history,
             cpu_price=self.defaults.cpu_price,
             memory_price=self.defaults.memory_price,
+            currency=self.defaults.currency,
         )
 
     def selection(self, default_namespace: str) -> str:

@@ -15,39 +15,31 @@ from typing import Self
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.experiments.fleet.report import FleetReport
 from kubetrial.experiments.fleet.request import FleetRequest
-from kubetrial.experiments.plan import RunPlan
-from kubetrial.experiments.request import Request
-from kubetrial.experiments.rounds import is_same
-from kubetrial.experiments.tuning.calibration import LiveUsage, LoadCalibration
-from kubetrial.experiments.tuning.draft import compose
+from kubetrial.experiments.request import RunOptions
+from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from kubetrial.files.scheduler import SchedulerFile, read_schedulers
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.redaction import redact
-from kubetrial.spec import Experiment
 from kubetrial.spec.objects import Ref
 from kubetrial.store import (
     Busy,
     Database,
     ExperimentPhase,
-    ExperimentRecord,
-    Experiments,
     RunLock,
-    RunSettings,
     heartbeat,
     holder_of,
     now,
 )
 from kubetrial.store.fleets import FleetMember, FleetRecord, Fleets
 from kubetrial.waiting import Stop
-from kubetrial.workloads.discovery import discover
 from kubetrial.workloads.scan.ranking import RankedWorkload
 from kubetrial.workloads.scan.run import Scan, scan_cluster
 
 log = logging.getLogger(__name__)
 
-Runner = Callable[[RunPlan], object]
-"""Runs one experiment to its end."""
+Runner = Callable[[Tuning], object]
+"""Takes one workload to its verdict."""
 
 
 class FleetRun:
@@ -57,10 +49,10 @@ class FleetRun:
         self.request, self._say, self._outer = request, say, stop
         self.stop = stop.child()
         """Stops the experiments. The end of the time budget sets it too."""
-        self._config, self._database = Kubeconfig.load(request.context), Database()
-        given = request.scheduler
-        read = given is None or isinstance(given, SchedulerFile)
-        self._scheduler = given if read else read_schedulers(given)  # type: ignore[arg-type]
+        self._config, self._database = Kubeconfig.load(request.run.context), Database()
+        self._run_options, scheduler = request.run, request.run.scheduler
+        if scheduler is not None and not isinstance(scheduler, SchedulerFile):
+            self._run_options = replace(request.run, scheduler=read_schedulers(scheduler))
         selection = request.selection(self._config.namespace)
         self.record = FleetRecord(
             cluster=self._config.server, selection=selection, started_at=now()
@@ -95,7 +87,7 @@ class FleetRun:
     def pick(self, found: Scan) -> list[FleetMember]:
         """The workloads to tune, in the order to start them. One left out takes no place."""
         stored = (r for r in Fleets(self._database).all() if r.subject == self.record.subject)
-        earlier = () if self.request.new else next(stored, self.record).members
+        earlier = () if self.request.run.new else next(stored, self.record).members
         if any(member.state == "unfinished" for member in earlier):
             self._say("Resuming the last run, with the same workloads.")
             members = [self._checked(member) for member in earlier]
@@ -162,8 +154,7 @@ class FleetRun:
             return member
         self._outer.check()
         try:
-            found = discover(self._api, member.ref)
-            drafted = compose(found, self.request.options_for(found), copy=True)
+            drafted = self._tuning(member, self._run_options).draft
         except KubetrialError as error:
             return member.but(state="skipped", message=redact(str(error)), experiment_id=None)
         self.summaries[member.ref] = drafted.summary
@@ -172,50 +163,32 @@ class FleetRun:
         )
 
     def _tuned(self, member: FleetMember, run: Runner) -> FleetMember:
-        found = discover(self._api, member.ref)  # again, as its turn may come hours later
-        options = self.request.options_for(found)
-        request = self._request(compose(found, options, copy=True).experiment())
-        experiments, identity = Experiments(self._database), request.locate()[0]
-        last = experiments.latest(identity)
+        tuning = self._tuning(member, self._run_options)  # again, as its turn may come hours later
+        last = tuning.last_round()
         if last and last.wanted == "pause":
             return member.but(state="skipped", message=f"`kubetrial pause {last.name}` holds it")
-        if live := LiveUsage.read(self._api, found, options, self.request.history):
-            calibration = LoadCalibration(found, options, live, request)
-            options = calibration.matched(run, lambda line: self._say(f"{member.ref}: {line}"))
-            floors = live.memory_floors(options)
-            drafted = compose(found, options, copy=True, memory_floors=floors)
-            request = self._request(drafted.experiment())
-        same = last is not None and is_same(last.definition, request.experiment)
-        if last and same and self._has_answer(last):
-            return member.but(state="unchanged", experiment_id=last.id)
-        fresh = not (last and same) or last.phase == ExperimentPhase.FAILED
-        run(RunPlan(replace(request, new=request.new or fresh)))
-        record = experiments.latest(identity)
+        if last and last.phase == ExperimentPhase.FAILED:
+            tuning = self._tuning(member, replace(self._run_options, new=True))
+        run(tuning)
+
+        record = tuning.last_round()
         assert record, "a run stores its round"
         if record.phase != ExperimentPhase.COMPLETED:
             why = f"{record.message} See `kubetrial trials {record.name} -n {record.namespace}`."
             return member.but(state="failed", message=why, experiment_id=record.id)
-        return member.but(state="tuned", experiment_id=record.id)
+        return member.but(state="unchanged" if record == last else "tuned", experiment_id=record.id)
 
-    def _request(self, experiment: Experiment) -> Request:
-        given = self.request
-        return Request(
-            experiment,
-            budget=given.budget,
-            seed=given.seed,
-            confirm=given.confirm,
-            new=given.new,
-            context=given.context,
-            scheduler=self._scheduler,
+    def _tuning(self, member: FleetMember, run: RunOptions) -> Tuning:
+        ref = member.ref
+        request = TuningRequest(
+            workload=f"{ref.kind.lower()}/{ref.name}",
+            namespace=ref.namespace,
+            history=self.request.history,
+            run=run,
         )
-
-    def _has_answer(self, last: ExperimentRecord) -> bool:
-        """Whether a round has ended, with as many trials and as strict a proof as are asked for."""
-        given = self.request
-        budget = given.budget or last.settings.file_budget or last.definition.budget
-        confirm = RunSettings().confirm if given.confirm is None else given.confirm
-        enough = last.definition.budget >= budget and last.settings.confirm >= confirm
-        return enough and last.phase == ExperimentPhase.COMPLETED and not given.new
+        tuning = Tuning(request)
+        tuning.options = self.request.options_for(tuning.workload)
+        return tuning
 
 
 def in_turns(

@@ -6,7 +6,6 @@ busiest hours. Each step is a round of the experiment `NAME-load`. The store thu
 and a later run with much the same history measures nothing again.
 """
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +17,6 @@ from kubetrial.experiments.rounds import is_same
 from kubetrial.experiments.tuning.draft import compose
 from kubetrial.kube.client.api import Api
 from kubetrial.loads.choice import DEFAULT_RATE
-from kubetrial.spec import Experiment
 from kubetrial.store import Database, ExperimentRecord, Experiments, Trials
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
@@ -31,7 +29,6 @@ _TOLERANCE, _TOLERANCE_MILLICORES = 0.15, 2
 _LEAST_PERCENT = 25
 """Of the load as it is written. Fewer requests would give no p95 worth comparing."""
 _LONGEST_STEP = 10
-_PERCENT = "kubetrial.dev/load-percent"
 _BOUNDS = {"min": None, "max": None, "max_increase": None, "max_decrease": None, "tolerance": 0.0}
 _FLOOR_STEP = 1.05
 """Floors are rounded up to a power of this, so that a slightly other peak starts no new round."""
@@ -126,25 +123,29 @@ class LoadCalibration:
             f"At {self._in_words(percent)}, today's settings use {known[percent]:.0f}m of CPU. "
             f"The live pods used {self._wanted:.0f}m in their busiest hours."
         )
-        return self._with_load(percent)
+        return self.with_load(percent)
 
     def _is_close(self, cpu: float) -> bool:
         return abs(cpu - self._wanted) <= max(_TOLERANCE * self._wanted, _TOLERANCE_MILLICORES)
 
-    def _with_load(self, percent: int) -> WorkloadOptions:
+    def with_load(self, percent: int) -> WorkloadOptions:
+        """Only a Job's program knows whether it reads a rate or a percentage, so it gets both."""
         options = self._options
-        job = json.dumps(self._request.experiment.trial.job_template)
-        if options.k6 or options.locust or (options.job and "RATE" not in job):
-            return replace(options, env=(*options.env, f"LOAD_PERCENT={percent}"))
-        return replace(options, rate=DEFAULT_RATE * percent // 100)
+        if not (options.k6 or options.locust):
+            options = replace(options, rate=DEFAULT_RATE * percent // 100)
+        if options.k6 or options.locust or options.job:
+            options = replace(options, env=(*options.env, f"LOAD_PERCENT={percent}"))
+        return options
 
     def _in_words(self, percent: int) -> str:
-        rate = self._with_load(percent).rate
-        return f"{rate} requests a second" if rate else f"{percent}% of the script's load"
+        loaded = self.with_load(percent)
+        if "LOAD_PERCENT" in loaded.variables:
+            return f"{percent}% of the script's load"
+        return f"{loaded.rate} requests a second"
 
     def _step(self, percent: int) -> Request:
         """One run of today's settings. An HPA's load stays at its peak, which is what to match."""
-        loaded = self._with_load(percent)
+        loaded = self.with_load(percent)
         steady = () if loaded.k6 or loaded.locust or loaded.job else ("SHAPE=steady",)
         loaded = replace(loaded, headroom=0, parallel=1, env=(*loaded.env, *steady))
         on_copy = self._request.experiment.trial.run_on == "copy"
@@ -152,22 +153,18 @@ class LoadCalibration:
         metrics = tuple(
             m if m.voids else m.model_copy(update=_BOUNDS) for m in drafted.spec.metrics
         )
-        metadata = {
-            "name": f"{drafted.name[:58].rstrip('-.')}-load",
-            "annotations": drafted.metadata.annotations | {_PERCENT: str(percent)},
-        }
-        changes = {
-            "metadata": drafted.metadata.model_copy(update=metadata),
-            "spec": drafted.spec.model_copy(update={"budget": 1, "metrics": metrics}),
-        }
-        experiment: Experiment = drafted.model_copy(update=changes)
+        assert drafted.trial.load, "only a load is calibrated"
+        load = drafted.trial.load.model_copy(update={"percent": percent})
+        experiment = drafted.with_spec(budget=1, metrics=metrics).with_trial(load=load)
+        experiment = experiment.named(f"{drafted.name[:58].rstrip('-.')}-load")
         return replace(self._request, experiment=experiment, budget=None, confirm=0, new=True)
 
     def _measured(self) -> dict[int, float]:
         """By percent, the CPU of earlier steps with this very workload and load."""
         identity, found = self._step(100).locate()[0], {}
         for record in Experiments(self._database).matching(**identity._asdict()):
-            percent = int(record.definition.metadata.annotations.get(_PERCENT, 0))
+            load = record.definition.trial.load
+            percent = load.percent if load else 0
             cpu = self._cpu_in(record) if percent else None
             if cpu is not None and is_same(record.definition, self._step(percent).experiment):
                 found[percent] = cpu

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.tuning import file
-from kubetrial.experiments.tuning.metrics import metrics_for, seconds_to_start
+from kubetrial.experiments.tuning.metrics import bounded_metrics, cost_metric, seconds_to_start
 from kubetrial.experiments.tuning.patches import patches_for
 from kubetrial.files import read_experiment
 from kubetrial.kube.status.workloads import desired_pods, obstacle
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
-from kubetrial.spec import Experiment
+from kubetrial.spec import Experiment, Parameter, Reference
+from kubetrial.spec.experiment import Scope
 from kubetrial.spec.objects import Object, dig, labels_of
+from kubetrial.spec.trial import LoadSummary
 from kubetrial.trials.cluster.copies import labels, pods
 from kubetrial.workloads import limits
 from kubetrial.workloads.containers import main_container
@@ -21,7 +23,7 @@ from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.scaling import Scaling, scaling_of
 from kubetrial.workloads.settings import RuntimeSettings
-from kubetrial.workloads.sizing import PodSizing, Range
+from kubetrial.workloads.sizing import PodSizing
 
 _BUDGET = 7
 """Enough where usage is measured, as the second trial is then close to the answer."""
@@ -48,74 +50,88 @@ class Draft:
 
 
 def compose(
-    found: Workload,
+    workload: Workload,
     options: WorkloadOptions,
     *,
     copy: bool,
     memory_floors: Mapping[str, float] | None = None,
 ) -> Draft:
     """With `copy`, trials run on copies. `memory_floors` has each container's fewest MiB."""
-    ref, main = found.ref, main_container(found, options.container)
+    ref, main = workload.ref, main_container(workload, options.container)
     is_job = ref.kind in BATCH_KINDS
     if options.parallel > 1 and not (copy or is_job):
         raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
-    sizing = PodSizing(found, main["name"], only_main=bool(options.container))
-    settings, scaling = RuntimeSettings(found, sizing), scaling_of(found, options.min_replicas)
+    sizing = PodSizing(workload, main["name"], only_main=bool(options.container))
+    settings, scaling = (
+        RuntimeSettings(workload, sizing),
+        scaling_of(workload, options.min_replicas),
+    )
     load, documents = (
-        (_own_run(found, options), []) if is_job else _load(found, main, scaling, options, copy)
+        (_own_run(workload, options), [])
+        if is_job
+        else _load(workload, main, scaling, options, copy)
     )
     sizing.keep_memory_above(memory_floors or {})
-    ranges = sizing.ranges | dict(scaling.ranges)
+    parameters = [*sizing.parameters(scaling.replicas_parameter), *scaling.parameters]
     if not load:
-        ranges = {n: each if n.endswith("memory") else each.held() for n, each in ranges.items()}
+        parameters = [p if p.role == "memory" else _held(p) for p in parameters]
+    amounts = {"cpu": sizing.reserved("cpu"), "memory": sizing.reserved("memory")}
+    cost = cost_metric(workload, (scaling.pods.model_copy(update=amounts),), options)
     warnings = [*sizing.warnings, *settings.warnings, *scaling.warnings]
-    warnings += _warnings(found, load, copy)
+    warnings += _warnings(workload, load, copy)
     if load and copy and not is_job:
         needed = [
-            *[sizing.spec] * desired_pods(found.workload),
+            *[sizing.spec] * desired_pods(workload.workload),
             load.job["spec"]["template"]["spec"],
         ]
-        warnings += limits.quota_warnings(found, needed * options.parallel)
+        warnings += limits.quota_warnings(workload, needed * options.parallel)
     seconds = load.seconds if load else options.duration or _IDLE_SECONDS
+    summary = _summary(workload, load, options, copy or is_job)
+    scope = Scope(
+        workload=Reference(api_version=ref.api_version, kind=ref.kind, name=ref.name),
+        digest=workload.digest,
+        conditions=(f"It was tried on {summary}",),
+        gaps=tuple(map(as_sentence, warnings)),
+    )
     text = file.render(
         ref=ref,
         name=ref.name[:63].rstrip("-."),
-        digest=found.digest,
+        scope=scope,
         copy=copy or is_job,
         budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
         options=options,
         memory_headroom=max(options.headroom, scaling.memory_headroom),
-        ready_timeout=seconds_to_start(found) + _SECONDS_TO_SCHEDULE,
-        parameters=list(_parameters(ranges, settings)),
-        metrics=list(metrics_for(found, main, sizing, scaling, load, options)),
+        ready_timeout=seconds_to_start(workload) + _SECONDS_TO_SCHEDULE,
+        parameters=[*parameters, *settings.parameters],
+        descriptions=settings.descriptions,
+        metrics=[cost, *bounded_metrics(workload, main, load, options)],
         notes=settings.notes,
-        patches=list(patches_for(found, sizing, settings, scaling)),
+        patches=list(patches_for(workload, sizing, settings, scaling)),
         job=load and load.job,
-        load=load and load.metrics and load.description,
+        load=_load_summary(load, options),
         seconds=seconds,
         documents=documents,
         warnings=warnings,
     )
-    summary = _summary(found, load, options, copy or is_job)
-    return Draft(text, summary, warnings, seconds, settings.notes)
+    return Draft(text, f"Tunes {summary}", warnings, seconds, settings.notes)
 
 
 def _load(
-    found: Workload, main: Object, scaling: Scaling, options: WorkloadOptions, copy: bool
+    workload: Workload, main: Object, scaling: Scaling, options: WorkloadOptions, copy: bool
 ) -> tuple[Load | None, list[Object]]:
     """The load, and the objects that must exist for it."""
-    endpoint = None if options.job else endpoint_of(found, main, options)
-    load = choose_load(found, endpoint, options, autoscaled=bool(scaling.autoscaler_spec))
+    endpoint = None if options.job else endpoint_of(workload, main, options)
+    load = choose_load(workload, endpoint, options, autoscaled=bool(scaling.autoscaler_spec))
     if load is None and (copy or options.load_options):
         raise InputError(
-            f"found no HTTP port of {found.ref} to send load to; name one with --service, "
+            f"found no HTTP port of {workload.ref} to send load to; name one with --service, "
             "or give a Job for your protocol with --job"
         )
     services = [endpoint.service] if endpoint and not endpoint.exists else []
     return load, [*services, *(load.documents if load else ())]
 
 
-def _own_run(found: Workload, options: WorkloadOptions) -> Load:
+def _own_run(workload: Workload, options: WorkloadOptions) -> Load:
     """A Job's load is its own work, so each trial runs a copy of it."""
     extras = {
         "--env": options.env,
@@ -123,45 +139,51 @@ def _own_run(found: Workload, options: WorkloadOptions) -> Load:
         "--max-latency": options.max_latency,
     }
     if given := [*options.load_options, *(flag for flag, value in extras.items() if value)]:
-        raise InputError(f"each trial runs {found.ref} itself, with no other load; drop {given[0]}")
+        raise InputError(
+            f"each trial runs {workload.ref} itself, with no other load; drop {given[0]}"
+        )
     own = {
-        k: v for k, v in labels_of(found.template).items() if not k.endswith(_SET_BY_JOB_CONTROLLER)
+        k: v
+        for k, v in labels_of(workload.template).items()
+        if not k.endswith(_SET_BY_JOB_CONTROLLER)
     }
-    metadata = {"labels": labels.unselected(own, {}, [*found.services, *found.disruption_budgets])}
-    if annotations := dig(found.template, "metadata", "annotations"):
+    metadata = {
+        "labels": labels.unselected(own, {}, [*workload.services, *workload.disruption_budgets])
+    }
+    if annotations := dig(workload.template, "metadata", "annotations"):
         metadata["annotations"] = annotations
-    template = {"metadata": metadata, "spec": pods.harmless(found.template["spec"], [])}
+    template = {"metadata": metadata, "spec": pods.harmless(workload.template["spec"], [])}
     kept = ("parallelism", "completions", "completionMode", "activeDeadlineSeconds")
-    spec = {key: value for key, value in found.controller_spec.items() if key in kept}
-    warnings = [f"each trial really runs {found.ref}, against the same databases and queues"]
-    if emptied := pods.emptied_volumes(found.template["spec"], []):
+    spec = {key: value for key, value in workload.controller_spec.items() if key in kept}
+    warnings = [f"each trial really runs {workload.ref}, against the same databases and queues"]
+    if emptied := pods.emptied_volumes(workload.template["spec"], []):
         warnings.append(f"it gets an emptyDir in place of volume {', '.join(emptied)}")
     return Load("its own work", {"spec": spec | {"template": template}}, (), warnings=(*warnings,))
 
 
-def _parameters(
-    ranges: dict[str, Range], settings: RuntimeSettings
-) -> Iterator[tuple[str, Object]]:
-    """Each parameter's description, if it needs one, and its fields."""
-    for name, each in ranges.items():
-        step = {"step": each.step} if each.step > 1 else {}
-        yield (
-            "",
-            {"name": name, "min": each.low, "max": each.high, **step, "baseline": each.baseline},
-        )
-    for name, setting in settings.parameters.items():
-        values = (
-            {"values": setting.choices}
-            if setting.choices
-            else {"min": setting.low, "max": setting.high}
-        )
-        yield setting.description, {"name": name, **values, "baseline": setting.baseline}
+def as_sentence(remark: str) -> str:
+    """A warning, which starts in lower case, as a whole sentence."""
+    first, _, rest = remark.partition(" ")
+    return f"{first.capitalize() if first.isalpha() and first.islower() else first} {rest}."
 
 
-def _warnings(found: Workload, load: Load | None, copy: bool) -> Iterator[str]:
-    if not copy and (problem := obstacle(found.workload)):
-        yield f"{found.ref} {problem}"
-    for owned in filter(None, (found.workload, found.autoscaler)):
+def _held(parameter: Parameter) -> Parameter:
+    today = parameter.baseline
+    return parameter.model_copy(update={"min": today, "max": today, "step": None})
+
+
+def _load_summary(load: Load | None, options: WorkloadOptions) -> LoadSummary | None:
+    if load is None or not load.metrics:
+        return None
+    return LoadSummary(
+        description=load.description, percent=options.load_percent, seconds=load.seconds
+    )
+
+
+def _warnings(workload: Workload, load: Load | None, copy: bool) -> Iterator[str]:
+    if not copy and (problem := obstacle(workload.workload)):
+        yield f"{workload.ref} {problem}"
+    for owned in filter(None, (workload.workload, workload.autoscaler)):
         for owner in dig(owned, "metadata", "ownerReferences", default=()):
             yield (
                 f"{owner['kind']} {owner['name']} owns the {owned['kind']}, and may undo a change "
@@ -177,8 +199,9 @@ def _warnings(found: Workload, load: Load | None, copy: bool) -> Iterator[str]:
     )
 
 
-def _summary(found: Workload, load: Load | None, options: WorkloadOptions, copy: bool) -> str:
-    summary = f"Tunes {'copies of ' * copy}{found.ref}"
+def _summary(workload: Workload, load: Load | None, options: WorkloadOptions, copy: bool) -> str:
+    """What is tried, under which load and within which bounds, to follow a verb."""
+    summary = f"copies of {workload.ref}" if copy else str(workload.ref)
     if load is None:
         return f"{summary}."
     more = f", plus {options.headroom:g}%" if options.headroom and load.metrics else ""

@@ -7,6 +7,7 @@ from importlib.resources import files
 import yaml
 from jinja2 import Environment, StrictUndefined
 
+from kubetrial.files.syntax.write import Dumper, as_yaml
 from kubetrial.spec.objects import Object
 
 _WIDE = 1_000_000
@@ -14,28 +15,18 @@ _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 _NOT_TEXT = re.compile(r"y|n|yes|no|on|off|true|false|null", re.IGNORECASE)
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes whatever any reader might take for other than text, and keeps scripts in blocks."""
+class _PatchDumper(Dumper):
+    """Quotes a template so that YAML escapes nothing within its braces.
 
-    def ignore_aliases(self, data: object) -> bool:
-        return True
+    Each string stays on one line, as a template's output would not be indented for a block.
+    """
 
-    def represent_text(self, text: str) -> yaml.Node:
-        plain = _PLAIN.fullmatch(text) and not _NOT_TEXT.fullmatch(text)
-        style = None if plain else "|" if "\n" in text else "'" if "\\" in text else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-class _PatchDumper(_Dumper):
-    """Keeps each string on one line, as a template's output would not be indented for a block."""
-
-    def represent_text(self, text: str) -> yaml.Node:
-        node = super().represent_text(text)
-        return self.represent_scalar(node.tag, text, '"') if re.search(r"[\n\\]", text) else node
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if _is_plain(data) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
-for _dumper in (_Dumper, _PatchDumper):
-    _dumper.add_representer(str, _dumper.represent_text)
+_PatchDumper.add_representer(str, _PatchDumper.represent_str)
 
 
 def render(**context: object) -> str:
@@ -56,19 +47,26 @@ def render(**context: object) -> str:
     return environment.from_string(source).render(context)
 
 
-def _as_yaml(value: Object, dumper: type[_Dumper] = _Dumper) -> str:
-    return yaml.dump(value, Dumper=dumper, sort_keys=False, width=_WIDE).removesuffix("\n")
+def _as_yaml(value: Object) -> str:
+    return as_yaml(value).removesuffix("\n")
 
 
 def _as_patch(data: Object) -> str:
     """The templates for a count lose their quotes, so that they give numbers."""
+    text = yaml.dump(data, Dumper=_PatchDumper, sort_keys=False, width=_WIDE).removesuffix("\n")
     counts = r'^( *(?:replicas|minReplicas|averageUtilization): )"(\{\{ values\.\w+ \}\})"$'
-    return re.sub(counts, r"\1\2", _as_yaml(data, _PatchDumper), flags=re.MULTILINE)
+    return re.sub(counts, r"\1\2", text, flags=re.MULTILINE)
 
 
 def _inline(value: object) -> str:
+    """YAML on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_inline(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, str) and _PLAIN.fullmatch(value) and not _NOT_TEXT.fullmatch(value):
-        return value
-    return json.dumps(value)
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return value if isinstance(value, str) and _is_plain(value) else json.dumps(value)
+
+
+def _is_plain(text: str) -> bool:
+    """Whether every reader takes it for text without quotes."""
+    return bool(_PLAIN.fullmatch(text)) and not _NOT_TEXT.fullmatch(text)

@@ -1,65 +1,88 @@
 """The metrics of a drafted experiment: its cost, and the bounds that a cheaper trial must keep."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubetrial.loads.model import Load
-from kubetrial.spec.objects import Object, dig
+from kubetrial.spec import Metric
+from kubetrial.spec.cost import Cost, ReservedPods
+from kubetrial.spec.objects import Object
+from kubetrial.workloads.containers import admitted_spec
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.options import WorkloadOptions
-from kubetrial.workloads.scaling import Scaling
-from kubetrial.workloads.sizing import PodSizing
 
-_SECONDS_A_MONTH = 730 * 3600
-_RUN_TIME = "duration(start_time, completion_time)"
+_RUNS_OF_A_JOB = 1000
 _SHARE_OF_STARTUP_PROBE = 0.8
 """A start that uses all of its probe's time would fail on a busier node."""
 
 _PRINTED: dict[str, tuple[str, Object]] = {
-    "errors_percent": ("As few errors as today.", {"maxIncrease": 0, "tolerance": 0.1}),
-    "requests_per_second": ("", {"minimize": False}),
+    "errors_percent": (
+        "As few errors as today.",
+        {"max_increase": 0, "tolerance": 0.1, "unit": "%"},
+    ),
+    "requests_per_second": ("", {"minimize": False, "unit": "requests/s"}),
     "thresholds_failed": ("The script's own thresholds.", {"max": 0}),
-    "dropped_percent": ("A load that fell behind proves nothing.", {"max": 1, "voids": True}),
+    "dropped_percent": (
+        "A load that fell behind proves nothing.",
+        {"max": 1, "voids": True, "unit": "%"},
+    ),
     "generator_saturated": ("A load that fell behind proves nothing.", {"max": 0, "voids": True}),
 }
 
 
 class DraftMetric(NamedTuple):
-    """A metric's fields as the experiment's file will have them, and a comment to go above."""
+    """A metric, and the comment that goes above it in the experiment's file."""
 
     comment: str
-    fields: Object
+    metric: Metric
 
 
-def metrics_for(
-    found: Workload,
-    main: Object,
-    sizing: PodSizing,
-    scaling: Scaling,
-    load: Load | None,
-    options: WorkloadOptions,
-) -> Iterator[DraftMetric]:
-    yield _cost(found, sizing, scaling, options)
-    slower = {} if options.slowdown is None else {"maxIncrease": options.slowdown, "tolerance": 1}
-    if found.ref.kind in BATCH_KINDS:
-        fields = _recorded("run_seconds") | slower | {"query": f"{{{{ {_RUN_TIME} }}}}"}
-        yield DraftMetric("How much longer a run may take, in percent.", fields)
-        return
-    slower |= {"max": options.max_latency} if options.max_latency else {}
-    latency = ("How much slower it may get: maxIncrease is in percent of today's.", slower)
-    for name in load.metrics if load else ():
-        comment, bounds = latency if name == "p95_ms" else _PRINTED[name]
-        yield DraftMetric(
-            comment, _recorded(name) | bounds | {"type": "log", "query": rf"{name}=(\S+)"}
+def cost_metric(
+    workload: Workload, pods: tuple[ReservedPods, ...], options: WorkloadOptions
+) -> DraftMetric:
+    runs = _RUNS_OF_A_JOB if workload.ref.kind in BATCH_KINDS else None
+    cost = Cost(prices=options.prices, pods=pods, runs=runs)
+    metric = Metric(
+        name="cost",
+        minimize=True,
+        type="cost",
+        cost=cost,
+        role="cost" if runs else "monthlyCost",
+        unit=cost.unit,
+    )
+    return DraftMetric(f"What the scheduler reserves, at {cost.prices}.", metric)
+
+
+def bounded_metrics(
+    workload: Workload, main: Object, load: Load | None, options: WorkloadOptions
+) -> list[DraftMetric]:
+    """All the metrics but the cost. `main` is the application's container."""
+    slower: Object = {}
+    if options.slowdown is not None:
+        slower = {"max_increase": options.slowdown, "tolerance": 1}
+    if workload.ref.kind in BATCH_KINDS:
+        query = "{{ duration(start_time, completion_time) }}"
+        run_time = _recorded("run_seconds", query=query, unit="s", **slower)
+        return [DraftMetric("How much longer a run may take, in percent.", run_time)]
+
+    latency = slower | {"max": options.max_latency, "unit": "ms"}
+    printed = _PRINTED | {
+        "p95_ms": ("How much slower it may get: maxIncrease is in percent of today's.", latency)
+    }
+    metrics = []
+    for name in (*load.metrics, *load.optional_metrics) if load else ():
+        comment, fields = printed[name]
+        optional = load is not None and name in load.optional_metrics
+        metric = _recorded(name, type="log", query=rf"{name}=(\S+)", optional=optional, **fields)
+        metrics.append(DraftMetric(comment, metric))
+
+    seconds = _startup_bound(main)
+    if seconds and not admitted_spec(workload)["initContainers"]:
+        query = "{{ startup_seconds }}"
+        startup = _recorded(
+            "startup_seconds", max=seconds, query=query, unit="s", role="startupTime"
         )
-    if (seconds := _startup_bound(main)) and not sizing.spec["initContainers"]:
-        fields = _recorded("startup_seconds") | {"max": seconds, "query": "{{ startup_seconds }}"}
-        yield DraftMetric("With a margin under what the startup probe allows.", fields)
-
-
-def for_a_thousand_runs(pods: str) -> str:
-    """Jinja2 for the months that the pods of a thousand runs of a Job last together."""
-    return f"1000 * {pods} * {_RUN_TIME} / {_SECONDS_A_MONTH}"
+        metrics.append(DraftMetric("With a margin under what the startup probe allows.", startup))
+    return metrics
 
 
 def seconds_to_start(found: Workload) -> int:
@@ -75,39 +98,10 @@ def seconds_to_start(found: Workload) -> int:
     return max(map(allowed, found.template["spec"]["containers"]))
 
 
-def _recorded(name: str) -> Object:
-    return {"name": name, "minimize": True, "optimize": False}
-
-
-def _cost(
-    found: Workload, sizing: PodSizing, scaling: Scaling, options: WorkloadOptions
-) -> DraftMetric:
-    lines = [
-        f"{{% set cores = {sizing.reserved('cpu')} / 1000 %}}",
-        f"{{% set gib = {sizing.reserved('memory')} / 1024 %}}",
-    ]
-    pods, comment = scaling.pods, "What the scheduler reserves, at these prices for a month."
-    if found.ref.kind in BATCH_KINDS:
-        pods = for_a_thousand_runs(pods)
-        comment = "What a thousand runs reserve, at these prices for a month."
-    elif _scales_on_cpu(scaling):
-        # A trial may end before the HPA has added all the pods that the load calls for.
-        used = f'(usage("{found.ref.name}").cpu_millicores | default(0))'
-        lines.append(f"{{% set wanted = {used} / (10 * cores * values.target_utilization) %}}")
-        pods += " * ([1, wanted] | max)"
-    lines.append(
-        f"{{{{ {pods} * ({options.cpu_price!r} * cores + {options.memory_price!r} * gib) }}}}"
-    )
-    return DraftMetric(comment, {"name": "cost", "minimize": True, "query": "\n".join(lines)})
-
-
-def _scales_on_cpu(scaling: Scaling) -> bool:
-    sources = (m.get("resource") for m in dig(scaling.autoscaler_spec, "metrics", default=()))
-    return any(
-        dig(source, "name") == "cpu"
-        and isinstance(dig(source, "target", "averageUtilization"), str)
-        for source in sources
-    )
+def _recorded(name: str, **fields: Any) -> Metric:
+    """A metric that is no objective. Less of it is better, unless the fields say otherwise."""
+    usual = {"name": name, "minimize": True, "optimize": False, "role": "other"}
+    return Metric.model_validate(usual | fields)
 
 
 def _startup_bound(container: Object) -> int | None:

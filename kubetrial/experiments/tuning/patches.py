@@ -34,7 +34,8 @@ def patches_for(
             resources.setdefault("limits", {})[size.resource] = _quantity(
                 size, size.limit_expression
             )
-    spec = {"replicas": "{{ values.replicas }}"} if "replicas" in scaling.ranges else {}
+    count = scaling.pods.count
+    spec = {"replicas": f"{{{{ values.{count} }}}}"} if isinstance(count, str) else {}
     on_pods = [_on_pods(found, changes, spec), *_holding_patches(found, sizing)]
     yield from on_pods
     if found.ref.kind == "CronJob":  # trials run its Job, and `promote` changes the CronJob

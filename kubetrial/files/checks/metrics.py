@@ -30,11 +30,15 @@ def check_metrics(experiment: Experiment) -> Iterator[Finding]:
         yield from _check_credentials(metric, path)
         if metric.type == "log":
             yield from _check_log(metric, experiment, path)
+        if metric.type == "cost":
+            yield from _check_cost(metric, experiment, path)
 
 
 def _check_values(metric: Metric, path: Path) -> Iterator[Finding]:
-    if not metric.query.strip():
-        yield Finding((*path, "query"), f"`{metric.name}` has an empty `query`; write one")
+    if metric.type != "cost" and not metric.query.strip():
+        yield Finding((*path, "query"), f"`{metric.name}` has no `query`; write one")
+    if metric.optional and metric.optimize:
+        yield Finding((*path, "optional"), "an objective cannot be optional; drop one of the two")
     if metric.min is not None and metric.max is not None and metric.min > metric.max:
         yield Finding((*path, "min"), f"`{metric.name}` has `min` above `max`; swap them")
 
@@ -101,6 +105,20 @@ def _check_log(metric: Metric, experiment: Experiment, path: Path) -> Iterator[F
     elif metric.container and metric.container not in names:
         fix = suggestion(metric.container, names)
         yield Finding((*path, "container"), f"the Job has no container `{metric.container}`; {fix}")
+
+
+def _check_cost(metric: Metric, experiment: Experiment, path: Path) -> Iterator[Finding]:
+    if metric.query:
+        yield Finding((*path, "query"), "a `cost` metric is worked out from `cost`; remove `query`")
+    if metric.cost is None:
+        yield Finding(path, f"`{metric.name}` has no `cost`; add its prices and pods")
+        return
+    names = [parameter.name for parameter in experiment.spec.parameters]
+    numeric = [parameter.name for parameter in experiment.spec.parameters if not parameter.values]
+    for index, pods in enumerate(metric.cost.pods):
+        for name in sorted((pods.parameters - set(numeric)) | (pods.when.keys() - names)):
+            problem = f"there is no numeric parameter `{name}`; {suggestion(name, numeric)}"
+            yield Finding((*path, "cost", "pods", index), problem)
 
 
 def query_fault(metric: Metric, query: str) -> str | None:

@@ -34,6 +34,7 @@ def check_parameters(experiment: Experiment) -> Iterator[Finding]:
             yield warning(path, f"`{name}` has no `min`, so it is taken as 0; add it")
         if not any(fault.fatal for fault in faults):
             yield from _check_baseline(parameter, (*path, "baseline"))
+        yield from _check_role(parameter, parameters, path)
 
 
 def describe(parameter: Parameter) -> str:
@@ -74,6 +75,27 @@ def _check_range(parameter: Parameter, path: Path) -> Iterator[Finding]:
         yield Finding(
             (*path, "scale"), "a log scale needs `min` above 0; raise it, or use `linear`"
         )
+
+
+def _check_role(
+    parameter: Parameter, parameters: tuple[Parameter, ...], path: Path
+) -> Iterator[Finding]:
+    if parameter.role not in ("cpu", "memory") and (
+        parameter.containers or parameter.replicas_parameter
+    ):
+        problem = "only CPU and memory have `containers` or a `replicasParameter`"
+        yield Finding(path, f"{problem}; add `role: cpu` or `role: memory`")
+    if (parameter.role == "heap") != bool(parameter.memory_parameter):
+        yield Finding(path, "`role: heap` and `memoryParameter` go together; give both, or neither")
+    names = [other.name for other in parameters]
+    partners = {
+        "replicasParameter": parameter.replicas_parameter,
+        "memoryParameter": parameter.memory_parameter,
+    }
+    for field, name in partners.items():
+        if name and name not in names:
+            fix = suggestion(name, names)
+            yield Finding((*path, field), f"there is no parameter `{name}`; {fix}")
 
 
 def _check_baseline(parameter: Parameter, path: Path) -> Iterator[Finding]:

@@ -11,10 +11,11 @@ from kubetrial.spec.metric import Aggregator
 _REMOTE = {"bearerToken", "headers", "url"}
 _SERVICE = ("path", "port", "scheme", "selector")
 _FIELDS = {
+    "cost": {"cost"},
     "datadog": {*_REMOTE, "aggregator"},
     "jsonpath": {*_REMOTE, *_SERVICE},
     "kubernetes": {"target"},
-    "log": {"aggregator", "container"},
+    "log": {"aggregator", "container", "optional"},
     "newrelic": {*_REMOTE, "aggregator"},
     "prometheus": {*_REMOTE, *_SERVICE},
 }

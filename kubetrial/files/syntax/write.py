@@ -8,10 +8,10 @@ from kubetrial.files.syntax.parse import resolve
 
 
 def as_yaml(*documents: Any) -> str:
-    return str(yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+    return str(yaml.dump_all(documents, Dumper=Dumper, sort_keys=False, allow_unicode=True))
 
 
-class _Dumper(yaml.SafeDumper):
+class Dumper(yaml.SafeDumper):
     """Writes no anchors, and text of several lines as a block.
 
     It also quotes text such as `y` and `1e3`, which PyYAML takes for text and kubectl does not.
@@ -25,4 +25,4 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
+Dumper.add_representer(str, Dumper.represent_str)

@@ -28,6 +28,7 @@ from kubetrial.files.templates.scope import (
     values_scope,
 )
 from kubetrial.spec import Assignments, Experiment, Metric, Patch, SetupTask
+from kubetrial.spec.usage import UNMEASURED
 
 _LONGEST_NAME = 52
 _ROLES: tuple[LabelRole, ...] = ("trialRun", "trialSetup", "trialResource")
@@ -166,6 +167,8 @@ def render_query(experiment: Experiment, text: str, context: QueryContext) -> st
 
 def is_exact(experiment: Experiment, metric: Metric) -> bool:
     """Whether the metric is a formula of the assignments, such as a price, and nothing else."""
+    if metric.cost:
+        return metric.cost.is_exact
     return metric.type == "kubernetes" and _is_formula(experiment.dialect, metric.query)
 
 
@@ -173,6 +176,8 @@ def exact_value(experiment: Experiment, metric: Metric, assignments: Assignments
     """None unless the metric is exact, and its formula has a value for these assignments."""
     if not is_exact(experiment, metric):
         return None
+    if metric.cost:
+        return metric.cost.of(assignments, UNMEASURED, 0)
     cast = {p.name: p.cast(assignments[p.name]) for p in experiment.spec.parameters}
     try:
         value = float(compile_template(experiment.dialect, metric.query).render(values_scope(cast)))

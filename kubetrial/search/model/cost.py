@@ -2,7 +2,7 @@
 
 `resourceRequests` and most cost queries have this form, such as replicas times (CPU + memory).
 Prices cannot be negative, which makes the fit sparse, so a handful of trials recover it. Before
-that, the products that the parameters' names suggest carry the prediction.
+that, the products that the parameters' roles suggest carry the prediction.
 """
 
 import numpy as np

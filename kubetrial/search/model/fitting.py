@@ -21,7 +21,6 @@ from kubetrial.search.model.scales import ArcsinhScale, LogScale, bounds, orient
 from kubetrial.search.model.slowdown import fit_slowdown
 from kubetrial.search.model.training_data import TrainingData
 from kubetrial.search.model.usage import UsageModel, saturated_cpus
-from kubetrial.search.resources import is_cost
 from kubetrial.search.space import SearchSpace
 from kubetrial.spec import Metric
 
@@ -45,10 +44,10 @@ def fit_metric(
         return None
     if measured.values.min() > 0 and (metric.max is None or metric.max > 0):
         priced = bool(space.resources.all) and (metric.optimize or not usage)
-        may_be_cost = orientation(metric) > 0 and (is_cost(metric) or priced)
+        may_be_cost = orientation(metric) > 0 and (metric.is_cost or priced)
         if may_be_cost and (cost_model := _fit_cost(space, metric, measured)):
             return cost_model
-        if space.resources.all and not is_cost(metric):
+        if space.resources.all and not metric.is_cost:
             only_bounded = not metric.optimize and len(bounds(metric))
             need_is_known = usage and not saturated_cpus(history)
             if only_bounded and need_is_known and measured.earlier.min() == 0:
@@ -73,7 +72,7 @@ def _fit_cost(space: SearchSpace, metric: Metric, measured: TrainingData) -> Met
     """Only if prices predict trials that they were not fitted to, or the metric is a cost."""
     todays = measured[measured.earlier == 0]
     measured = todays if len(todays) else measured  # prices may have changed since
-    expected = is_cost(metric) and bool(space.resources.all)
+    expected = metric.is_cost and bool(space.resources.all)
     if not expected and len(measured) < (2 if space.resources.all else 6):
         return None
     sample, scale = measured.thinned(_MOST_FITTED), LogScale(1)

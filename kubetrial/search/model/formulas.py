@@ -1,8 +1,8 @@
-"""Metrics that need no model, because their query is a formula of the assignments.
+"""Metrics that need no model, because the settings alone decide them.
 
-Rendering a template for each of several hundred candidates would take most of a suggestion's time.
-Most formulas are sums of products, so where such a sum reproduces the template to rounding error it
-is used instead, for all candidates at once.
+A cost is worked out from its prices. A query that a user wrote as a formula is slower to evaluate,
+and several hundred candidates would take most of a suggestion's time. Most such formulas are sums
+of products, so where such a sum reproduces one to rounding error, it is used in its place.
 """
 
 from functools import lru_cache
@@ -28,20 +28,20 @@ class FormulaMetric:
         self._terms = CostTerms(self._space)
         count = len(self._terms.expected_shares) + _SPARE_SAMPLES
         points = self._space.sample(count, np.random.default_rng(0))
-        values = self._render(points)
+        values = self._evaluate(points)
         self.typical = values[np.isfinite(values)]
         """Some of the values that it takes."""
-        self._weights = (
-            _weights(self._terms(points), values) if len(self.typical) == count else None
-        )
+        self._weights = None
+        if metric.cost is None and len(self.typical) == count:
+            self._weights = _weights(self._terms(points), values)
 
     def __call__(self, points: Array) -> Array:
         """NaN where the formula has no value, as when it divides by zero."""
         if self._weights is None:
-            return self._render(points)
+            return self._evaluate(points)
         return np.asarray(self._terms(points) @ self._weights)
 
-    def _render(self, points: Array) -> Array:
+    def _evaluate(self, points: Array) -> Array:
         assignments = map(self._space.assignments, points)
         values = [exact_value(self._experiment, self._metric, each) for each in assignments]
         return np.array(values, dtype=float)

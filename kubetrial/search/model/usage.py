@@ -18,7 +18,6 @@ from scipy.special import log_ndtr
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.observations import USAGE_NOISE, Observation, least_amount
-from kubetrial.search.resources import is_cost
 
 # Priors for the power with which a parameter moves use: a mean and a standard deviation.
 _OWN_AMOUNT = {"cpu": (0.0, 0.1), "memory": (0.02, 0.1)}
@@ -180,7 +179,7 @@ def _room(history: SearchHistory, trial: Observation) -> float:
     """By what factor the trial could get worse before it broke a bound. Below 1, it has."""
     factors = [math.inf]
     for metric in history.experiment.spec.metrics:
-        if (value := trial.value(metric)) > 0 and not is_cost(metric):
+        if (value := trial.value(metric)) > 0 and not metric.is_cost:
             factors += [] if metric.max is None else [metric.max / value]
             factors += [value / metric.min] if metric.min and metric.min > 0 else []
     return min(factors)

@@ -20,7 +20,6 @@ from threadpoolctl import ThreadpoolController
 from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model import Surrogate
-from kubetrial.search.resources import is_cost
 from kubetrial.search.samplers.improvement import HypervolumeImprovement, undominated
 from kubetrial.search.samplers.rightsizing import RightsizingStep, after_shortage, is_rightsizing
 from kubetrial.search.samplers.trust_region import TrustRegion
@@ -162,7 +161,7 @@ class _BayesianStep:
     @property
     def _has_cost(self) -> bool:
         """A cost leads to where trials fail, so it is lowered in small steps."""
-        return any(map(is_cost, self._history.experiment.objectives))
+        return any(objective.is_cost for objective in self._history.experiment.objectives)
 
     def _usual_deviation_factor(self) -> float:
         if self._history.baseline is None or self._space.resources.all or self._has_cost:

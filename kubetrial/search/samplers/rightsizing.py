@@ -15,7 +15,6 @@ from kubetrial.search.model import Surrogate
 from kubetrial.search.model.formulas import trusted_formula
 from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
 from kubetrial.search.observations import is_acceptable
-from kubetrial.search.resources import is_cost
 
 _FIRST_CPU_FACTOR = 2.5
 """CPU over its mean use in the first suggestion, which leaves room for bursts."""
@@ -40,7 +39,7 @@ def is_rightsizing(history: SearchHistory) -> bool:
     if len(objectives) != 1 or not any(trial.usage for trial in history.observations):
         return False
     cost = objectives[0]
-    priced = is_cost(cost) or (cost.minimize and trusted_formula(history, cost) is not None)
+    priced = cost.is_cost or (cost.minimize and trusted_formula(history, cost) is not None)
     return priced and bool(history.space.resources.all)
 
 

@@ -7,7 +7,6 @@ that its manifest no longer has would stay. So we note what a patch takes, and g
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Self
 
 from kubetrial.spec.objects.access import Object, dig
@@ -18,7 +17,6 @@ MANAGER = "kubetrial"
 """The name under which the server records our writes."""
 
 # An HPA or a default may have set this. A manifest that was given it, and lacks it, would reset it.
-_REPLICAS = ("f:spec", "f:replicas")
 
 
 @dataclass
@@ -56,17 +54,14 @@ class _Entry:
 
 
 def taken(before: Object, after: Object, earlier: list[Object] | None) -> list[Object]:
-    """The fields that their owners lose by our write, with those that they lost to `earlier` ones.
-
-    With no record of earlier writes, whatever we own already was left by an older kubetrial.
-    """
+    """The fields that their owners lose by our write, and those lost to `earlier` ones."""
     kept = {entry.key: entry.fields for entry in _entries(after)}
     lost = [
         _Entry(entry.header, entry.fields - kept.get(entry.key, set()))
         for entry in _entries(before)
         if not entry.is_ours and entry.header.get("subresource") != "status"
     ]
-    return _merged([*_record(before, earlier), *lost])
+    return _merged([*map(_Entry.of, earlier or ()), *lost])
 
 
 def given_back(obj: Object, record: list[Object] | None) -> list[Object] | None:
@@ -79,31 +74,9 @@ def given_back(obj: Object, record: list[Object] | None) -> list[Object] | None:
     if len(others) == len(entries):
         return None
     owned = {path for entry in others for path in entry.fields}
-    returned = [_Entry(entry.header, entry.fields - owned) for entry in _record(obj, record)]
+    recorded = map(_Entry.of, record or ())
+    returned = [_Entry(entry.header, entry.fields - owned) for entry in recorded]
     return _merged([*others, *returned]) or [{}]  # the server ignores an empty list
-
-
-def _record(obj: Object, record: list[Object] | None) -> list[_Entry]:
-    return list(_likely_owners(obj) if record is None else map(_Entry.of, record))
-
-
-def _likely_owners(obj: Object) -> Iterator[_Entry]:
-    """For each field of ours, the manager of the fields nearest to it."""
-    entries = _entries(obj)
-    others = [e for e in entries if not (e.is_ours or e.header.get("subresource")) and e.fields]
-
-    def nearness(entry: _Entry, path: Path) -> tuple[int, bool, int]:
-        shared = max(_shared_steps(path, other) for other in entry.fields)
-        return shared, entry.header.get("operation") == "Apply", len(entry.fields)
-
-    for path in {path for entry in entries if entry.is_ours for path in entry.fields}:
-        if others and path != _REPLICAS and not any("kubetrial.dev/" in step for step in path):
-            scores = [nearness(entry, path) for entry in others]
-            yield _Entry(others[scores.index(max(scores))].header, {path})
-
-
-def _shared_steps(one: Path, other: Path) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
 def _merged(entries: list[_Entry]) -> list[Object]:

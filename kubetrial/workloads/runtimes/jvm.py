@@ -68,7 +68,9 @@ def _plan_heap(container: Container, result: RuntimePlan) -> None:
     percent = max(round(100 * today / container.memory_mib), 1)
     low, high = min(percent, 30), max(percent, 75)
     description = "The JVM's largest heap, as a percentage of the container's memory."
-    result.settings.append(Setting("heap_percent", description, percent, low, high))
+    result.settings.append(
+        Setting("heap_percent", description, percent, low, high, unit="%", is_heap=True)
+    )
     if _flags(container, r"-Xmx(\$)") or not (fixed or container.shows_arguments("java")):
         result.notes.append("If a script or the image sets -Xmx, heap_percent has no effect.")
 

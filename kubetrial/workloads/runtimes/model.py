@@ -24,6 +24,9 @@ class Setting:
     high: int = 0
     step: int = 1
     choices: tuple[str, ...] = ()
+    unit: str = ""
+    is_heap: bool = False
+    """Whether it is a share of the container's memory, which the program tends to fill."""
 
 
 class Replace(NamedTuple):

@@ -1,13 +1,12 @@
 """What the user may decide about a scan."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from kubetrial.errors import InputError
-from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.options import PriceOptions
 
 _LONGEST_DAYS = 90
 
@@ -35,7 +34,7 @@ class HistoryOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScanOptions:
+class ScanOptions(PriceOptions):
     """Which workloads a scan covers, and what resources cost."""
 
     namespaces: Annotated[tuple[str, ...], Parameter(name=("--namespace", "-n"))] = ()
@@ -45,16 +44,10 @@ class ScanOptions:
     selector: Annotated[str, Parameter(name=("--selector", "-l"))] = ""
     """Only workloads with these labels, as for kubectl."""
     history: Annotated[HistoryOptions, Parameter(name="*")] = HistoryOptions()
-    cpu_price: float = WorkloadOptions.cpu_price
-    """The price of a core for a month (default 17)."""
-    memory_price: float = WorkloadOptions.memory_price
-    """The price of a GiB for a month (default 3)."""
 
     def __post_init__(self) -> None:
         if self.namespaces and self.all_namespaces:
             raise InputError("give -n or -A, not both")
         if "" in self.namespaces:
             raise InputError("-n is empty; name a namespace, or use -A for all of them")
-        for flag, price in (("cpu", self.cpu_price), ("memory", self.memory_price)):
-            if not (price > 0 and math.isfinite(price)):
-                raise InputError(f"--{flag}-price must be above 0, not {price}")
+        super().__post_init__()

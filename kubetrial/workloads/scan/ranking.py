@@ -84,8 +84,7 @@ def _row(
     workload: ListedWorkload, usage: WorkloadUsage | None, options: ScanOptions
 ) -> RankedWorkload:
     def cost(pod: Reservation) -> float:
-        cores, gib = pod.cpu_millicores / 1000, pod.memory_mib / 1024
-        return workload.pods * (cores * options.cpu_price + gib * options.memory_price)
+        return workload.pods * options.prices.monthly(pod.cpu_millicores, pod.memory_mib)
 
     used = usage.containers if usage else {}
     today = reserved(workload.pod_spec)

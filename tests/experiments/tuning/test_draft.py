@@ -173,7 +173,7 @@ def test_an_hpa_is_tuned_in_place_of_replicas_and_keeps_its_other_metrics():
     pods, scaler = drafted.trial().patches
     assert "replicas" not in pods.data["spec"]
     assert scaler.data["spec"] == {"minReplicas": 3, "metrics": metrics}
-    assert "mean_pods" in drafted.metrics["cost"].query
+    assert drafted.metrics["cost"].cost.pods[0].autoscaled == "web"
     assert drafted.load["env"]["SHAPE"] == "peak"
     assert "'averageValue': '45000m'" in str(by_queue.patches[1].data)
 

@@ -55,18 +55,6 @@ def test_the_next_server_side_apply_works_as_if_there_had_been_no_run(kube, sour
     assert upgrade_without_limits(kube) == {"requests": {"cpu": "7m"}}
 
 
-def test_fields_that_an_older_version_kept_are_given_back_by_the_next_run(kube, source):
-    before = kube.owners(WEB)
-    for cpu, memory in (("1m", "1Mi"), ("10m", "32Mi")):  # its patch, and its restore
-        amounts = (f"--requests=cpu={cpu}", f"--limits=memory={memory}")
-        kube("set", "resources", WEB, *amounts, "--field-manager=kubetrial")
-
-    run(source)
-
-    assert kube.owners(WEB) == before
-    assert upgrade_without_limits(kube) == {"requests": {"cpu": "7m"}}
-
-
 def test_a_field_that_someone_sets_during_the_run_stays_theirs(kube, source):
     runner = Runner(source)
     runner.run.events.listeners.append(

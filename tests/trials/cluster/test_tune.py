@@ -6,8 +6,7 @@ import threading
 
 import pytest
 
-from kubetrial.cli.tune import discovered
-from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from tests.support import manifests as m
 from tests.support import services
 from tests.support.command import background, kubetrial, trials
@@ -226,6 +225,7 @@ def test_the_live_process_and_a_config_maps_other_readers_are_discovered(kube):
     kube.apply(m.core("ConfigMap", "common", data={"A": "1"}), web, neighbour)
     kube("rollout", "status", "deploy/web")
 
-    with discovered("deploy/web", kube.namespace, None, WorkloadOptions(), None) as (_, found, _):
-        assert found.shared_config_maps == {"common": "billing"}
-        assert "httpd" in " ".join(found.command_lines["web"])
+    found = Tuning(TuningRequest(workload="deploy/web", namespace=kube.namespace)).workload
+
+    assert found.shared_config_maps == {"common": "billing"}
+    assert "httpd" in " ".join(found.command_lines["web"])

@@ -10,7 +10,7 @@ import pytest
 
 from kubetrial.errors import InputError, Stopped
 from kubetrial.store import Database, DelegatedLock, DelegatedTrial, Delegation, RunLock
-from kubetrial.store.tables import warrants
+from kubetrial.store.tables import delegations
 from tests.support import manifests as m
 from tests.support.command import background, kubetrial, trials
 from tests.support.kube import Kube, eventually
@@ -41,7 +41,7 @@ def files(folder, source, pool, workers=(), **simple):
 
 def holders():
     with Database().reading() as connection:
-        return [row.holder["pid"] for row in connection.execute(warrants.select()) if row.holder]
+        return [row.holder["pid"] for row in connection.execute(delegations.select()) if row.holder]
 
 
 def states(prefect, name):

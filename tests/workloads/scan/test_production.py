@@ -7,7 +7,13 @@ import re
 
 import pytest
 
-from kubetrial.experiments.tuning.calibration import MOST_STEPS, LiveUsage, next_percent
+from kubetrial.experiments.request import Request
+from kubetrial.experiments.tuning.calibration import (
+    MOST_STEPS,
+    LiveUsage,
+    LoadCalibration,
+    next_percent,
+)
 from kubetrial.experiments.tuning.draft import compose
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
@@ -28,6 +34,17 @@ def test_a_few_steps_find_the_load_despite_idle_use_and_noise(seed):
         steps[percent] = (idle + each * percent) * pick.uniform(0.97, 1.03)
 
     assert any(cpu == pytest.approx(wanted, rel=0.15) for cpu in steps.values())
+
+
+def test_a_job_is_scaled_whatever_words_its_file_has(tmp_path):
+    job = light.load_file(tmp_path, script="GENERATE_REPORT=1 run-load")
+    found, options = Workload(workload(), [service()]), WorkloadOptions(job=str(job))
+    request = Request(compose(found, options, copy=True).experiment())
+    calibration = LoadCalibration(found, options, LiveUsage(100, {}, frozenset(), 24), request)
+
+    load = Drafted(options=vars(calibration.with_load(300))).load
+
+    assert (load["env"]["LOAD_PERCENT"], load["env"]["RATE"]) == ("300", "60")
 
 
 def test_a_workload_that_is_nearly_idle_still_gets_some_load():

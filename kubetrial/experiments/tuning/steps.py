@@ -1,0 +1,178 @@
+"""The steps of `tune` and `check` for one workload, which their flows put in order.
+
+    discover → observe production → draft the experiment → calibrate its load → run it → verdict
+
+The steps before calibration only read, and each keeps its result. So the command line can take them
+before a flow starts, to refuse bad input quickly and to ask first.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from kubetrial.errors import InputError
+from kubetrial.experiments import rounds
+from kubetrial.experiments.checking.change import ProposedChange, as_admitted, with_settings
+from kubetrial.experiments.checking.experiment import experiment_for
+from kubetrial.experiments.checking.sources import change_from
+from kubetrial.experiments.operations.results import latest_findings
+from kubetrial.experiments.plan import RunPlan
+from kubetrial.experiments.request import Request, RunOptions
+from kubetrial.experiments.tuning.calibration import LiveUsage, LoadCalibration, has_fixed_load
+from kubetrial.experiments.tuning.draft import Draft, compose
+from kubetrial.kube.client.api import connected
+from kubetrial.kube.client.kubeconfig import Kubeconfig
+from kubetrial.report import Findings, Verdict
+from kubetrial.spec import Experiment
+from kubetrial.store import Database, ExperimentPhase, ExperimentRecord, Experiments, RunSettings
+from kubetrial.workloads.discovery import Workload, discover, workload_named
+from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.saved_options import SavedOptions
+from kubetrial.workloads.scan.options import HistoryOptions
+
+Runner = Callable[[RunPlan], object]
+"""Runs one experiment to its end."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Somebody's change to a workload, as the user gave it."""
+
+    settings: tuple[str, ...] = ()
+    """Each as `NAME=VALUE`. They go on top of the source."""
+    source: str | Path | None = None
+    """A file, `-`, `vpa/NAME`, or the text of a file."""
+
+    def __post_init__(self) -> None:
+        if not (self.settings or self.source):
+            raise InputError("say what to check: --set cpu=200m --set memory=256Mi, or --from FILE")
+
+    def change_to(
+        self, workload: Workload, config: Kubeconfig, container: str | None
+    ) -> ProposedChange:
+        """Raises `InputError` if the cluster would refuse the change."""
+        with connected(config) as api:
+            change = ProposedChange(workload, workload.workload)
+            if self.source:
+                change = change_from(api, workload, str(self.source))
+            if self.settings:
+                change = with_settings(change, self.settings, container)
+            pasted = "\n" in str(self.source)
+            as_admitted(api, change.workload, "<text>" if pasted else str(self.source or "--set"))
+        return change
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningRequest:
+    """What the user asks of one workload."""
+
+    workload: str
+    """As `KIND/NAME`."""
+    namespace: str | None = None
+    options: WorkloadOptions = field(default_factory=WorkloadOptions)
+    saved: SavedOptions = field(default_factory=SavedOptions)
+    """The workload's entry or annotation supplies what `options` leaves open."""
+    history: HistoryOptions = field(default_factory=HistoryOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    live: bool = False
+    """Whether trials restart the workload itself, and not a copy."""
+    proposal: Proposal | None = None
+    """The change to check. With none, the best settings are searched for."""
+
+    def __post_init__(self) -> None:
+        if self.proposal and self.options.min_replicas:
+            raise InputError("check tries no other number of pods; drop --min-replicas")
+        if self.proposal and self.run.confirm in (0, 1):
+            raise InputError("it takes two runs to prove a change; give --confirm 2 or more")
+
+
+class Tuning:
+    """Takes one workload from its name to a verdict. Each step builds on those before it."""
+
+    def __init__(self, request: TuningRequest) -> None:
+        self.request = request
+        self._config = Kubeconfig.load(request.run.context)
+        self.ref = workload_named(request.workload, request.namespace or self._config.namespace)
+
+    @cached_property
+    def workload(self) -> Workload:
+        with connected(self._config) as api:
+            return discover(api, self.ref)
+
+    @cached_property
+    def options(self) -> WorkloadOptions:
+        """The load and the bounds. Calibration replaces them."""
+        return self.request.saved.under(self.workload, self.request.options)
+
+    @cached_property
+    def change(self) -> ProposedChange | None:
+        if (proposal := self.request.proposal) is None:
+            return None
+        return proposal.change_to(self.workload, self._config, self.options.container)
+
+    @cached_property
+    def production(self) -> LiveUsage | None:
+        with connected(self._config) as api:
+            return LiveUsage.read(api, self.workload, self.options, self.request.history)
+
+    @cached_property
+    def draft(self) -> Draft:
+        floors = self.production.memory_floors(self.options) if self.production else None
+        return compose(
+            self.workload, self.options, copy=not self.request.live, memory_floors=floors
+        )
+
+    @cached_property
+    def plan(self) -> RunPlan:
+        """The experiment, checked against the cluster and the store."""
+        request = self._run_request()
+        # A check that has ended is made afresh. A finished search is an answer that still stands.
+        choose_round = rounds.new_unless_unfinished if self.change else rounds.new_if_changed
+        plan = RunPlan(choose_round(request))
+        plan.refuse_if_live()
+        return plan
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.production is not None and not has_fixed_load(self.workload, self.options)
+
+    def calibrate(self, run: Runner, say: Callable[[str], None]) -> None:
+        """Scale the load to production's, and have the experiment drafted again for that load."""
+        if self.production is None or not self.needs_calibration:
+            return
+        calibration = LoadCalibration(
+            self.workload, self.options, self.production, self._run_request()
+        )
+        self.options = calibration.matched(run, say)
+        del self.draft, self.plan
+
+    def last_round(self) -> ExperimentRecord | None:
+        return Experiments(Database()).latest(self.plan.identity)
+
+    def has_answer(self) -> bool:
+        """Whether this round has ended already, with as many trials and as strict a proof."""
+        last, run = self.last_round(), self.request.run
+        if last is None or self.plan.request.new or last.phase != ExperimentPhase.COMPLETED:
+            return False
+        confirm = RunSettings().confirm if run.confirm is None else run.confirm
+        return (
+            last.definition.budget >= self.plan.experiment.budget
+            and last.settings.confirm >= confirm
+        )
+
+    def findings(self) -> Findings:
+        return latest_findings(self.plan.database, self.plan.identity)
+
+    def verdict(self) -> Verdict:
+        verdict = self.findings().verdict
+        return replace(verdict, change=self.change.as_change()) if self.change else verdict
+
+    def _run_request(self) -> Request:
+        return Request(self._experiment(), **vars(self.request.run))
+
+    def _experiment(self) -> Experiment:
+        if self.change is None:
+            return self.draft.experiment()
+        peaks = self.production.peak_memory_mib if self.production else {}
+        return experiment_for(self.change, self.draft, self.options, peaks)
