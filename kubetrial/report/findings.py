@@ -313,7 +313,7 @@ def _saving(findings: Findings) -> str:
     sign, ends = (1 if saving.mean > 0 else -1), (saving.low, saving.high)
     low, high = map(_money, sorted(sign * (saving.mean if end is None else end) for end in ends))
     interval = f" ({low} to {high})" if low != high else ""
-    currency = (findings.cost and findings.cost.unit) or ""
+    currency = (findings.cost.unit or findings.cost.shown_unit) if findings.cost else ""
     amount = with_unit(f"{_money(abs(saving.mean))}{interval}", currency)
     return f"Saves {amount} a month" if sign > 0 else f"Costs {amount} more a month"
 

@@ -34,5 +34,5 @@ def labelled(name: str, unit: str) -> str:
 
 
 def _of_metric(metric: Metric) -> str:
-    unit = "µs" if metric.unit == "us" else metric.unit or ""
+    unit = "µs" if metric.unit == "us" else metric.unit or metric.shown_unit
     return f"{unit} a month".strip() if metric.role == "monthlyCost" else unit

@@ -100,6 +100,8 @@ class Metric(Model):
     """`log`: the container whose output is read, by default every one."""
     unit: str | None = None
     """The unit to show. `log`: with `s`, `ms` or `us`, a time such as `850us` is converted."""
+    shown_unit: str = ""
+    """In place of `unit`: one that is only shown, as for a log whose times are bare numbers."""
     role: MetricRole | None = None
     """What it is to the search and the reports. By default that is [inferred](#roles)."""
 

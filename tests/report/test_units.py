@@ -62,6 +62,15 @@ def test_a_metric_has_the_unit_of_its_file_its_query_or_its_name(metric, unit):
     assert list(Units.of(experiment(metric=metric)).metrics.values()) == [unit]
 
 
+def test_a_unit_that_is_inferred_from_a_name_converts_nothing():
+    document = load_experiment(m.local_experiment()).to_object()
+    document["spec"]["metrics"] = [{"name": "p95_ms", "type": "log", "query": r"p95=(\S+)"}]
+
+    (metric,) = load_experiment(document).spec.metrics
+
+    assert (metric.shown_unit, metric.time_unit) == ("ms", None)
+
+
 def test_only_a_unit_that_converts_invalidates_results():
     log = {"type": "log", "query": "t=(.*)"}
     plain = measuring(experiment(metric=log))

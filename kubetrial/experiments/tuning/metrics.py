@@ -64,7 +64,7 @@ def bounded_metrics(
         run_time = _recorded("run_seconds", query=query, unit="s", **slower)
         return [DraftMetric("How much longer a run may take, in percent.", run_time)]
 
-    latency = slower | {"max": options.max_latency, "unit": "ms"}
+    latency = slower | {"max": options.max_latency, "shown_unit": "ms"}
     printed = _PRINTED | {
         "p95_ms": ("How much slower it may get: maxIncrease is in percent of today's.", latency)
     }

@@ -43,8 +43,8 @@ def _metric_with_meaning(experiment: Experiment, metric: Metric) -> Metric:
     if metric.role:
         return metric
     role = roles.of_metric(experiment, metric)
-    unit = metric.unit or units.of_metric(metric) or None
-    return metric.model_copy(update={"role": role, "unit": unit})
+    shown = metric.shown_unit or ("" if metric.unit else units.of_metric(metric))
+    return metric.model_copy(update={"role": role, "shown_unit": shown})
 
 
 def _with_annotations_as_fields(experiment: Experiment) -> Experiment:
