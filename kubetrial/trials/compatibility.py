@@ -15,6 +15,8 @@ _METRIC_GOALS = (
     "goal",
     "voids",
     "role",
+    "shownUnit",
+    "role",
     "headers",
     "bearerToken",
 )
