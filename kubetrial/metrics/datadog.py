@@ -7,6 +7,7 @@ from functools import partial
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from kubetrial.files.templates.model import Window
 from kubetrial.metrics.model import Misconfigured, NoValue, Outage, excerpt
 from kubetrial.metrics.numbers import AGGREGATORS, to_number
 from kubetrial.metrics.query import MetricQuery, MetricValue
@@ -41,7 +42,7 @@ def check(metric: Metric) -> None:
 def read(metric_query: MetricQuery) -> MetricValue:
     remote = JsonServer.at(metric_query, "Datadog", _url(metric_query), _KEYS)
     metric_query.await_ingestion()
-    return metric_query.read(partial(_evaluate, remote))
+    return metric_query.read(partial(_evaluate, metric_query, remote))
 
 
 def _url(metric_query: MetricQuery) -> httpx.URL:
@@ -51,8 +52,8 @@ def _url(metric_query: MetricQuery) -> httpx.URL:
     return parse_url(f"https://api.{site}")
 
 
-def _evaluate(remote: JsonServer, query: str) -> float:
-    series = _series(remote, query)
+def _evaluate(metric_query: MetricQuery, remote: JsonServer, query: str) -> float:
+    series = _series(remote, metric_query.window, query)
     if len(series) > 1:
         raise NoValue(
             f"'{excerpt(query)}' gives {len(series)} series", "Narrow its scope, or remove `by`"
@@ -64,11 +65,10 @@ def _evaluate(remote: JsonServer, query: str) -> float:
             f"Datadog has no data for '{excerpt(query)}' in the trial's window",
             "Check its name and tags, and that the trial outlasts its reporting interval",
         )
-    return AGGREGATORS[remote.metric_query.metric.aggregator or "avg"](values)
+    return AGGREGATORS[metric_query.metric.aggregator or "avg"](values)
 
 
-def _series(remote: JsonServer, query: str) -> list[_Series]:
-    window = remote.metric_query.window
+def _series(remote: JsonServer, window: Window, query: str) -> list[_Series]:
     span = {"from": math.floor(window.start.timestamp()), "to": math.ceil(window.end.timestamp())}
     try:
         answer = _Answer.model_validate(remote.get("/api/v1/query", query=query, **span))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from kubetrial.errors import InputError, KubetrialError
 from kubetrial.files.templates.model import PodSpan
 from kubetrial.redaction import redact
 from kubetrial.spec import Credential, MetricTarget, Selector
@@ -74,7 +75,7 @@ class TrialEnvironment(Protocol):
 _LONGEST_EXCERPT = 200
 
 
-class MetricProblem(Exception):
+class MetricProblem(KubetrialError):
     """Says why a source gave no number, and what the user could do about it."""
 
     def __init__(self, cause: str, fix: str) -> None:
@@ -90,7 +91,7 @@ class NoValue(MetricProblem):
     """This trial produced nothing usable."""
 
 
-class Misconfigured(MetricProblem):
+class Misconfigured(MetricProblem, InputError):
     """No trial could succeed until the user changes something."""
 
 

@@ -48,7 +48,7 @@ def read(metric_query: MetricQuery) -> MetricValue:
     )
     account = _account()
     metric_query.await_ingestion()
-    return metric_query.read(partial(_evaluate, remote, account))
+    return metric_query.read(partial(_evaluate, metric_query, remote, account))
 
 
 def _account() -> int:
@@ -65,8 +65,8 @@ def _regional_url() -> httpx.URL:
     return parse_url(_REGIONS[region])
 
 
-def _evaluate(remote: JsonServer, account: int, query: str) -> float:
-    rows = _rows(remote, account, _within(remote.metric_query.window, query))
+def _evaluate(metric_query: MetricQuery, remote: JsonServer, account: int, query: str) -> float:
+    rows = _rows(remote, account, _within(metric_query.window, query))
     buckets = {row.get("beginTimeSeconds") for row in rows}
     facets = {str(row.get("facet")) for row in rows}
     if len(rows) > len(buckets) or len(facets) > 1:
@@ -79,7 +79,7 @@ def _evaluate(remote: JsonServer, account: int, query: str) -> float:
             f"New Relic has no data for '{excerpt(query)}' in the trial's window",
             "Check its names and conditions, and that the trial outlasts the reporting interval",
         )
-    return AGGREGATORS[remote.metric_query.metric.aggregator or "avg"](values)
+    return AGGREGATORS[metric_query.metric.aggregator or "avg"](values)
 
 
 def _within(window: Window, query: str) -> str:

@@ -25,6 +25,7 @@ from kubetrial.metrics.query import MetricQuery
 from kubetrial.redaction import remember
 from kubetrial.spec import Metric, Selector
 from kubetrial.spec.objects import Object, dig
+from kubetrial.waiting import Stop
 
 T = TypeVar("T")
 
@@ -101,19 +102,16 @@ Keys = Mapping[str, Sequence[str]]
 _SENSITIVE_NAME = re.compile("auth|cookie|key|password|secret|token", re.IGNORECASE)
 
 
-def headers_for(metric_query: MetricQuery, url: httpx.URL, keys: Keys) -> dict[str, str]:
-    """The headers for a request to `url`, including any user and password in it."""
+def _headers_for(metric_query: MetricQuery, keys: Keys) -> dict[str, str]:
+    """The headers that the metric, or the environment, gives a request."""
     metric, credential = metric_query.metric, metric_query.environment.credential
     headers = keys_from_environment(metric, keys)
-    if url.userinfo:
-        pair = f"{url.username}:{remember(url.password)}"
-        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     if metric.bearer_token:
         headers["Authorization"] = f"Bearer {credential(metric.bearer_token).strip()}"
     for header in metric.headers:
         name = "Authorization" if header.name.lower() == "authorization" else header.name
         headers[name] = credential(header.value_from) if header.value_from else header.value
-    return {name: _vetted(name, value.strip()) for name, value in headers.items()}
+    return headers
 
 
 def keys_from_environment(metric: Metric, keys: Keys) -> dict[str, str]:
@@ -149,15 +147,50 @@ class Denied(Misconfigured):
     """The server wants other credentials."""
 
 
+Fetch = Callable[[str, Mapping[str, str], float], Reply]
+"""Sends a GET to an address, with headers and a timeout. It raises `Unreachable`."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What to tell the user of each kind of refusal, which depends on who named the server."""
+
+    credentials: str = "Check the metric's credentials and what they may read"
+    address: str = "Check the address, and that the server is running"
+    query: str = "Check the query"
+    too_much: str = "Check the query against the trial's series"
+
+
 @dataclass(frozen=True)
 class JsonServer:
-    """Asks a metric's server for JSON, and turns its refusals into problems."""
+    """Asks a monitoring system for JSON, and turns its refusals into problems."""
 
-    metric_query: MetricQuery
     name: str
     url: httpx.URL
     headers: dict[str, str] = field(repr=False)
+    fetch: Fetch
+    stop: Stop
     timeout: float
+    advice: Advice
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        url: httpx.URL,
+        headers: Mapping[str, str],
+        fetch: Fetch,
+        stop: Stop,
+        timeout: float,
+        advice: Advice,
+    ) -> Self:
+        """A user and password in the URL become a header, unless `headers` has credentials."""
+        if url.userinfo:
+            pair = f"{url.username}:{remember(url.password)}"
+            basic = f"Basic {base64.b64encode(pair.encode()).decode()}"
+            headers = {"Authorization": basic, **headers}
+        vetted = {header: _vetted(header, value.strip()) for header, value in headers.items()}
+        return cls(name, url.copy_with(userinfo=b""), vetted, fetch, stop, timeout, advice)
 
     @classmethod
     def at(
@@ -168,8 +201,9 @@ class JsonServer:
         keys: Keys | None = None,
         timeout: float = 30,
     ) -> Self:
-        headers = headers_for(metric_query, url, keys or {})
-        return cls(metric_query, name, url.copy_with(userinfo=b""), headers, timeout)
+        """The server of a trial's metric, which is asked as a pod of that trial would ask it."""
+        headers, fetch = _headers_for(metric_query, keys or {}), metric_query.environment.get
+        return cls.of(name, url, headers, fetch, metric_query.stop, timeout, Advice())
 
     def get(self, path: str = "", **parameters: str | int) -> Any:
         """The JSON at the server's address, or at a path below it."""
@@ -177,8 +211,7 @@ class JsonServer:
         if path:
             url = url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
         url, headers = aws.signed_if_needed(url, self.headers)
-        get = self.metric_query.environment.get
-        return self._document(url, lambda: get(str(url), headers, self.timeout))
+        return self._document(url, lambda: self.fetch(str(url), headers, self.timeout))
 
     def post(self, document: object) -> Any:
         url = self.url
@@ -190,34 +223,34 @@ class JsonServer:
         return f"{self.name} at {shown(self.url)}"
 
     def _document(self, url: httpx.URL, send: Callable[[], Reply]) -> Any:
-        self.metric_query.stop.check()
+        self.stop.check()
         try:
             reply = send()
         except Unreachable as error:
             why = excerpt(str(error).replace(str(url), shown(url)))
-            raise Outage(f"{self} is unreachable: {why}", "Check that it is running") from None
+            raise Outage(f"{self} is unreachable: {why}", self.advice.address) from None
         if reply.status != 200:
             raise self._refusal(reply)
         try:
             return json.loads(reply.body)
         except (ValueError, RecursionError):
             raise Misconfigured(
-                f"{self} did not answer in JSON: '{excerpt(reply.body)}'", "Check the address"
+                f"{self} did not answer in JSON: '{excerpt(reply.body)}'", self.advice.address
             ) from None
 
     def _refusal(self, reply: Reply) -> MetricProblem:
         cause = f"{self} answered {reply.status} {_explanation(reply.body)}".rstrip()
         if reply.status in (401, 403):
-            return Denied(cause, "Check the metric's credentials and what they may read")
+            return Denied(cause, self.advice.credentials)
         if reply.status == 429 and reply.retry_after:
             cause += f", and its limit resets in {reply.retry_after:g} s"
             return RateLimited(cause, "Have its rate limit raised", reply.retry_after)
         if reply.status in (408, 429) or reply.status >= 500:
             return Outage(cause, "Check its health and rate limits")
         if reply.status == 422:  # a well-formed query that this trial's data broke
-            return NoValue(cause, "Check the query against the trial's series")
+            return NoValue(cause, self.advice.too_much)
         return Misconfigured(
-            cause, "Check the query" if reply.status == 400 else "Check the address"
+            cause, self.advice.query if reply.status == 400 else self.advice.address
         )
 
 

@@ -33,6 +33,8 @@ class ContainerUsage(WorkloadFigures):
     """The mean under load, over the pods."""
     peak_memory_mib: Annotated[float | None, Field(alias="peakMemoryMiB")] = None
     """The most that any pod needed since it started, without reclaimable page cache."""
+    peak_is_sampled: bool = False
+    """Whether that is only the highest of some samples, between which it may have been more."""
     throttled_share: float | None = None
     """Of the scheduler periods in which it ran under load, those in which it hit its CPU limit."""
     memory_growth_mib_per_minute: Annotated[
@@ -40,6 +42,8 @@ class ContainerUsage(WorkloadFigures):
     ] = None
     """How fast memory was climbing when the load ended, or 0 if it had levelled off."""
     oom_killed: bool = False
+    received_bytes: float | None = None
+    """What all the pods together received from the network under load, without headers."""
     cpu_request_millicores: float | None = None
     memory_request_mib: Annotated[float | None, Field(alias="memoryRequestMiB")] = None
     source: UsageSource | None = None

@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 
 import pytest
 
@@ -30,12 +31,14 @@ V2 = {
 }
 
 
-def read(folder, files):
+def read(folder, files, processes="[0-9]*", arguments=()):
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(f"{content}\n")
     script = cgroup.SCRIPT.replace("/sys/fs/cgroup", str(folder))
-    said = subprocess.run(["sh", "-c", script], input="\n", capture_output=True, text=True).stdout
+    script = script.replace("/proc/[0-9]*/status", f"/proc/{processes}/status")
+    command = ["sh", "-c", script, "kubetrial", *arguments]
+    said = subprocess.run(command, input="\n", capture_output=True, text=True).stdout
     assert said.endswith(f"{cgroup.END}\n")
     return cgroup.parse(said.splitlines(), 0, from_inside=False)
 
@@ -46,7 +49,7 @@ def test_both_cgroup_versions_give_the_same_sample(tmp_path, files):
 
     assert (sample.cpu_seconds, sample.periods, sample.throttled_periods) == (2.5, 40, 10)
     assert (sample.memory, sample.reclaimable) == (110 * MIB, 190 * MIB)
-    assert cgroup.summarize([sample], 0, 0) == UsageReading(peak_memory_mib=130)
+    assert cgroup.summarize([sample], 0, 0) == UsageReading(None, 130, peak_with_cache_mib=320)
 
 
 def test_an_old_kernel_and_no_cpu_limit_leave_out_only_what_they_lack(tmp_path):
@@ -54,6 +57,43 @@ def test_an_old_kernel_and_no_cpu_limit_leave_out_only_what_they_lack(tmp_path):
     sample = read(tmp_path, files | {"cpu.stat": "usage_usec 1000000"})
 
     assert (sample.cpu_seconds, sample.periods, sample.kernel_peak) == (1, 0, 0)
+
+
+@pytest.fixture
+def spiked():
+    """The ID of a real process that once held 150 MiB more than it does now."""
+    program = "len(b'x' * (150 << 20)); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        process.stdout.readline()
+        yield process.pid
+        process.kill()
+
+
+def test_with_no_record_of_the_peak_it_is_not_passed_off_as_one(tmp_path, spiked):
+    files = {name: text for name, text in V2.items() if name != "memory.peak"}
+
+    reading = cgroup.summarize([read(tmp_path, files, spiked)], 0, 0)
+
+    assert reading.peak_is_sampled
+    assert reading.peak_with_cache_mib is None
+    assert reading.peak_memory_mib == pytest.approx(110 + 150, abs=5)
+
+
+def test_page_cache_that_grew_later_hides_no_live_containers_spike(tmp_path, spiked):
+    sample = read(tmp_path, V2, spiked, arguments=("", "process peaks"))
+
+    reading = cgroup.summarize_life([sample], 60)
+
+    assert not reading.peak_is_sampled
+    assert reading.peak_memory_mib == pytest.approx(110 + 150, abs=5)
+
+
+@pytest.mark.parametrize(("age", "millicores"), [(60, 10), (7200, 100)], ids=["young", "old"])
+def test_a_quiet_moment_does_not_hide_a_busy_life_but_a_start_is_no_life(age, millicores):
+    samples = [cgroup.Sample(t, t, age / 10 + t / 100, 0, 0, MIB, 0, MIB) for t in (0, 2)]
+
+    assert cgroup.summarize_life(samples, age).cpu_millicores == pytest.approx(millicores, 0.01)
 
 
 def test_the_nodes_own_counters_are_never_taken_for_a_containers(tmp_path):
@@ -76,7 +116,7 @@ def test_cpu_is_that_of_the_window_alone():
 
     reading = cgroup.summarize([at(time) for time in range(31)], 10, 30)
 
-    assert reading == UsageReading(pytest.approx(100), 20, 0.5, 0)
+    assert reading == UsageReading(pytest.approx(100), 20, 0.5, 0, peak_is_sampled=True)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +136,18 @@ def test_memory_climbs_only_if_it_keeps_setting_new_highs(mib, growth):
     assert memory_growth([(t, mib(t) * MIB) for t in range(41)], 0, 40) == growth
 
 
+def test_what_a_pod_received_is_counted_around_the_window_without_headers_or_loopback():
+    def at(time, size, packets):
+        rows = [" face |bytes packets", f"  lo: {10**6 * time} 5", f"  eth0:{size} {packets}"]
+        lines = [f"/proc/net/dev:{row}" for row in rows]
+        lines += [f"{name}:{row}" for name, text in V2.items() for row in str(text).splitlines()]
+        return cgroup.parse([*lines, f"/proc/uptime:{time} 0"], time, from_inside=False)
+
+    samples = [at(0, 660, 10), at(5, 1820, 20), at(9, 1820, 20), at(11, 2980, 30)]
+
+    assert cgroup.summarize(samples, 1, 10).received_bytes == 1000
+
+
 def test_too_few_samples_say_nothing_about_growth():
     assert memory_growth([(t, t * MIB) for t in (0, 20, 40)], 0, 40) is None
     assert memory_growth([(t, t * MIB) for t in range(30, 41)], 0, 40) is None
@@ -105,7 +157,9 @@ def test_the_metrics_apis_figures_from_before_the_load_are_not_its_usage():
     idle, busy = metrics_server.Point(0, 15, 1, MIB), metrics_server.Point(20, 35, 90, 8 * MIB)
 
     assert metrics_server.summarize([idle], 20, 40) == UsageReading()
-    assert metrics_server.summarize([idle, busy], 20, 40) == UsageReading(90, 8)
+    assert metrics_server.summarize([idle, busy], 20, 40) == UsageReading(
+        90, 8, peak_is_sampled=True
+    )
 
 
 def test_pods_are_counted_over_the_window():

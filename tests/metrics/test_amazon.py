@@ -8,8 +8,13 @@ from urllib.parse import quote
 import pytest
 
 from kubetrial.errors import InputError
+from kubetrial.kube.client import services
+from kubetrial.kube.client.api import Api
+from kubetrial.kube.client.kubeconfig import Kubeconfig
+from kubetrial.kube.usage import prometheus
 from kubetrial.metrics import aws, check_sources
 from tests.metrics.support import experiment_with
+from tests.support.proxy import write_kubeconfig
 
 HOST = "aps-workspaces.eu-west-1.amazonaws.com"
 METRIC = {
@@ -55,6 +60,18 @@ def test_queries_are_signed(place, serve, monkeypatch):
 
     assert place.measure(METRIC).value == 42
     assert server.requests[-1].query["query"] == METRIC["query"]
+
+
+def test_the_queries_for_a_workloads_history_are_signed_too(place, serve, monkeypatch, tmp_path):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy-key")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "dummy-token")
+    place.routes[HOST] = serve(workspace).url
+    monkeypatch.setattr(services, "fetch", place.get)  # leads Amazon's name to loopback
+    unused_cluster = write_kubeconfig(tmp_path / "config", "http://127.0.0.1:1")
+    api = Api.connect(Kubeconfig.load(paths=unused_cluster))
+
+    assert prometheus.connect(api, METRIC["url"]).instant(METRIC["query"])[0].value == 42
 
 
 def test_missing_credentials_are_found_before_a_trial():

@@ -11,6 +11,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 
 from kubetrial.errors import KubetrialError
 from kubetrial.kube.client.api import Api
@@ -23,7 +24,7 @@ from kubetrial.kube.usage.readings import (
     UsageUnavailable,
     lasting_containers,
 )
-from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, dig, parse_quantity, parse_time
 from kubetrial.spec.usage import MIB, UsageSource
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Access:
     image: str
     """Of the ephemeral container."""
     users: ephemeral.ImageUsers
+    process_peaks: bool = False
+    """Whether to read each process's peak too, which is worth its cost after a long life."""
 
 
 class CounterSampler:
@@ -96,8 +99,9 @@ class CounterSampler:
         if 0 < _limit(container, "memory") < _LEAST_MEMORY_LIMIT:
             raise UsageUnavailable("its memory limit leaves no room to enter it safely")
         script = ["sh", "-c", cgroup.SCRIPT, "kubetrial"]
+        wanted = "process peaks" if access.process_peaks else ""
         if "exec" in access.sources:
-            yield "exec", RemoteCommand(api, pod, container["name"], script)
+            yield "exec", RemoteCommand(api, pod, container["name"], [*script, "", wanted])
         tried = set()
         while "ephemeral" in access.sources and (
             (user := access.users.guess(pod, container)) not in tried
@@ -106,7 +110,7 @@ class CounterSampler:
             beside = ephemeral.manifest(container, access.image, user)
             ephemeral.start(api, pod, beside)
             target = status_of(pod, container)["containerID"].rpartition("/")[2]
-            yield "ephemeral", RemoteCommand(api, pod, beside["name"], [*script, target])
+            yield "ephemeral", RemoteCommand(api, pod, beside["name"], [*script, target, wanted])
 
     def _follow(self, source: UsageSource, shell: RemoteCommand) -> None:
         while not self._api.stop.is_set():
@@ -136,22 +140,32 @@ def status_of(pod: Object, container: Object) -> Object:
     return next((s for s in pods.statuses(pod) if s["name"] == container["name"]), {})
 
 
+def seconds_running(status: Object, now: datetime) -> float:
+    """The age of a running container, which is all that its counters cover."""
+    started = dig(status, "state", "running", "startedAt")
+    return max((now - parse_time(started)).total_seconds(), 0) if started else 0
+
+
 def sample(api: Api, running: Iterable[Object], seconds: float) -> dict[ContainerKey, UsageReading]:
-    """Watch the pods' containers for a while, changing nothing. It needs their shells."""
-    access = Access(("exec",), "", ephemeral.ImageUsers())
-    samplers = [
-        CounterSampler(api, pod, container, access)
-        for pod in running
-        for container in lasting_containers(pod["spec"])
-        if dig(status_of(pod, container), "state", "running")
-    ]
+    """Watch live pods' containers for a while, changing nothing. It needs their shells."""
+    access = Access(("exec",), "", ephemeral.ImageUsers(), process_peaks=True)
+    now, ages = api.clock(), {}
+    for pod in running:
+        for container in lasting_containers(pod["spec"]):
+            status = status_of(pod, container)
+            if dig(status, "state", "running"):
+                ages[CounterSampler(api, pod, container, access)] = seconds_running(status, now)
+    samplers = list(ages)
     try:
         CounterSampler.await_first_samples(samplers)
-        start = time.time()
         api.stop.sleep(seconds if any(not sampler.problem for sampler in samplers) else 0)
     finally:
         CounterSampler.finish(samplers)
-    return {s.key: cgroup.summarize(s.samples, start, time.time()) for s in samplers if s.samples}
+    return {
+        sampler.key: cgroup.summarize_life(list(sampler.samples), ages[sampler])
+        for sampler in samplers
+        if sampler.samples
+    }
 
 
 def _limit(container: Object, resource: str) -> float:

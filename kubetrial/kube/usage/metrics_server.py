@@ -65,4 +65,5 @@ def summarize(seen: Collection[Point], start: float, end: float) -> UsageReading
     # What it held before the load says nothing of its need.
     loaded = any(time >= start for time, _ in memory)
     peak = max(used for _, used in memory) / MIB if loaded else None
-    return UsageReading(fmean(cpu) if cpu else None, peak, None, memory_growth(memory, start, end))
+    growth = memory_growth(memory, start, end)
+    return UsageReading(fmean(cpu) if cpu else None, peak, None, growth, peak_is_sampled=loaded)

@@ -1,6 +1,6 @@
 """What every source of usage gives, and the pure judgements that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -37,6 +37,32 @@ class UsageReading:
     peak_memory_mib: float | None = None
     throttled_share: float | None = None
     memory_growth_mib_per_minute: float | None = None
+    peak_is_sampled: bool = False
+    """Whether the peak is only the highest of some samples, between which it may have been more."""
+    peak_with_cache_mib: float | None = None
+    """The kernel's record of memory and page cache together. The true peak was no higher."""
+    oom_killed: bool = False
+    received_bytes: float | None = None
+    """What its pod received from the network, without the packets' headers."""
+
+
+def highest(readings: Sequence[UsageReading]) -> UsageReading:
+    """The most of each figure in several readings of one container, as from its several pods.
+
+    The peak counts as sampled only if the kernel recorded none of them.
+    """
+
+    def most(values: Iterable[float | None]) -> float | None:
+        return max((value for value in values if value is not None), default=None)
+
+    return UsageReading(
+        cpu_millicores=most(reading.cpu_millicores for reading in readings),
+        peak_memory_mib=most(reading.peak_memory_mib for reading in readings),
+        throttled_share=most(reading.throttled_share for reading in readings),
+        peak_is_sampled=all(reading.peak_is_sampled for reading in readings),
+        peak_with_cache_mib=most(reading.peak_with_cache_mib for reading in readings),
+        oom_killed=any(reading.oom_killed for reading in readings),
+    )
 
 
 def lasting_containers(pod_spec: Object) -> list[Object]:

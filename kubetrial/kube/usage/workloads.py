@@ -33,11 +33,13 @@ def container_usage(
         container=container["name"],
         cpu_millicores=_known(fmean, (r.cpu_millicores for r in readings)),
         peak_memory_mib=_known(max, peaks),
+        peak_is_sampled=any(reading.peak_is_sampled for reading in readings) and not oom_killed,
         throttled_share=_known(fmean, (r.throttled_share for r in readings), digits=3),
         memory_growth_mib_per_minute=_known(
             max, (r.memory_growth_mib_per_minute for r in readings)
         ),
         oom_killed=oom_killed,
+        received_bytes=_known(sum, (reading.received_bytes for reading in readings)),
         cpu_request_millicores=_known(max, [amount("requests", "cpu", 0.001)]),
         memory_request_mib=_known(max, [amount("requests", "memory", MIB)]),
         source=source,

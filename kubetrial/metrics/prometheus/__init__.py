@@ -1,6 +1,8 @@
-"""`prometheus` metrics: one number from PromQL, once the trial's last samples have been scraped.
+"""The one client for Prometheus, and the `prometheus` metrics of trials.
 
-Read `evaluation.py` first, which chooses when to evaluate a query.
+Read `client.py` first. `evaluation.py` chooses when to evaluate a metric's query, so that the
+trial's last samples have been scraped.
 """
 
+from kubetrial.metrics.prometheus.client import Prometheus, Series, TimeSeries
 from kubetrial.metrics.prometheus.evaluation import read

@@ -11,10 +11,11 @@ from functools import partial
 from kubetrial.metrics.model import NoValue, excerpt
 from kubetrial.metrics.numbers import to_number
 from kubetrial.metrics.prometheus import promql
+from kubetrial.metrics.prometheus.client import Prometheus, Series
 from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.pushes import pushes, require_fresh
 from kubetrial.metrics.prometheus.scrapes import await_scrapes, latest
-from kubetrial.metrics.prometheus.server import PrometheusServer, Series, connect
+from kubetrial.metrics.prometheus.server import connect
 from kubetrial.metrics.query import MetricQuery, MetricValue
 
 _EVERY_TARGET = SeriesSelector("up")
@@ -24,7 +25,7 @@ def read(metric_query: MetricQuery) -> MetricValue:
     return metric_query.read(partial(_evaluate, metric_query, connect(metric_query)))
 
 
-def _evaluate(metric_query: MetricQuery, server: PrometheusServer, query: str) -> float:
+def _evaluate(metric_query: MetricQuery, server: Prometheus, query: str) -> float:
     end = metric_query.window.end.timestamp()
     at_end = server.instant(query, end)  # first, so that a malformed query is refused at once
     selections = promql.selections(query)
@@ -56,7 +57,7 @@ def _is_number(result: Sequence[Series]) -> bool:
 
 
 def _absent(
-    server: PrometheusServer, selections: Sequence[SeriesSelector], at: float
+    server: Prometheus, selections: Sequence[SeriesSelector], at: float
 ) -> list[SeriesSelector]:
     def test(s: SeriesSelector) -> str:
         return f"absent_over_time({s.over(s.reach)})" if s.reach else f"absent({s})"
@@ -66,7 +67,7 @@ def _absent(
 
 def _require_recent(
     metric_query: MetricQuery,
-    server: PrometheusServer,
+    server: Prometheus,
     selections: Sequence[SeriesSelector],
     at: float,
 ) -> None:

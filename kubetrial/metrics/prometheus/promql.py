@@ -1,6 +1,7 @@
-"""Which series a query reads, which is what decides the scrapes to wait for."""
+"""Writing selectors, and finding those of a query, which decide the scrapes to wait for."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -26,7 +27,7 @@ class SeriesSelector:
 
     @classmethod
     def of(cls, name: str, labels: Mapping[str, str]) -> "SeriesSelector":
-        return cls(name, tuple(_matcher(label, "=", value) for label, value in labels.items()))
+        return cls(name, tuple(matcher(label, "=", value) for label, value in labels.items()))
 
     def over(self, seconds: float) -> str:
         return f"{self}[{max(round(seconds * 1000), 1)}ms]"
@@ -86,13 +87,19 @@ def _is_pinned_to_the_past(node: ast.VectorSelector | ast.SubqueryExpr) -> bool:
     return fixed or (node.offset or timedelta()) > timedelta()
 
 
-def _written(matcher: ast.Matcher) -> str:
+def _written(parsed: ast.Matcher) -> str:
     """The parser's own printing leaves quotes and backslashes unescaped."""
-    operator = next(text for op, text in _OPERATORS if op == matcher.op)
-    return _matcher(matcher.name, operator, matcher.value)
+    operator = next(text for op, text in _OPERATORS if op == parsed.op)
+    return matcher(parsed.name, operator, parsed.value)
 
 
-def _matcher(label: str, operator: str, value: str) -> str:
+def one_of(label: str, values: Iterable[str]) -> str:
+    """A matcher for the series whose label has any of these very values."""
+    return matcher(label, "=~", "|".join(map(re.escape, sorted(values))))
+
+
+def matcher(label: str, operator: str, value: str) -> str:
+    """A matcher such as `pod="web"`, in which the value stays text whatever it holds."""
     name = label if label.isascii() and label.isidentifier() else _quoted(label)
     return f"{name}{operator}{_quoted(value)}"
 

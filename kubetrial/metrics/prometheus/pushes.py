@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from kubetrial.metrics.model import NoValue, Outage, excerpt
+from kubetrial.metrics.prometheus.client import Prometheus, Series
 from kubetrial.metrics.prometheus.promql import SeriesSelector
 from kubetrial.metrics.prometheus.scrapes import latest, settled_after
-from kubetrial.metrics.prometheus.server import PrometheusServer, Series
 from kubetrial.metrics.query import MetricQuery
 from kubetrial.spec.objects import dig, labels_of, parse_time
 
@@ -27,7 +27,7 @@ class Push:
     """The group's labels, and when it was last scraped."""
 
 
-def pushes(server: PrometheusServer, selections: Sequence[SeriesSelector], at: float) -> list[Push]:
+def pushes(server: Prometheus, selections: Sequence[SeriesSelector], at: float) -> list[Push]:
     groups = latest(server, SeriesSelector(_PUSH_TIME), at)
     found = {}
     for selection in selections if groups else ():
@@ -37,9 +37,7 @@ def pushes(server: PrometheusServer, selections: Sequence[SeriesSelector], at: f
     return list(found.values())
 
 
-def require_fresh(
-    metric_query: MetricQuery, server: PrometheusServer, push: Push, at: float
-) -> None:
+def require_fresh(metric_query: MetricQuery, server: Prometheus, push: Push, at: float) -> None:
     name = excerpt(str(push.selection))
     if push.group.value <= settled_after(metric_query):
         raise Outage(
@@ -66,7 +64,7 @@ def _group_of(series: Series, groups: Sequence[Series]) -> Series | None:
     return max(candidates, key=lambda group: len(group.labels), default=None)
 
 
-def _earliest_push(server: PrometheusServer, push: Push, at: float) -> float:
+def _earliest_push(server: Prometheus, push: Push, at: float) -> float:
     """When the oldest of the values that the selector sees was pushed."""
     labels, reach = push.group.labels, push.selection.reach
     group = SeriesSelector.of(_PUSH_TIME, labels)

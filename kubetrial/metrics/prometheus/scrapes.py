@@ -9,8 +9,8 @@ query does not sit through the same wait again.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubetrial.metrics.prometheus.client import Prometheus, ScrapeTarget, Series
 from kubetrial.metrics.prometheus.promql import SeriesSelector
-from kubetrial.metrics.prometheus.server import PrometheusServer, ScrapeTarget, Series
 from kubetrial.metrics.query import MetricQuery
 from kubetrial.waiting import backoff
 
@@ -25,7 +25,7 @@ def settled_after(metric_query: MetricQuery) -> float:
     return metric_query.window.end.timestamp() + _TRUNCATION
 
 
-def latest(server: PrometheusServer, selection: SeriesSelector, at: float) -> list[Series]:
+def latest(server: Prometheus, selection: SeriesSelector, at: float) -> list[Series]:
     """Each selected series that is live at that moment, with its latest sample's time as value."""
     if selection.name:
         return server.instant(f"timestamp({selection})", at)
@@ -37,7 +37,7 @@ def latest(server: PrometheusServer, selection: SeriesSelector, at: float) -> li
 
 
 def await_scrapes(
-    metric_query: MetricQuery, server: PrometheusServer, selections: Sequence[SeriesSelector]
+    metric_query: MetricQuery, server: Prometheus, selections: Sequence[SeriesSelector]
 ) -> float:
     """Wait, and return the moment at which to evaluate: the window's end if nothing newer came."""
     cutoff = settled_after(metric_query)
@@ -48,7 +48,7 @@ def await_scrapes(
 
 
 def _await_samples(
-    metric_query: MetricQuery, server: PrometheusServer, selection: SeriesSelector
+    metric_query: MetricQuery, server: Prometheus, selection: SeriesSelector
 ) -> list[float]:
     cutoff = settled_after(metric_query)
     existed = bool(latest(server, selection, metric_query.window.end.timestamp()))
@@ -74,7 +74,7 @@ def _await_samples(
 
 
 def _had_their_turn(
-    metric_query: MetricQuery, server: PrometheusServer, interval: float | None, now: float
+    metric_query: MetricQuery, server: Prometheus, interval: float | None, now: float
 ) -> bool:
     """Whether enough time has passed for every target to have been scraped."""
     cutoff, assumed = settled_after(metric_query), metric_query.timeout.scrape
@@ -93,9 +93,7 @@ def _had_their_turn(
     return all(map(done, targets)) if targets else overdue(assumed)
 
 
-def _observed_interval(
-    server: PrometheusServer, selection: SeriesSelector, at: float
-) -> float | None:
+def _observed_interval(server: Prometheus, selection: SeriesSelector, at: float) -> float | None:
     """The gap between the last two samples of the slowest series, if any has two."""
     histories = server.sample_times(selection.over(2 * _LONGEST_INTERVAL), at)
     return max((times[-1] - times[-2] for times in histories if len(times) > 1), default=None)

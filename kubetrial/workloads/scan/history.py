@@ -1,32 +1,48 @@
-"""Past usage from Prometheus, in six queries however many workloads there are.
+"""Past usage from a Prometheus, in a few queries however many workloads there are.
 
-`history_of` answers for one workload, and `histories` for many. Both read cAdvisor's series, and
-kube-state-metrics' record of OOM kills where there is one.
+It reads cAdvisor's series, and kube-state-metrics' record of OOM kills where there is one.
 
 Most pods in a week of history no longer exist, and cAdvisor's series name no owner. Controllers
 name their pods in fixed ways, though, so Prometheus can group series by workload itself. That keeps
 its replies small, and needs no kube-state-metrics.
 """
 
-import base64
-import json
 import logging
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from kubetrial.environment import setting
-from kubetrial.errors import InputError, KubetrialError
-from kubetrial.kube.client import services
+from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.kube.client.api import Api
-from kubetrial.metrics import Unreachable
-from kubetrial.metrics.model import Misconfigured, excerpt
-from kubetrial.metrics.remote import parse_url, shown
-from kubetrial.redaction import remember
-from kubetrial.spec.objects import Ref, dig
-from kubetrial.workloads.scan.model import BATCH_KINDS, ContainerNeed, ListedWorkload, WorkloadUsage
+from kubetrial.kube.usage import UsageReading, prometheus
+from kubetrial.metrics.prometheus import Prometheus, promql
+from kubetrial.metrics.remote import shown
+from kubetrial.spec.objects import Ref
+from kubetrial.spec.usage import MIB
+from kubetrial.workloads.production import Production
+from kubetrial.workloads.scan.model import BATCH_KINDS, ListedWorkload
 from kubetrial.workloads.scan.options import HistoryOptions
+
+log = logging.getLogger(__name__)
+
+DEFAULT_DAYS = 7
+_STEPS = 672  # every 15 minutes over a week
+_MOST_NAMED = 50  # namespaces or pods in a query, which has to fit in a URL
+_MOST_SERVERS_TRIED = 4
+_GREETING_TIMEOUT = 5
+_CPU = "container_cpu_usage_seconds_total"
+_MEMORY = "container_memory_working_set_bytes"
+_BY_CONTAINER = "by (namespace, workload, container)"
+_CLUSTER_LABELS = (
+    "cluster, cluster_name, cluster_id, clusterName, k8s_cluster, k8s_cluster_name,"
+    " kubernetes_cluster, environment, env, region, tenant_id, __tenant_id__"
+)
+"""The external labels by which a Prometheus usually tells several clusters apart."""
+
+Figures = dict[tuple[str, str], dict[str, float]]
+"""By namespace and group of pods, then by container."""
 
 _RANDOM = "[bcdfghjklmnpqrstvwxz24-9]{5}"
 _RULES = (  # the last that matches decides
@@ -61,136 +77,153 @@ def grouped(expression: str) -> str:
     return expression
 
 
-log = logging.getLogger(__name__)
+@dataclass(frozen=True)
+class History:
+    """The past of those workloads that a Prometheus knows."""
 
-DEFAULT_DAYS = 7
-_STEPS = 672  # every 15 minutes over a week
-_TIMEOUT = 130  # just over Prometheus's own, so that its explanation arrives
-_MOST_NAMED = 50  # namespaces in a query, which has to fit in a URL
-_CPU = "container_cpu_usage_seconds_total"
-_BY_CONTAINER = "by (namespace, workload, container)"
-
-Figures = dict[tuple[str, str], dict[str, float]]
-"""By namespace and group of pods, then by container."""
+    workloads: Mapping[Ref, Production] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """Why a Prometheus that was found in the cluster could not be used."""
 
 
-def history_of(api: Api, workload: Ref, options: HistoryOptions) -> WorkloadUsage | None:
-    """Each container's CPU in its busiest hours, and its peak memory. None if it has no history."""
-    return histories(api, [ListedWorkload(workload, {}, 0)], options).get(workload)
+def read_history(api: Api, workloads: Sequence[ListedWorkload], options: HistoryOptions) -> History:
+    """From the Prometheus that the options name, or else from one that is found in the cluster.
+
+    Trouble with one that was named is an error. With one that was found it is only a note, as the
+    pods' own counters remain.
+    """
+    if options.prometheus:
+        return History(_histories(prometheus.connect(api, options.prometheus), workloads, options))
+    if not _running_pods(workloads):
+        return History()
+    namespaces = sorted({workload.ref.namespace for workload in workloads})[:_MOST_NAMED]
+    notes = []
+    for address in prometheus.likely_addresses(api, namespaces)[:_MOST_SERVERS_TRIED]:
+        try:
+            if _knows_running_pods(api, address, workloads):
+                server = prometheus.connect(api, address, with_credentials=False)
+                return History(_histories(server, workloads, options))
+        except Stopped:
+            raise
+        except KubetrialError as error:
+            notes.append(f"could not read history; to insist, give --prometheus {address}: {error}")
+    return History(notes=tuple(notes[:1]))
 
 
-def busiest_total(api: Api, workload: Ref, options: HistoryOptions) -> dict[str, float]:
-    """By container, the millicores of all the workload's pods together in their busiest hours."""
-    seconds, step = _period(options)
-    where = _matchers([workload], options.prometheus_label)
-    # Each pod counts once, even if two jobs scrape it.
-    pods = f"max by (namespace, pod, container) (rate({_CPU}{{{where}}}[5m]))"
-    total = f"sum {_BY_CONTAINER} ({grouped(pods)})"
-    figures = Prometheus(api, options).ask(f"quantile_over_time(0.95, {total}[{seconds}s:{step}s])")
-    cores = figures.get((workload.namespace, group_of(workload) or ""), {})
-    return {name: used * 1000 for name, used in cores.items()}
+def _knows_running_pods(api: Api, address: str, workloads: Sequence[ListedWorkload]) -> bool:
+    """A Service's labels do not say whether its Prometheus scrapes this cluster's containers."""
+    server = prometheus.connect(api, address, with_credentials=False, timeout=_GREETING_TIMEOUT)
+    where = [*_matchers([workload.ref for workload in workloads], ()), _running_pods(workloads)]
+    return bool(server.instant(f"count({_MEMORY}{{{','.join(where)}}})"))
 
 
-def histories(
-    api: Api, workloads: Sequence[ListedWorkload], options: HistoryOptions
-) -> dict[Ref, WorkloadUsage]:
-    server, groups = Prometheus(api, options), _groups(workloads)
+def cluster_matchers(
+    server: Prometheus, workloads: Sequence[ListedWorkload], options: HistoryOptions
+) -> list[str]:
+    """Matchers for the series of this cluster, where the server has several with these workloads.
+
+    Ours is the one that has the most of the pods that are running here. Where that does not decide
+    it, the user must, as the sum of several clusters describes none.
+    """
+    chosen = [promql.matcher(*label.partition("=")) for label in options.prometheus_label]
+    where = ",".join(_matchers([workload.ref for workload in workloads], chosen))
+    ever = f"max_over_time({_MEMORY}{{{where}}}[{_period(options)[0]}s])"
+    clusters = [
+        series.labels for series in server.instant(f"count by ({_CLUSTER_LABELS}) ({ever})")
+    ]
+    names = sorted({name for cluster in clusters for name in cluster})
+    dividing = [name for name in names if len({cluster.get(name) for cluster in clusters}) > 1]
+    if not dividing:
+        return chosen
+
+    if running := _running_pods(workloads):
+        by = ", ".join(dividing)
+        pods = f"count by ({by}, namespace, pod) ({_MEMORY}{{{where},{running}}})"
+        counts = server.instant(f"count by ({by}) ({pods})")
+        most = max((series.value for series in counts), default=0)
+        leaders = [series.labels for series in counts if series.value == most]
+        if len(leaders) == 1:
+            ours = [promql.matcher(name, "=", leaders[0].get(name, "")) for name in dividing]
+            return [*chosen, *ours]
+    label = dividing[0]
+    values = sorted({cluster.get(label, "unset") for cluster in clusters})
+    raise InputError(
+        f"{server} holds several clusters, whose label {label} is {', '.join(values[:10])}; "
+        f"name this one with --prometheus-label {label}=NAME"
+    )
+
+
+def _histories(
+    server: Prometheus, workloads: Sequence[ListedWorkload], options: HistoryOptions
+) -> dict[Ref, Production]:
+    groups = _groups(workloads)
     if not groups:
         return {}
     seconds, step = _period(options)
     window, steps = f"[{seconds}s]", f"[{seconds}s:{step}s]"
-    where = _matchers(list(groups), options.prometheus_label)
+    where = ",".join(_matchers(list(groups), cluster_matchers(server, workloads, options)))
+
+    def ask(query: str) -> Figures:
+        figures: Figures = defaultdict(dict)
+        for series in server.instant(query):
+            labels = defaultdict(str, series.labels)
+            if math.isfinite(series.value):
+                figures[labels["namespace"], labels["workload"]][labels["container"]] = series.value
+        return figures
 
     def most(expression: str) -> str:
         return f"max {_BY_CONTAINER} ({grouped(expression)})"
+
+    def highest(name: str, more: str = "") -> str:
+        return f"max_over_time({name}{{{where}{more}}}{window})"
 
     def periods(name: str) -> str:
         increase = f"increase(container_cpu_cfs_{name}_total{{{where}}}{window})"
         return f"sum {_BY_CONTAINER} ({grouped(increase)})"
 
     cpu = f"{_CPU}{{{where}}}"
-    memory = f"container_memory_working_set_bytes{{{where}}}"
-    killed = f'kube_pod_container_status_last_terminated_reason{{{where},reason="OOMKilled"}}'
-    peak = server.ask(most(f"max_over_time({memory}{window})"))
-    busy = server.ask(f"quantile_over_time(0.95, {most(f'rate({cpu}[5m])')}{steps})")
-    seen = server.ask(f"count_over_time({most(memory)}{steps})")
-    throttled = server.ask(f"{periods('throttled_periods')} / {periods('periods')}")
-    kills = server.ask(most(f"max_over_time({killed}{window})"))
+    peak = ask(most(highest(_MEMORY)))
+    busy = ask(f"quantile_over_time(0.95, {most(f'rate({cpu}[5m])')}{steps})")
+    seen = ask(f"count_over_time({most(f'{_MEMORY}{{{where}}}')}{steps})")
+    throttled = ask(f"{periods('throttled_periods')} / {periods('periods')}")
+    reason = "kube_pod_container_status_last_terminated_reason"
+    kills = ask(most(highest(reason, ',reason="OOMKilled"')))
     # A Job may last for less than the five minutes that `rate` spreads its work over. The
     # ranges overlap, so that its only two samples are in one of them wherever the steps fall.
-    bursts: Figures = {}
+    bursts: Figures = defaultdict(dict)
     if any(ref.kind in BATCH_KINDS for ref in groups):
-        bursts = server.ask(f"max_over_time({most(f'irate({cpu}[{step + 300}s])')}{steps})")
+        bursts = ask(f"max_over_time({most(f'irate({cpu}[{step + 300}s])')}{steps})")
+    # These two are for sizing a workload, and not worth their cost for ranking many.
+    totals: Figures = defaultdict(dict)
+    spikes: Figures = defaultdict(dict)
+    if len(groups) == 1:
+        pods = f"max by (namespace, pod, container) (rate({cpu}[5m]))"  # two jobs may scrape a pod
+        totals = ask(f"quantile_over_time(0.95, sum {_BY_CONTAINER} ({grouped(pods)}){steps})")
+        recorded = highest("container_memory_max_usage_bytes")  # the kernel's, with page cache
+        spikes = ask(most(f"{recorded} - {highest('container_memory_cache')}"))
 
     found = {}
     for ref, key in groups.items():
-        cores = (bursts if ref.kind in BATCH_KINDS else busy).get(key, {})
-        containers = {
-            name: ContainerNeed(
+        cores = (bursts if ref.kind in BATCH_KINDS else busy)[key]
+        containers = {}
+        for name in (name for name in peak[key] if name in cores):
+            spike = spikes[key].get(name, 0)
+            containers[name] = UsageReading(
                 cpu_millicores=cores[name] * 1000,
-                memory_mib=size / 2**20,
-                throttled=throttled.get(key, {}).get(name, 0),
-                oom_killed=bool(kills.get(key, {}).get(name)),
+                peak_memory_mib=max(peak[key][name], spike) / MIB,
+                throttled_share=throttled[key].get(name, 0),
+                peak_is_sampled=spike <= 0,
+                oom_killed=bool(kills[key].get(name)),
             )
-            for name, size in peak.get(key, {}).items()
-            if name in cores
-        }
         if containers:
-            hours = max(seen.get(key, {}).values(), default=0) * step / 3600
-            found[ref] = WorkloadUsage("prometheus", containers, hours)
+            found[ref] = Production(
+                "prometheus",
+                containers,
+                hours=max(seen[key].values(), default=0) * step / 3600,
+                total_cpu_millicores={name: used * 1000 for name, used in totals[key].items()},
+                prometheus=shown(server.remote.url).rstrip("/"),
+            )
     return found
-
-
-class Prometheus:
-    """Sends instant queries to the user's Prometheus, inside the cluster or outside it."""
-
-    def __init__(self, api: Api, options: HistoryOptions) -> None:
-        try:
-            url = parse_url(options.prometheus or "")
-        except Misconfigured:
-            raise InputError("write --prometheus as a URL, such as http://HOST:9090") from None
-        self._api, self._name, self._headers = api, f"Prometheus at {shown(url)}", {}
-        if token := remember(setting("KUBETRIAL_PROMETHEUS_TOKEN").strip()):
-            self._headers["Authorization"] = f"Bearer {token}"
-        if url.userinfo:
-            pair = remember(f"{url.username}:{remember(url.password)}")
-            self._headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        self._url = url.copy_with(userinfo=b"", path=f"{url.path.rstrip('/')}/api/v1/query")
-
-    def ask(self, query: str) -> Figures:
-        log.debug("asking %s: %s", self._name, query)
-        url = str(self._url.copy_merge_params({"query": query}))
-        namespaces = [self._api.transport.kubeconfig.namespace]
-        try:
-            reply = services.get(self._api, namespaces, url, self._headers, _TIMEOUT)
-        except Unreachable as error:
-            raise KubetrialError(
-                f"cannot reach {self._name}: {excerpt(str(error))}; check --prometheus"
-            ) from None
-        if reply.status in (401, 403):
-            raise InputError(
-                f"{self._name} answered {reply.status}; set KUBETRIAL_PROMETHEUS_TOKEN, or put a "
-                "user and password in the URL"
-            )
-        try:
-            answer = json.loads(reply.body)
-        except ValueError:
-            answer = None
-        if error_text := dig(answer, "error"):
-            raise KubetrialError(
-                f"{self._name} failed: {excerpt(str(error_text))}; try fewer --days or namespaces"
-            )
-        if dig(answer, "data", "resultType") != "vector":
-            raise InputError(
-                f"{self._name} answered {reply.status} '{excerpt(reply.body)}', which is no "
-                "query's result; give --prometheus the address that /api/v1/query follows"
-            )
-        figures: Figures = defaultdict(dict)
-        for series in answer["data"]["result"]:
-            labels, value = defaultdict(str, series["metric"]), float(series["value"][1])
-            if math.isfinite(value):
-                figures[labels["namespace"], labels["workload"]][labels["container"]] = value
-        return figures
 
 
 def _period(options: HistoryOptions) -> tuple[int, int]:
@@ -212,12 +245,17 @@ def _groups(workloads: Sequence[ListedWorkload]) -> dict[Ref, tuple[str, str]]:
     return {ref: key for ref, key in groups.items() if counts[key] == 1}
 
 
-def _matchers(workloads: Sequence[Ref], labels: Sequence[str]) -> str:
-    terms = [("container", "!=", ""), ("container", "!=", "POD")]
-    terms += [label.partition("=") for label in labels]
-    namespaces = sorted({ref.namespace for ref in workloads})
+def _matchers(workloads: Sequence[Ref], cluster: Sequence[str]) -> list[str]:
+    matchers = [*prometheus.CONTAINERS, *cluster]
+    namespaces = {ref.namespace for ref in workloads}
     if len(namespaces) <= _MOST_NAMED:
-        terms.append(("namespace", "=~", "|".join(map(re.escape, namespaces))))
+        matchers.append(promql.one_of("namespace", namespaces))
     if len(workloads) == 1 and group_of(workloads[0]):
-        terms.append(("pod", "=~", f"{re.escape(workloads[0].name[:47])}.*"))
-    return ",".join(f"{name}{op}{json.dumps(text, ensure_ascii=False)}" for name, op, text in terms)
+        matchers.append(promql.matcher("pod", "=~", f"{re.escape(workloads[0].name[:47])}.*"))
+    return matchers
+
+
+def _running_pods(workloads: Sequence[ListedWorkload]) -> str:
+    """A matcher for some of the pods that are running, or nothing if none is."""
+    names = [pod for workload in workloads for pod in workload.running]
+    return promql.one_of("pod", names[:_MOST_NAMED]) if names else ""

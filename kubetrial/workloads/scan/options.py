@@ -16,7 +16,7 @@ class HistoryOptions:
     """Where past usage is read from, and how far back."""
 
     prometheus: str | None = None
-    """The URL of a Prometheus with cAdvisor's metrics. It may name a Service in the cluster."""
+    """The URL of a Prometheus with cAdvisor's metrics. By default one is sought in the cluster."""
     prometheus_label: tuple[str, ...] = ()
     """NAME=VALUE, which picks this cluster's series where a Prometheus holds several clusters'."""
     days: float | None = None

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
-from kubetrial.kube.usage.readings import lasting_containers
+from kubetrial.kube.usage.readings import UsageReading, lasting_containers
 from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.workloads.production import Production, Source
 from kubetrial.workloads.reservation import (
     RESOURCES,
     SUFFIXES,
@@ -20,7 +21,7 @@ from kubetrial.workloads.reservation import (
     request_of,
     reserved,
 )
-from kubetrial.workloads.scan.model import ContainerNeed, ListedWorkload, Source, WorkloadUsage
+from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import ScanOptions
 
 _MARGIN = 1.15
@@ -41,7 +42,7 @@ class RankedWorkload:
     """Why it cannot be tuned, if it cannot."""
     reserved: Reservation
     """For each pod."""
-    usage: WorkloadUsage | None
+    usage: Production | None
 
     @property
     def tunable(self) -> bool:
@@ -73,7 +74,7 @@ class RankedWorkload:
 
 
 def rank(
-    workloads: Sequence[ListedWorkload], usage: Mapping[Ref, WorkloadUsage], options: ScanOptions
+    workloads: Sequence[ListedWorkload], usage: Mapping[Ref, Production], options: ScanOptions
 ) -> list[RankedWorkload]:
     """Largest saving first, and then largest cost."""
     rows = (_row(workload, usage.get(workload.ref), options) for workload in workloads)
@@ -81,7 +82,7 @@ def rank(
 
 
 def _row(
-    workload: ListedWorkload, usage: WorkloadUsage | None, options: ScanOptions
+    workload: ListedWorkload, usage: Production | None, options: ScanOptions
 ) -> RankedWorkload:
     def cost(pod: Reservation) -> float:
         return workload.pods * options.prices.monthly(pod.cpu_millicores, pod.memory_mib)
@@ -95,7 +96,7 @@ def _row(
     )
 
 
-def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Object:
+def _fitted(workload: ListedWorkload, used: Mapping[str, UsageReading]) -> Object:
     """The pod with its requests lowered to what it needs. Nothing is raised."""
     spec = deepcopy(workload.pod_spec)
     containers = lasting_containers(spec)
@@ -111,27 +112,27 @@ def _fitted(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Obje
     return spec
 
 
-def _need(resource: Resource, usage: ContainerNeed | None, oom_killed: bool) -> float:
+def _need(resource: Resource, usage: UsageReading | None, oom_killed: bool) -> float:
     """Unbounded where it is unknown: a container that was held back wanted more than it used."""
     if usage is None:
         return math.inf
     if resource == "cpu":
-        used, held_back = usage.cpu_millicores, usage.throttled >= _THROTTLED
+        used, held_back = usage.cpu_millicores, _is_throttled(usage)
     else:
-        used, held_back = usage.memory_mib, oom_killed or usage.oom_killed
-    return math.inf if held_back else max(used * _MARGIN, _LEAST[resource])
+        used, held_back = usage.peak_memory_mib, oom_killed or usage.oom_killed
+    return math.inf if held_back or used is None else max(used * _MARGIN, _LEAST[resource])
 
 
-def _risks(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Iterator[str]:
+def _risks(workload: ListedWorkload, used: Mapping[str, UsageReading]) -> Iterator[str]:
     spec = workload.pod_spec
     containers = lasting_containers(spec)
     measured = [(each, used[each["name"]]) for each in containers if each["name"] in used]
     if workload.oom_killed or any(usage.oom_killed for _, usage in measured):
         yield "oom-killed"
-    elif any(_near_limit(c, "memory", u.memory_mib) for c, u in measured):
+    elif any(_near_limit(c, "memory", u.peak_memory_mib) for c, u in measured):
         yield "near-memory-limit"
     if any(
-        usage.throttled >= _THROTTLED or _near_limit(each, "cpu", usage.cpu_millicores)
+        _is_throttled(usage) or _near_limit(each, "cpu", usage.cpu_millicores)
         for each, usage in measured
     ):
         yield "throttled"
@@ -139,6 +140,10 @@ def _risks(workload: ListedWorkload, used: Mapping[str, ContainerNeed]) -> Itera
         yield "no-requests"
 
 
-def _near_limit(container: Object, resource: Resource, used: float) -> bool:
+def _is_throttled(usage: UsageReading) -> bool:
+    return (usage.throttled_share or 0) >= _THROTTLED
+
+
+def _near_limit(container: Object, resource: Resource, used: float | None) -> bool:
     limit = amount(resource, dig(container, "resources", "limits", resource))
-    return 0 < limit * _NEAR_LIMIT < used
+    return 0 < limit * _NEAR_LIMIT < (used or 0)

@@ -10,10 +10,11 @@ from statistics import median
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.spec.objects import Ref
+from kubetrial.workloads.production import Production, Source
 from kubetrial.workloads.scan import current
-from kubetrial.workloads.scan.history import histories
+from kubetrial.workloads.scan.history import read_history
 from kubetrial.workloads.scan.inventory import KINDS, Lister, list_workloads
-from kubetrial.workloads.scan.model import ListedWorkload, Source, WorkloadUsage
+from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import ScanOptions
 from kubetrial.workloads.scan.ranking import RankedWorkload, rank
 
@@ -66,18 +67,19 @@ def scan_cluster(api: Api, options: ScanOptions) -> Scan:
             f"you may not list workloads in {refused} of {config}; name your namespaces with -n"
         )
     warnings = [*lister.notes, *_forbidden(lister)]
-    usage: dict[Ref, WorkloadUsage] = {}
+    usage: dict[Ref, Production] = {}
 
     def unmeasured() -> list[ListedWorkload]:
         return [each for each in workloads if each.running and each.ref not in usage]
 
-    if options.history.prometheus:
-        usage |= histories(api, workloads, options.history)
-        if workloads and not usage:
-            warnings.append(
-                "Prometheus has no container_cpu_usage_seconds_total and "
-                "container_memory_working_set_bytes for these workloads; does it scrape cAdvisor?"
-            )
+    history = read_history(api, workloads, options.history)
+    usage |= history.workloads
+    warnings += history.notes
+    if options.history.prometheus and workloads and not usage:
+        warnings.append(
+            "Prometheus has no container_cpu_usage_seconds_total and "
+            "container_memory_working_set_bytes for these workloads; does it scrape cAdvisor?"
+        )
     if wanted := unmeasured():
         log.debug("asking metrics-server about %d workloads that have no history", len(wanted))
         usage |= current.from_metrics_server(api, wanted, cluster_wide=lister.cluster_wide)

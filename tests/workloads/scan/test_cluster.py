@@ -7,7 +7,8 @@ import pytest
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.spec.objects import Ref
-from kubetrial.workloads.scan.history import history_of
+from kubetrial.workloads.scan.history import read_history
+from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import HistoryOptions, ScanOptions
 from kubetrial.workloads.scan.run import scan_cluster
 from tests.support import manifests as m
@@ -35,6 +36,10 @@ def cron_job(name):
     template["spec"]["template"]["spec"]["restartPolicy"] = "Never"
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": template}
     return m.core("CronJob", name, spec=spec) | {"apiVersion": "batch/v1"}
+
+
+def history_of(api, ref, options):
+    return read_history(api, [ListedWorkload(ref, {}, 0)], options).workloads.get(ref)
 
 
 def scanned(*arguments, **environment):
@@ -78,7 +83,8 @@ def test_history_ranks_workloads_and_flags_risks(kube, tmp_path):
     assert "give --prometheus the address" in wrong.stderr
 
     used = web.containers["web"]
-    assert (used.cpu_millicores, used.memory_mib, web.hours) == pytest.approx((400, 300, 24), 0.02)
+    assert (used.cpu_millicores, used.peak_memory_mib) == pytest.approx((400, 300), 0.02)
+    assert web.hours == pytest.approx(24, 0.02)
     assert report.containers["load"].cpu_millicores == pytest.approx(800)
     assert list(rows)[:3] == ["web", "db", "web-api"]
     assert rows["web"] == {

@@ -6,16 +6,18 @@ from datetime import UTC, datetime
 import pytest
 
 from kubetrial.errors import InputError
+from kubetrial.kube.usage import UsageReading
 from kubetrial.spec.objects import Ref
+from kubetrial.workloads.production import Production
 from kubetrial.workloads.scan.batch import JobRuns, runs_a_month
 from kubetrial.workloads.scan.history import group_of, group_of_pod
-from kubetrial.workloads.scan.model import ContainerNeed, ListedWorkload, WorkloadUsage
+from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import HistoryOptions, ScanOptions
 from kubetrial.workloads.scan.ranking import rank
 
 WEB = Ref("apps/v1", "Deployment", "shop", "web")
 PRICES = ScanOptions(cpu_price=1000, memory_price=1024)  # one for a millicore, and one for a MiB
-IDLE = ContainerNeed(100 / 1.15 - 0.01, 200 / 1.15 - 0.01)  # needs 100m and 200Mi
+IDLE = UsageReading(100 / 1.15 - 0.01, 200 / 1.15 - 0.01)  # needs 100m and 200Mi
 
 
 def container(name="web", side="requests", cpu="1", memory="1000Mi", **fields):
@@ -25,7 +27,7 @@ def container(name="web", side="requests", cpu="1", memory="1000Mi", **fields):
 def row(spec, pods=1, killed=(), **used):
     workload = ListedWorkload(WEB, {"containers": [container()]} | spec, pods)
     workload.oom_killed.update(killed)
-    return rank([workload], {WEB: WorkloadUsage("sample", used)} if used else {}, PRICES)[0]
+    return rank([workload], {WEB: Production("sample", used)} if used else {}, PRICES)[0]
 
 
 @pytest.mark.parametrize(
@@ -51,14 +53,14 @@ def test_no_saving_is_claimed_without_usage_or_from_what_ran_short():
     assert row({}).estimated_saving == 0
     killed = row({}, killed=["web"], web=IDLE)
     assert (killed.risks, killed.estimated_saving) == (("oom-killed",), pytest.approx(900))
-    throttled = row({}, web=ContainerNeed(IDLE.cpu_millicores, IDLE.memory_mib, throttled=0.4))
+    throttled = row({}, web=UsageReading(IDLE.cpu_millicores, IDLE.peak_memory_mib, 0.4))
     assert (throttled.risks, throttled.estimated_saving) == (("throttled",), pytest.approx(800))
 
 
 def test_usage_at_the_limits_and_missing_requests_are_risks():
     limited = {"containers": [container(side="limits")]}
-    assert row(limited, web=ContainerNeed(950, 950)).risks == ("near-memory-limit", "throttled")
-    assert row({}, web=ContainerNeed(950, 950)).risks == ()
+    assert row(limited, web=UsageReading(950, 950)).risks == ("near-memory-limit", "throttled")
+    assert row({}, web=UsageReading(950, 950)).risks == ()
     assert row({"containers": [container(), {"name": "bare"}]}).risks == ("no-requests",)
 
 

@@ -15,7 +15,6 @@ from functools import cached_property
 from kubetrial.errors import KubetrialError
 from kubetrial.files.templates import RenderedTrial, Window
 from kubetrial.kube.cache import ClusterCache
-from kubetrial.kube.client import services
 from kubetrial.kube.labels import attempt_of
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods
@@ -216,14 +215,16 @@ class UsageRecorder:
         if not url or "prometheus" not in self._spec.sources:
             return {}
         homes = (trial.namespace, trial.target_namespace)
+        namespaces = {seen.ref.namespace for seen in self._workloads.values()}
         try:
-            return prometheus.read(
-                lambda address: services.get(self._api, homes, address, {}, _PROMETHEUS_TIMEOUT),
+            server = prometheus.connect(
+                self._api,
                 url,
-                {seen.ref.namespace for seen in self._workloads.values()},
-                end - start,
-                end + self._clock_offset,
+                with_credentials=False,
+                namespaces=homes,
+                timeout=_PROMETHEUS_TIMEOUT,
             )
+            return prometheus.read(server, namespaces, end - start, end + self._clock_offset)
         except KubetrialError as error:
             log.debug("no usage from Prometheus: %s", error)
             return {}
