@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from kubetrial.errors import InputError, KubetrialError
+from kubetrial.errors import KubetrialError
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import Request
 from kubetrial.experiments.rounds import is_same
@@ -20,8 +20,8 @@ from kubetrial.loads.choice import DEFAULT_RATE
 from kubetrial.store import Database, ExperimentRecord, Experiments, Trials
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
+from kubetrial.workloads.observation import observe
 from kubetrial.workloads.options import WorkloadOptions
-from kubetrial.workloads.scan.history import busiest_total, history_of
 from kubetrial.workloads.scan.options import HistoryOptions
 
 MOST_STEPS = 4
@@ -52,16 +52,14 @@ class LiveUsage:
         """None without `--prometheus`."""
         if not history.prometheus:
             return None
-        main, usage = main_container(found, options.container), history_of(api, found.ref, history)
-        if usage is None or main["name"] not in usage.containers:
-            raise InputError(
-                f"Prometheus has no history of {found.ref}; check that it scrapes cAdvisor, "
-                "or drop --prometheus"
-            )
-        cpu = usage.containers[main["name"]].cpu_millicores
+        main, usage = (
+            main_container(found, options.container),
+            observe(api, found.workload, history),
+        )
+        cpu = usage.containers[main["name"]].cpu_millicores or 0
         if found.ref.kind not in ("DaemonSet", *BATCH_KINDS):
-            cpu = busiest_total(api, found.ref, history).get(main["name"], cpu)
-        peaks = {name: each.memory_mib for name, each in usage.containers.items()}
+            cpu = usage.total_cpu_millicores.get(main["name"], cpu)
+        peaks = {name: each.peak_memory_mib or 0 for name, each in usage.containers.items()}
         killed = frozenset(name for name, each in usage.containers.items() if each.oom_killed)
         return cls(cpu, peaks, killed, usage.hours)
 
