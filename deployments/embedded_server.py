@@ -12,6 +12,7 @@ import uvicorn
 from prefect.settings import get_current_settings
 
 from kubetrial.prefect_internals import lock_sqlite_at_once, server_app
+from kubetrial.server import SIGN_IN_PATH
 
 _LINGER = 10  # seconds without a client, in which the next command may come and find us warm
 
@@ -36,7 +37,7 @@ def main(listener: int) -> None:
     assert url is not None
     lock_sqlite_at_once(url.get_secret_value())
     config = uvicorn.Config(
-        server_app(),
+        server_app(SIGN_IN_PATH),
         log_level="warning",
         timeout_keep_alive=60,
         timeout_graceful_shutdown=3,

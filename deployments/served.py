@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -72,7 +73,9 @@ def serve(
             if flow in timings:
                 schedules.put(client, flow, flow, timings[flow], {})
         skip_backlog(list(ids.values()))
-        address = server.url if server else get_current_settings().ui_url
+        address = get_current_settings().ui_url
+        if server:
+            address = server.how_to_open(on_terminal=sys.stderr.isatty())
         announce(f"Serving {', '.join(f'{f}/{deployment_name(f)}' for f in ids)} at {address}")
         over = Stop()
         arguments = (_maintain, list(ids), database, choices, over)

@@ -13,6 +13,8 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from kubetrial.redaction import redact
+
 if TYPE_CHECKING:
     from prefect.deployments.runner import RunnerDeployment
     from prefect.utilities.callables import ParameterSchema
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 _FINISHED = re.compile(
     r"""Finished in state (\w+)\(('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|)(?:,? ?type=\w+)?\)"""
 )
+_SIGN_IN_PAGE = """<!doctype html><title>Signing in</title><script>
+localStorage.setItem("prefect-password", btoa(decodeURIComponent(location.hash.slice(1))));
+location.replace("/");
+</script>"""
 
 
 def call_sync(method: Callable[..., Any], *arguments: object) -> Any:
@@ -60,18 +66,26 @@ def lock_sqlite_at_once(url: str) -> None:
     set_database_config(ImmediateSqlite(connection_url=url))
 
 
-def server_app() -> Any:
-    """Prefect's API and UI as an ASGI application, with its background services."""
-    from prefect.server.api.server import create_app
+def server_app(sign_in_path: str) -> Any:
+    """Prefect's API and UI as an ASGI application, with its background services.
 
-    return create_app(final=True)
+    A page at that path hands the UI the password that follows `#` in its address, which a browser
+    never sends to a server. The UI keeps its password in the browser's storage.
+    """
+    from prefect.server.api.server import create_app
+    from starlette.responses import HTMLResponse
+    from starlette.routing import Route
+
+    app = create_app(final=True)
+    app.router.routes.insert(0, Route(sign_in_path, lambda request: HTMLResponse(_SIGN_IN_PAGE)))
+    return app
 
 
 def tidy_logs(flows: Collection[str], expected: type[Exception]) -> None:
     """Make what Prefect's engine logs for these flows fit to read. It goes by the engine's wording.
 
     An `expected` error loses its traceback, a final state is shown as text and not as a `repr`, and
-    a task that has simply completed is not mentioned.
+    a task that has simply completed is not mentioned. Secrets are masked.
     """
 
     def tidy(record: logging.LogRecord) -> bool:
@@ -82,11 +96,12 @@ def tidy_logs(flows: Collection[str], expected: type[Exception]) -> None:
                 return False
         if getattr(record, "flow_name", None) not in flows:
             return True
+        record.msg, record.args = redact(message), ()
         if ended := _FINISHED.fullmatch(message):
             state, quoted = ended.groups()
             text = ast.literal_eval(quoted) if quoted else ""
             said = text if f" {state}: " in text else ": ".join(filter(None, (state, text)))
-            record.msg, record.args = said, ()
+            record.msg = redact(said)
             return not (said == "Completed" and record.name == "prefect.task_runs")
         return not message.startswith("Task run failed with state")  # the next line says the same
 

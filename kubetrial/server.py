@@ -9,6 +9,7 @@ import fcntl
 import ipaddress
 import json
 import os
+import secrets
 import socket
 import sqlite3
 import subprocess
@@ -23,6 +24,8 @@ import httpx
 from kubetrial.environment import home
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.waiting import Stop, backoff
+
+SIGN_IN_PATH = "/sign-in"
 
 _SERVER_START_TIMEOUT = 240
 _LOOPBACK = "127.0.0.1"
@@ -46,6 +49,7 @@ class EmbeddedServer:
     def __init__(self, folder: Path) -> None:
         try:
             folder.mkdir(exist_ok=True)
+            folder.chmod(0o700)  # it holds the password, and the blocks' credentials
             self._share = (folder / "clients.lock").open("a")
         except OSError as error:
             raise InputError(
@@ -54,7 +58,7 @@ class EmbeddedServer:
             ) from error
         self._folder, self._host, self._port = folder, _LOOPBACK, 0
         self.password = os.environ.get(_PASSWORD, "")
-        """As `USER:PASSWORD`, or empty if the server asks for none."""
+        """As `USER:PASSWORD`. If the user has chosen none, `start` provides one."""
         self._process: subprocess.Popen[bytes] | None = None
         self._mutex = threading.Lock()
         fcntl.flock(self._share, fcntl.LOCK_SH)
@@ -63,6 +67,15 @@ class EmbeddedServer:
     def url(self) -> str:
         everywhere = ipaddress.IPv4Address(self._host).is_unspecified
         return f"http://{_LOOPBACK if everywhere else self._host}:{self._port}"
+
+    def how_to_open(self, *, on_terminal: bool) -> str:
+        """The UI's address. On a terminal, whose text no log keeps, it is a link that signs in."""
+        file = self._folder / "password"
+        if not file.exists() or self.password != file.read_text():
+            return self.url
+        if on_terminal:
+            return f"{self.url}{SIGN_IN_PATH}#{self.password}"
+        return f"{self.url} (the password is in {file})"
 
     def start(self, port: int | None = None, host: str | None = None) -> None:
         """Start it unless it is running, and do not wait. After a crash it keeps its address."""
@@ -89,6 +102,7 @@ class EmbeddedServer:
             else:
                 self._refuse_if_damaged()
                 self._host = host or self._host
+                self.password = self.password or self._generated_password()
                 pid = self._spawn(life, port or self._port)
                 found = {"host": self._host, "port": self._port, "password": self.password}
                 address.touch(mode=0o600)
@@ -107,6 +121,14 @@ class EmbeddedServer:
             f"Prefect's server did not start; see {self._folder / 'server.log'}. "
             f"If that blames its database, {self._how_to_start_afresh()}"
         )
+
+    def _generated_password(self) -> str:
+        """It is kept from one start to the next, so that browsers and workers stay signed in."""
+        file = self._folder / "password"
+        file.touch(mode=0o600)
+        if not file.read_text():
+            file.write_text(f"kubetrial:{secrets.token_urlsafe(18)}")
+        return file.read_text()
 
     def _refuse_if_damaged(self) -> None:
         """Raise if Prefect's database is damaged. It is left, as its blocks may be recoverable."""
@@ -137,7 +159,7 @@ class EmbeddedServer:
             raise InputError(
                 f"--host takes an IPv4 address such as 0.0.0.0, not {host!r}"
             ) from None
-        if not (private or self.password):
+        if not (private or os.environ.get(_PASSWORD)):
             raise InputError(
                 f"anyone who reaches {host} could run code here and change your clusters; "
                 f"set {_PASSWORD} to USER:PASSWORD, or drop --host"
@@ -156,8 +178,8 @@ class EmbeddedServer:
                 "PREFECT_UI_STATIC_DIRECTORY": str(self._folder / "ui"),
                 "PREFECT_UI_API_URL": "/api",
                 "PREFECT_UI_URL": self.url,
+                _PASSWORD: self.password,
             }
-            own_settings |= {_PASSWORD: self.password} if self.password else {}
             self._process = subprocess.Popen(
                 [
                     sys.executable,

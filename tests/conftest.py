@@ -87,6 +87,7 @@ def prefect():
 
     server = embedded_server()
     server.wait(Stop())
+    os.environ["PREFECT_API_AUTH_STRING"] = server.password  # for those who reach it by its URL
     return server
 
 

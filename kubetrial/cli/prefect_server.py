@@ -1,6 +1,7 @@
 """Getting Prefect ready for a command that runs a flow."""
 
 import os
+import sys
 
 from kubetrial.cli.output import say
 
@@ -13,4 +14,5 @@ def start_prefect() -> None:
 
     if server := embedded_server():
         server.start()
-        say(f"Prefect's UI is at {server.url} while this runs")
+        address = server.how_to_open(on_terminal=sys.stderr.isatty())
+        say(f"While this runs, Prefect's UI is at {address}")

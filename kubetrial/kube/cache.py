@@ -12,7 +12,7 @@ from kubetrial.kube.client.watch import Waiting, Watches
 from kubetrial.kube.node_autoscalers import ScaleUp
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of, used_by
-from kubetrial.redaction import opened, redact, tail
+from kubetrial.redaction import opened, redact, remember_setting, remember_within, tail
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.spec.reasons import Reason
 
@@ -27,6 +27,7 @@ class ClusterCache:
     watches: Watches
     report: Callable[[str], None] = lambda what: None
     _scale_ups: dict[str, ScaleUp] = field(default_factory=dict)
+    _searched_for_secrets: set[Ref] = field(default_factory=set)
 
     def all(self, ref: Ref) -> list[Object]:
         return self.watches.all(self.api, ref)
@@ -60,12 +61,31 @@ class ClusterCache:
         logs = self.last_lines(crash.pod, crash.container, previous=crash.restarted)
         return TrialFailure(reason, redact(str(crash)), logs)
 
+    def remember_secrets(self, namespace: str, pod_spec: Object) -> None:
+        """Register the credentials that such a pod has, as its log or answers may echo them."""
+        for container in (*pod_spec.get("initContainers", ()), *pod_spec["containers"]):
+            remember_within(" ".join((*container.get("command", ()), *container.get("args", ()))))
+            for variable in container.get("env", ()):
+                remember_setting(variable["name"], variable.get("value", ""))
+        for kind in ("Secret", "ConfigMap"):
+            for name in used_by(pod_spec, kind):
+                with suppress(ApiError, InfrastructureFault):
+                    self._remember_secrets_in(Ref("v1", kind, namespace, name))
+
+    def _remember_secrets_in(self, ref: Ref) -> None:
+        if ref in self._searched_for_secrets or not (obj := self.api.but(timeout=0).get(ref)):
+            return
+        self._searched_for_secrets.add(ref)
+        if ref.kind == "Secret":
+            opened(obj)
+            return
+        for key, value in (obj.get("data") or {}).items():
+            remember_setting(key, value)
+
     def last_lines(self, pod: Object, container: str, *, previous: bool = False) -> str:
         """The end of a container's log, if any. It may be restarting, so both logs are tried."""
         api = self.api.but(timeout=0)
-        for name in used_by(pod["spec"], "Secret"):  # which a failing program may well print
-            with suppress(ApiError, InfrastructureFault):
-                opened(api.get(Ref("v1", "Secret", pod["metadata"]["namespace"], name)) or {})
+        self.remember_secrets(pod["metadata"]["namespace"], pod["spec"])
         for earlier in (previous, not previous):
             with suppress(ApiError, InfrastructureFault):
                 query = {"tailLines": "50", "previous": str(earlier).lower()}

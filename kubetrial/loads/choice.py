@@ -8,6 +8,7 @@ from kubetrial.errors import InputError
 from kubetrial.loads import job, k6, locust
 from kubetrial.loads.model import Load, LoadPod
 from kubetrial.loads.scripts import Script, hosts_in, read_script
+from kubetrial.redaction import redact
 from kubetrial.trials.cluster.copies.network import host_names
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.endpoint import HttpEndpoint
@@ -59,7 +60,7 @@ def choose_load(
     script, described = k6.request(endpoint, options)
     rate = options.rate or DEFAULT_RATE
     described |= {"RATE": str(rate), "SHAPE": "peak" if autoscaled else "steady"}
-    what = f"{'up to ' * autoscaled}{rate} requests a second to {endpoint.url}"
+    what = f"{'up to ' * autoscaled}{rate} requests a second to {redact(endpoint.url)}"
     what += " (only a health check)" * endpoint.is_health_check
     trivial = "only a health check is loaded, which says little of real work; give --k6 or --path"
     pod = k6.pod(script, described | variables)

@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kubetrial.errors import InputError
+from kubetrial.redaction import (
+    has_secret,
+    is_secret_header,
+    remember_header,
+    remember_setting,
+    remember_within,
+)
 
 if TYPE_CHECKING:
     from kubetrial.spec.cost import Prices
@@ -77,6 +84,7 @@ class WorkloadOptions(PriceOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._remember_secrets()
         positive = ("rate", "duration", "max_latency", "min_replicas", "parallel")
         for name in (*positive, "max_slowdown", "headroom"):
             value, zero_too = getattr(self, name), name in ("max_slowdown", "headroom")
@@ -119,6 +127,25 @@ class WorkloadOptions(PriceOptions):
         """The flags given that describe a load, scripts first."""
         names = ("k6", "locust", "job", "path", "method", "body", "header", "rate")
         return [_flag(name) for name in names if getattr(self, name) not in (None, ())]
+
+    @property
+    def secret_options(self) -> list[str]:
+        """The flags whose values hold a credential, and not just a reference to a Secret."""
+        holds_secret = {
+            "--header": any(map(is_secret_header, self.header)),
+            "--env": any(map(has_secret, self.env)),
+            "--path": has_secret(self.path or ""),
+            "--body": has_secret(self.body or ""),
+        }
+        return [flag for flag, is_secret in holds_secret.items() if is_secret]
+
+    def _remember_secrets(self) -> None:
+        """The service may echo any of them in an error, which we would then show."""
+        for header in self.header:
+            remember_header(header)
+        for name, value in self.variables.items():
+            remember_setting(name, value)
+        remember_within(f"{self.path or ''} {self.body or ''}")
 
     def _refuse_two_loads(self) -> None:
         given = [flag for flag in self.load_options if not (self.job and flag == "--rate")]

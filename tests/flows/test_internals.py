@@ -110,6 +110,6 @@ def test_lock_sqlite_at_once_makes_even_a_reader_take_the_write_lock(tmp_path):
 
 @pytest.mark.service
 def test_server_app_has_the_api():
-    code = "from kubetrial.prefect_internals import server_app; print(server_app().routes)"
+    code = "from kubetrial.prefect_internals import server_app; print(server_app('/in').routes)"
 
     assert "/api" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -14,7 +14,7 @@ from kubetrial.flows import reconcile_models
 from tests.hosting.support import container, hosting, model
 from tests.support.command import background, kubetrial
 from tests.support.kube import eventually
-from tests.support.prefect import Api
+from tests.support.prefect import Api, login
 
 STEPS = ["validate", "observe", "plan", "await_names", "switch_traffic", "prune"]
 
@@ -177,7 +177,8 @@ def test_a_served_flow_takes_pasted_yaml_and_its_schedule_repairs_drift(sagemake
     """It has a server of its own, where other tests' runners cannot take its scheduled runs."""
     text = json.dumps(sagemaker.prepare(hosting()))
     with background("serve", "--reconcile-every=30", KUBETRIAL_HOME=str(tmp_path)) as server:
-        api = Api(eventually(lambda: re.search(r"Serving .* at (\S+)", server.output), 180)[1])
+        url = eventually(lambda: re.search(r"Serving .* at (\S+)", server.output), 180)[1]
+        api = Api(url, login(tmp_path))
         deployment = eventually(lambda: api.deployment("model-reconcile"), 120)
         form = {"deployment": text, "target": "sagemaker", "namespace": sagemaker.kube.namespace}
         run = api.post(f"/deployments/{deployment['id']}/create_flow_run", parameters=form)

@@ -1,5 +1,6 @@
 """Headless Chromium, which asks for nothing beyond the page that it is sent to."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -30,4 +31,7 @@ def page_at(origin):
         page = browser.new_page(viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
         page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
+        if origin.startswith("http") and (password := os.environ.get("PREFECT_API_AUTH_STRING")):
+            page.goto(f"{origin}/sign-in#{password}")
+            page.wait_for_url(lambda url: "sign-in" not in url)
         yield page

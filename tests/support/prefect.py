@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -36,8 +37,15 @@ def stock_server(home):
             os.killpg(server.pid, signal.SIGKILL)
 
 
+def login(home):
+    """The user and password that the embedded server of that KUBETRIAL_HOME has generated."""
+    file = Path(home, "prefect", "password")
+    return tuple(file.read_text().split(":")) if file.exists() else None
+
+
 class Api:
     def __init__(self, url, auth=None):
+        auth = auth or login(os.environ["KUBETRIAL_HOME"])
         self._client = httpx.Client(base_url=f"{url}/api", auth=auth, timeout=60, trust_env=False)
 
     def post(self, path, **body):

@@ -48,8 +48,8 @@ class _Relay(socketserver.BaseRequestHandler):
                 self._answer(head, body, *reply)
             elif b"upgrade:" in head.lower():
                 self._relay(received)
-            else:  # one request a connection, for the rule to see each; upstream has its own token
-                head = re.sub(rb"(?i)\r\n(connection|authorization):[^\r]*", b"", head)
+            else:  # one request a connection, for the rule to see each; kubectl adds its own token
+                head = re.sub(rb"(?i)\r\n(connection:|authorization: bearer)[^\r]*", b"", head)
                 self._relay(head + b"\r\nConnection: close\r\n\r\n" + body)
 
     def _answer(self, head, body, code, reply, *headers):

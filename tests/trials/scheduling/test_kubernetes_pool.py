@@ -50,14 +50,15 @@ def load_image(script, folder):
 
 def mount(prefect, pool, paths):
     url = f"{prefect.url}/api/work_pools/{pool}"
-    template = httpx.get(url, trust_env=False, timeout=60).json()["base_job_template"]
+    auth = tuple(prefect.password.split(":"))
+    template = httpx.get(url, auth=auth, trust_env=False, timeout=60).json()["base_job_template"]
     pod = template["job_configuration"]["job_manifest"]["spec"]["template"]["spec"]
     named = {f"v{index}": pair for index, pair in enumerate(paths.items())}
     pod["volumes"] = [{"name": n, "hostPath": {"path": str(p)}} for n, (_, p) in named.items()]
     mounts = [{"name": n, "mountPath": at, "readOnly": True} for n, (at, _) in named.items()]
     pod["containers"][0]["volumeMounts"] = mounts
     body = {"base_job_template": template}
-    httpx.patch(url, json=body, trust_env=False, timeout=60).raise_for_status()
+    httpx.patch(url, auth=auth, json=body, trust_env=False, timeout=60).raise_for_status()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from kubetrial.kube.labels import template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
 from kubetrial.redaction import redact
-from kubetrial.spec.objects import Object, PatchError, Ref
+from kubetrial.spec.objects import Object, PatchError, Ref, dig
 from kubetrial.spec.objects.changes import overwritten
 from kubetrial.spec.reasons import Reason
 from kubetrial.spec.usage import TrialUsage
@@ -84,6 +84,10 @@ class Application:
             restart = target.changes_pods or not installed.get(ref)
             self._patch(ref, target, self.attempt.token if restart else None)
         self._patched_at = time.monotonic()
+        for rollout in self._rollouts.values():
+            workload = self.cache.api.get(rollout.ref)
+            if pod_spec := dig(workload, "spec", "template", "spec"):
+                self.cache.remember_secrets(rollout.ref.namespace, pod_spec)
 
     def allow_resizing(self, usage: TrialUsage) -> None:
         """Let the next trial resize the pods, now that they have come through this one's load."""
