@@ -179,7 +179,8 @@ def _words(name: str, value: str) -> list[_Word]:
 
 
 def _masked(text: str, spans: list[Span]) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end in sorted(spans):
         if start > position or not pieces:
             pieces += [text[position:start], MASK]
