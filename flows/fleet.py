@@ -150,9 +150,15 @@ def _submitted(given: Object) -> FleetRequest:
 
 def parameters_of(request: FleetRequest, scheduler: str | None) -> Object:
     """The flow's parameters for the same run. Raises `InputError` if they might hold a secret."""
-    if "@" in (request.history.prometheus or ""):
+    if flags := request.defaults.secret_options:
         raise InputError(
-            "Prefect would store the password in --prometheus; "
+            f"Prefect would store the credential in {flags[0]}; write secret:NAME/KEY in its "
+            "place, or put the option in the file of loads that `kubetrial serve` reads"
+        )
+    address = request.history.prometheus or ""
+    if "@" in address or "?" in address:
+        raise InputError(
+            "Prefect would store the password or query in --prometheus; "
             "give `kubetrial serve` KUBETRIAL_PROMETHEUS_TOKEN instead"
         )
     options = given_in(request.defaults)

@@ -10,8 +10,11 @@ from urllib.parse import quote
 import httpx
 import pytest
 
+from kubetrial.cli import main
 from kubetrial.redaction import opened, redact, remember, tail
+from kubetrial.report.changes import changed_fields
 from kubetrial.workloads.options import WorkloadOptions
+from tests.delivery.support import live, pair
 from tests.support import manifests as m
 from tests.support.browser import chromium
 from tests.support.command import kubetrial, trials
@@ -92,6 +95,47 @@ def test_credentials_among_the_loads_options_are_masked(secret):
     assert redact(f"{said} application/json staging-eu") == (
         "*** *** *** *** application/json staging-eu"
     )
+
+
+def test_a_pull_request_shows_the_changed_words_and_no_credential(secret):
+    def variables(heap, version):
+        values = {
+            "JAVA_OPTS": f"-Xmx{heap} -Dkeys={secret} -DkeyStorePassword={secret}{version}",
+            "DB_PASSWORD": f"{secret}{version}",
+            "DATABASE_URL": f"postgres://app:{secret}@db-{version}/shop",
+            "HOOK": f"https://hooks.example.com/aB3dE5fG7hI9jK1lM{version}{secret}",
+        }
+        return [{"name": name, "value": value} for name, value in values.items()]
+
+    before = {"env": variables("1g", 1), "args": ["--password", f"{secret}1", "--workers", "8"]}
+    web = live([m.workload(container=before)], "Deployment")
+    after = {"env": variables("256m", 2), "args": ["--password", f"{secret}2", "--workers", "2"]}
+
+    rows = {row[1]: row[2:] for row in changed_fields(*pair(web, **after))}
+
+    assert secret not in str(rows)
+    assert rows["containers[web].env[DB_PASSWORD].value"] == ["***", "***"]
+    assert rows["containers[web].env[JAVA_OPTS].value"][1] == "-Xmx256m -DkeyStorePassword=***"
+    assert rows["containers[web].env[DATABASE_URL].value"][1] == "postgres://app:***@db-2/shop"
+    assert rows["containers[web].args"][1] == "--password *** --workers 2"
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--header=Authorization: Bearer {}",
+        "--header=X-Client: {}",
+        "--env=API_TOKEN={}",
+        "--path=/a?api_key={}",
+        "--prometheus=http://127.0.0.1:9/?token={}",
+    ],
+)
+def test_a_schedule_that_would_store_a_credential_is_refused(option, secret, kube, capsys):
+    code = main(["tune", "--top=1", "--schedule=7d", option.format(secret)])
+
+    said = capsys.readouterr().err
+    assert (code, secret in said) == (2, False)
+    assert "Prefect would store" in said
 
 
 @pytest.mark.usefixtures("prefect")

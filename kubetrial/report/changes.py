@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kubetrial.redaction import shown_change
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.objects.fields import (
     ORDER,
@@ -38,14 +39,22 @@ class Change:
 
 
 def changed_fields(live: Object, changed: Object) -> list[list[str]]:
-    """A row for each: the object, the field, and what it was and is now."""
+    """A row for each: the object, the field, and what it was and is now, without secrets."""
     rows = []
     for path, (was, now) in differences(live, changed).items():
         if path[-1] != ORDER:
-            old, new = as_text(was).splitlines(), as_text(now).splitlines()
-            sides = ([line for line in a if line not in b] for a, b in ((old, new), (new, old)))
-            rows.append([str(Ref.of(live)), _briefly(path), *map(" ".join, sides)])
+            shown = shown_change(_setting_name(live, path), as_text(was), as_text(now))
+            rows.append([str(Ref.of(live)), _briefly(path), *shown])
     return rows
+
+
+def _setting_name(obj: Object, path: FieldPath) -> str:
+    """What the user calls the value, which tells whether it is a credential."""
+    if obj["kind"] == "Secret":
+        return "secret"
+    if len(path) > 1 and path[-1] == "value" and isinstance(path[-2], KeyedItem):
+        return str(path[-2].value)
+    return str(path[-1])
 
 
 def _briefly(path: FieldPath) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.checking.change import ProposedChange, Resizer, as_admitted, pod_spec_in
-from kubetrial.files import read_documents
+from kubetrial.files import Documents, read_documents
+from kubetrial.files.sources import GENERATED
 from kubetrial.files.syntax import Node, conform, kind_shape
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status.workloads import used_by
@@ -27,7 +28,7 @@ def change_from(api: Api, found: Workload, source: str) -> ProposedChange:
     kind, _, name = source.partition("/")
     if name and kind.lower() in ("vpa", _VPA.lower()) and not Path(source).exists():
         return from_vpa(found, _live_vpa(api, found, name), source)
-    documents = read_documents(source if source == "-" or "\n" in source else Path(source))
+    documents = _read(source)
     source, nodes = documents.problems.source, documents.nodes
     if scans := [scan for node in nodes for scan in node.get("scans").items]:
         return from_krr(found, scans, source)
@@ -51,6 +52,19 @@ def change_from(api: Api, found: Workload, source: str) -> ProposedChange:
     notes = documents.problems.conclude()
     change = from_manifests(api, found, [node.plain() for node in used], source)
     return replace(change, warnings=[*notes, *change.warnings])
+
+
+def _read(source: str) -> Documents:
+    is_file = source != "-" and "\n" not in source
+    try:
+        return read_documents(Path(source) if is_file else source, limits=GENERATED)
+    except InputError as error:
+        if not (is_file and source.endswith(".json") and Path(source).is_file()):
+            raise
+        raise InputError(
+            f"{error}\nKRR prints a banner before its result. To write the result alone, run "
+            f"`krr simple --formatter json --fileoutput {Path(source).name}`."
+        ) from None
 
 
 def from_krr(found: Workload, scans: Sequence[Node], source: str) -> ProposedChange:

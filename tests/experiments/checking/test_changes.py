@@ -131,6 +131,24 @@ def test_krr_gives_requests_and_limits_and_removes_what_it_leaves_unset(tmp_path
     assert trial_limits(change) == {"web": {"cpu": "246m"}}
 
 
+def test_krrs_result_for_a_whole_cluster_is_read(tmp_path):
+    pods = [{"name": f"app-7d9c8b6f5d-{number:05}", "deleted": True} for number in range(60)]
+    others = [scan(name=f"app-{number}", pods=pods) for number in range(1300)]
+
+    change = read(tmp_path, {"scans": [*others, scan()]})
+
+    assert (tmp_path / "advice.json").stat().st_size > 8 * 2**20
+    assert sizes(change)["requests"] == {"cpu": "123m", "memory": "300Mi"}
+
+
+def test_krrs_banner_in_its_result_is_explained(tmp_path):
+    banner = "Running Robusta's KRR\nUsing strategy: Simple\nUsing formatter: json\n\n"
+    (file := tmp_path / "krr.json").write_text(banner + json.dumps({"scans": [scan()]}, indent=2))
+
+    with pytest.raises(InputError, match=r"--fileoutput krr\.json"):
+        change_from(None, FOUND, str(file))
+
+
 def test_a_vpas_target_follows_its_policy(tmp_path):
     only_cpu = {"controlledResources": ["cpu"], "controlledValues": "RequestsOnly"}
 
