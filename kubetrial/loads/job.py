@@ -4,12 +4,15 @@ from pathlib import Path
 
 from kubetrial.errors import InputError
 from kubetrial.files import read_documents
+from kubetrial.loads.metrics import of_any_load
 from kubetrial.loads.model import Load, environment
 from kubetrial.spec.objects import Object, dig
+from kubetrial.workloads.options import WorkloadOptions
 
 
-def load(name: str, variables: dict[str, str]) -> Load:
+def load(options: WorkloadOptions, variables: dict[str, str]) -> Load:
     """The file's other documents, such as a ConfigMap, are created for the length of the run."""
+    name = str(options.job)
     objects = [node.plain() for node in read_documents(Path(name)).nodes]
     if not all(dig(obj, "kind") and dig(obj, "metadata") for obj in objects):
         raise InputError(f"{name}: each document needs a `kind` and `metadata`; add them")
@@ -24,7 +27,6 @@ def load(name: str, variables: dict[str, str]) -> Load:
     return Load(
         f"the Job in {Path(name).name}",
         {"spec": jobs[0]["spec"]},
-        ("p95_ms",),
+        tuple(of_any_load(options, only_latency_is_sure=True)),
         documents=tuple(documents),
-        optional_metrics=("errors_percent", "requests_per_second"),
     )

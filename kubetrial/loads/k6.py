@@ -1,7 +1,8 @@
 """Load from k6: the team's own script, or one that sends a single request at a steady rate.
 
-The script is not changed. `assets/k6-main.js` imports it, scales its scenarios for `--headroom` and
-`--duration`, ends a run that cannot meet its bounds, and prints the summary.
+`assets/k6.sh` warms up and runs `k6-main.js`, which imports the script, scales its scenarios for
+`--headroom` and `--duration`, and ends a run that cannot meet its bounds. `k6-report.awk` then sums
+up the samples.
 """
 
 import json
@@ -10,30 +11,32 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kubetrial.errors import InputError
+from kubetrial.loads.metrics import DraftMetric, of_a_script, voiding
 from kubetrial.loads.model import MOUNT, LoadPod, asset
 from kubetrial.loads.scripts import Script, read_file
 from kubetrial.workloads.endpoint import HttpEndpoint
 from kubetrial.workloads.options import WorkloadOptions
 
 IMAGE = "grafana/k6:1.2.3"
-MODULES = (".js", ".ts", ".mjs", ".cjs")
-METRICS = (
-    "p95_ms",
-    "errors_percent",
-    "requests_per_second",
-    "thresholds_failed",
-    "dropped_percent",
-)
 
 
-def pod(script: Script, variables: dict[str, str]) -> LoadPod:
-    """Our files go beside the script, as k6 may resolve paths from the module that it was given."""
+def metrics(options: WorkloadOptions) -> tuple[DraftMetric, ...]:
+    return of_a_script(options, fell_behind=voiding("dropped_percent", 1, "%"))
+
+
+def pod(script: Script, variables: dict[str, str], image: str | None = None) -> LoadPod:
+    """Our modules go beside the script, as k6 may resolve paths from the one that it was given."""
     folder = script.entry.parent
     main = asset("k6-main.js").replace(b"'./SCRIPT'", json.dumps(f"./{script.entry.name}").encode())
-    ours = {(folder / "kubetrial.js").as_posix(): main, "kubetrial.sh": asset("k6.sh")}
-    ours[(folder / "kubetrial-bounds.js").as_posix()] = asset("k6-bounds.js")
+    ours = {
+        "kubetrial.sh": asset("k6.sh"),
+        "kubetrial-report.awk": asset("k6-report.awk"),
+        (folder / "kubetrial.js").as_posix(): main,
+        (folder / "kubetrial-bounds.js").as_posix(): asset("k6-bounds.js"),
+        (folder / "kubetrial-answers.js").as_posix(): asset("k6-answers.js"),
+    }
     command = ["sh", f"{MOUNT}/kubetrial.sh"]
-    return LoadPod(IMAGE, command, {**script.files, **ours}, folder.as_posix(), variables)
+    return LoadPod(image or IMAGE, command, {**script.files, **ours}, folder.as_posix(), variables)
 
 
 def request(endpoint: HttpEndpoint, options: WorkloadOptions) -> tuple[Script, dict[str, str]]:
@@ -47,7 +50,7 @@ def request(endpoint: HttpEndpoint, options: WorkloadOptions) -> tuple[Script, d
         if not re.fullmatch(r"[\w!#%&'*+.^`|~-]+:[^\r\n]*", header):
             raise InputError("--header takes `Name: value` on one line, as curl's does")
         variables[f"HEADER_{number}"] = header
-    return Script(Path("request.js"), files, frozenset()), variables
+    return Script(Path("request.js"), files), variables
 
 
 def _body(given: str | None) -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 
+from kubetrial.loads.metrics import DraftMetric
 from kubetrial.spec.objects import Object
 
 MOUNT = "/load"
@@ -21,15 +22,15 @@ class Load:
     """What it sends, to follow the word "under"."""
     job: Object
     """The Job's `metadata` and `spec`."""
-    metrics: tuple[str, ...]
-    """The names that it prints, out of those that `workloads.metrics` knows."""
+    metrics: tuple[DraftMetric, ...]
+    """What it measures, with the bounds that a trial must keep."""
     seconds: int | None = None
     """How long it runs, if that is known."""
     documents: tuple[Object, ...] = ()
     """Objects that the Job needs."""
     warnings: tuple[str, ...] = ()
-    optional_metrics: tuple[str, ...] = ()
-    """Those that it may print. Only its output shows whether it does."""
+    files: tuple[str, ...] = ()
+    """The user's files that go into the cluster with it."""
 
 
 @dataclass(frozen=True)

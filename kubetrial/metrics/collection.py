@@ -11,7 +11,7 @@ from functools import partial
 
 from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
 from kubetrial.files.templates.model import RenderedTrial, Window
-from kubetrial.metrics import aws, datadog, endpoint, log, newrelic, prometheus
+from kubetrial.metrics import aws, datadog, endpoint, load, log, newrelic, prometheus
 from kubetrial.metrics.model import (
     Measurement,
     MetricProblem,
@@ -22,7 +22,7 @@ from kubetrial.metrics.model import (
     TrialEnvironment,
 )
 from kubetrial.metrics.numbers import to_number
-from kubetrial.metrics.query import MetricQuery, MetricTimeouts, MetricValue
+from kubetrial.metrics.query import NO_LOADS, LoadRuns, MetricQuery, MetricTimeouts, MetricValue
 from kubetrial.redaction import redact
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.metric import MetricType
@@ -51,6 +51,7 @@ _SOURCES: dict[MetricType, Callable[[MetricQuery], MetricValue]] = {  # in the o
     "cost": _read_cost,
     "kubernetes": lambda metric_query: metric_query.read(to_number),
     "log": log.read,
+    "load": load.read,
     "jsonpath": endpoint.read,
     "prometheus": prometheus.read,
     "datadog": datadog.read,
@@ -66,6 +67,7 @@ def collect(
     stop: Stop,
     timeout: MetricTimeouts = _DEFAULT_TIMEOUTS,
     usage: TrialUsage = UNMEASURED,
+    loads: LoadRuns = NO_LOADS,
 ) -> tuple[Measurement, ...]:
     """Measure every metric, and return them in the experiment's order. Bounds are not checked.
 
@@ -76,7 +78,7 @@ def collect(
     measured = {}
     for metric in sorted(metrics, key=lambda metric: list(_SOURCES).index(metric.type)):
         metric_query = MetricQuery(
-            metric, experiment, trial, window, environment, stop, timeout, usage
+            metric, experiment, trial, window, environment, stop, timeout, usage, loads
         )
         with _assigning_blame(metric):
             if metric.optional and not log.is_printed(metric_query):
@@ -107,8 +109,8 @@ def _measure(metric_query: MetricQuery) -> Measurement:
         metric_query.stop.check()
         remaining -= 1
         try:
-            value, error = _read_through_outages(metric_query)
-            return Measurement(metric_query.metric.name, value, error, remaining)
+            value, error, note = _read_through_outages(metric_query)
+            return Measurement(metric_query.metric.name, value, error, remaining, note)
         except NoValue:
             if pause is None or not remaining:
                 raise
@@ -118,7 +120,7 @@ def _measure(metric_query: MetricQuery) -> Measurement:
 def _pause_between_attempts(metric_query: MetricQuery) -> float | None:
     """Seconds to wait, or None if another attempt would read the same thing."""
     match metric_query.metric:
-        case Metric(type="log" | "cost") | Metric(type="kubernetes", target=None):
+        case Metric(type="log" | "load" | "cost") | Metric(type="kubernetes", target=None):
             return None
         case Metric(type="datadog" | "newrelic"):
             return metric_query.timeout.ingestion / 2

@@ -24,6 +24,8 @@ class Measurement:
     error: float | None = None
     """The value's standard deviation, if the metric reports one."""
     attempts_remaining: int = 0
+    note: str = ""
+    """What is behind the number, if the source can say."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ A source is a function from a `MetricQuery` to a `MetricValue`. It makes one att
 `MetricProblem` if that gives no number.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from kubetrial.files.templates.errors import EvaluationError, MissingData, Templ
 from kubetrial.files.templates.model import QueryContext, RenderedTrial, Window
 from kubetrial.metrics.model import Misconfigured, NoValue, TrialEnvironment
 from kubetrial.spec import Experiment, Metric
+from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.usage import UNMEASURED, TrialUsage
 from kubetrial.waiting import Stop
 
@@ -39,6 +40,18 @@ class MetricValue(NamedTuple):
 
     value: float
     error: float | None = None
+    note: str = ""
+    """What is behind the number, if the source can say."""
+
+
+class LoadRuns(NamedTuple):
+    """What the load reported in every run so far of the trial's settings, and of the baseline."""
+
+    runs: Sequence[LoadReport] = ()
+    baseline: Sequence[LoadReport] = ()
+
+
+NO_LOADS = LoadRuns()
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,7 @@ class MetricQuery:
     stop: Stop
     timeout: MetricTimeouts
     usage: TrialUsage = UNMEASURED
+    loads: LoadRuns = NO_LOADS
 
     def render(self, template: str) -> str:
         wanted = self.metric.target

@@ -6,8 +6,11 @@ from pydantic import Field
 
 from kubetrial.spec.base import Model, Quantity, Reference, Selector
 from kubetrial.spec.cost import Cost
+from kubetrial.spec.load_report import Slowdown
 
-MetricType = Literal["kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic", "cost"]
+MetricType = Literal[
+    "kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic", "cost", "load"
+]
 MetricRole = Literal["monthlyCost", "cost", "startupTime", "other"]
 Aggregator = Literal["avg", "last", "max", "min", "sum"]
 
@@ -74,6 +77,8 @@ class Metric(Model):
     """A template for the value, or for the expression that finds it. Only `cost` needs none."""
     cost: Cost | None = None
     """`cost`: the prices, and the amounts that are reserved."""
+    slowdown: Slowdown | None = None
+    """`load`: how much slower than the baseline's a [route or the tail](loads.md#bounds) may be."""
     optional: bool = False
     """`log`: the Job need not print it, but then must not print it for the baseline either."""
     error_query: str = ""

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from kubetrial.files.inference import with_meaning
 from kubetrial.spec import Assignments, Experiment
+from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.objects import Object, PatchType
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.spec.trial import LoadSummary
@@ -179,6 +180,8 @@ class TrialValue(Record):
     value: float
     error: float | None = None
     attempts_remaining: int = 0
+    note: str = ""
+    """What is behind the number, such as the routes that it counts."""
 
 
 class TrialRecord(Record):
@@ -214,6 +217,8 @@ class TrialRecord(Record):
     startup_seconds: float | None = None
     load: LoadSummary | None = None
     """The load that it bore, if the experiment says."""
+    load_report: LoadReport | None = None
+    """What the load saw, if a metric compares that with the baseline."""
     broken_metric: str = ""
     """The metric whose bound it broke, if that is why it failed."""
 

@@ -78,6 +78,7 @@ trials = sa.Table(
     sa.Column("pod_counts", sa.JSON(none_as_null=True)),
     sa.Column("startup_seconds", sa.Float),
     sa.Column("load", sa.JSON(none_as_null=True)),
+    sa.Column("load_report", sa.JSON(none_as_null=True)),
     sa.Column("broken_metric", sa.Text, nullable=False, server_default=""),
 )
 

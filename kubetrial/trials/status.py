@@ -18,6 +18,7 @@ from kubetrial.store import (
     Trials,
     now,
 )
+from kubetrial.trials.load_evidence import what_failed
 
 _PLANNED: tuple[ConditionType, ...] = (
     "SetupCreated",
@@ -57,6 +58,8 @@ def advanced(
 
 
 def completed(trial: TrialRecord) -> TrialRecord:
+    """Its message names what failed in its load, as that may yet break a relative bound."""
+    trial = trial.but(message=trial.message or what_failed(trial.load_report))
     return with_condition(trial, "Complete", "True").but(phase=TrialPhase.COMPLETED)
 
 
@@ -97,7 +100,9 @@ def broken_bound(experiment: Experiment, trial: TrialRecord, stored: Trials) -> 
         metric = metrics[limit.name]
         value = trial.measured.get(metric.name)
         if value is not None and not limit.within_bounds(value):
-            problem = _beyond(value, metric, limit)
+            note = next(each.note for each in trial.values if each.name == metric.name)
+            explanations = (_beyond(value, metric, limit), note or what_failed(trial.load_report))
+            problem = "; ".join(filter(None, explanations))
             return TrialFailure(Reason.METRIC_BOUND, problem, metric=metric.name)
     return _printed_unlike_baseline(experiment, trial, stored)
 

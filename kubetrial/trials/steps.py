@@ -9,11 +9,14 @@ from dataclasses import asdict, dataclass, replace
 
 from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped, TrialFailure
 from kubetrial.files.templates import RenderedPatch, TemplateError, Window, render_trial
+from kubetrial.metrics import TrialEnvironment
 from kubetrial.metrics import collect as collect_metrics
+from kubetrial.metrics.load import read_report
+from kubetrial.metrics.query import LoadRuns
 from kubetrial.redaction import redact
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialRole, TrialValue
-from kubetrial.trials import status
+from kubetrial.trials import load_evidence, status
 from kubetrial.trials.attempt import Attempt
 from kubetrial.trials.backend import AttemptInputs, TrialExecutor
 from kubetrial.trials.bounds import with_bounds
@@ -97,7 +100,8 @@ def collect(attempt: Attempt, place: TrialSetup, window: Window) -> dict[str, fl
     with attempt.step():
         attempt.trial = attempt.trial.but(start_time=window.start, completion_time=window.end)
         attempt.advance(TrialPhase.CAPTURING, doing="Observed")
-        measured = attempt.trial.but(values=_measure(place, window))
+        values = _measure(attempt, place, window)
+        measured = attempt.trial.but(values=values)
         attempt.trial = status.with_condition(measured, "Observed", "True")
         if failure := status.broken_bound(attempt.experiment, attempt.trial, attempt.run.trials):
             raise failure
@@ -172,16 +176,30 @@ def _note_usage(attempt: Attempt, place: TrialSetup) -> None:
     )
 
 
-def _measure(place: TrialSetup, window: Window) -> tuple[TrialValue, ...]:
+def _note_load(attempt: Attempt, environment: TrialEnvironment) -> LoadRuns:
+    """Keep the load's report. A load that tested nothing must give no values to prove anything."""
+    stored = []
+    if any(metric.type == "load" for metric in attempt.experiment.spec.metrics):
+        attempt.trial = attempt.trial.but(load_report=read_report(environment))
+        stored = attempt.run.trials.all()
+    if problem := load_evidence.why_it_proves_nothing(attempt.trial):
+        raise TrialFailure(Reason.MEASUREMENT_VOID, problem)
+    return load_evidence.runs_to_compare(attempt.experiment, attempt.trial, stored)
+
+
+def _measure(attempt: Attempt, place: TrialSetup, window: Window) -> tuple[TrialValue, ...]:
     executor, inputs = place.executor, place.inputs
     try:
+        environment = executor.environment(window)
+        loads = _note_load(attempt, environment)
         found = collect_metrics(
             inputs.experiment,
             inputs.trial,
             window,
-            executor.environment(window),
+            environment,
             inputs.stop,
             usage=executor.usage(),
+            loads=loads,
         )
     except TrialFailure:
         executor.verify(window)  # a crash that has come to light since is the better explanation

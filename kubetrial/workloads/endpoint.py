@@ -10,6 +10,7 @@ from kubetrial.spec.objects import Object, dig, labels_of
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 
+_PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 _HTTP = re.compile(r"http|web|\bapi\b|\brest\b")
 _SECURE = re.compile(r"https|\btls\b")
 _AUXILIARY = re.compile(r"metric|prom|admin|health|debug|manage|monitor|status")
@@ -34,7 +35,7 @@ class HttpEndpoint:
     exists: bool
     """False for a Service that the experiment has to bring with it."""
     is_health_check: bool
-    """Whether the path was taken from a probe, for want of a better one."""
+    """Whether the request is the one that a probe makes. A home page is more than that."""
 
     @property
     def name(self) -> str:
@@ -100,7 +101,8 @@ def endpoint_of(
     probe = probes.get(best.target, {})
     secure = _SECURE.search(best.words) or best.target in (443, 8443)
     headers = {header["name"].lower(): header["value"] for header in probe.get("httpHeaders", ())}
-    path = (options.path or probe.get("path", "")).removeprefix("/")
+    path = (options.path or "").removeprefix("/")
+    is_probed = path.partition("?")[0].strip("/") in _probed_paths(found) - {""}
     return HttpEndpoint(
         best.service,
         best.port["port"],
@@ -109,15 +111,22 @@ def endpoint_of(
         "/" + quote(path, safe="/?&=%:@,;+"),
         headers.get("host"),
         exists=best.service in found.services,
-        is_health_check=bool(probe) and not options.path,
+        is_health_check=is_probed and options.http_method in ("GET", "HEAD"),
     )
 
 
 def _http_probes(container: Object) -> dict[int, Object]:
     """By port. The readiness probe counts most, as it is the likeliest to do real work."""
-    kinds = ("startupProbe", "livenessProbe", "readinessProbe")
-    probes = filter(None, (dig(container, kind, "httpGet") for kind in kinds))
+    probes = filter(None, (dig(container, kind, "httpGet") for kind in _PROBES))
     return {_declared(probe["port"], [container])["containerPort"]: probe for probe in probes}
+
+
+def _probed_paths(workload: Workload) -> set[str]:
+    containers = workload.template["spec"]["containers"]
+    paths = (
+        dig(container, kind, "httpGet", "path") for container in containers for kind in _PROBES
+    )
+    return {path.partition("?")[0].strip("/") for path in paths if path}
 
 
 def _declared(port: int | str, containers: list[Object]) -> Object:

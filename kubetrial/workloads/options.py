@@ -53,12 +53,14 @@ class WorkloadOptions(PriceOptions):
     """A Locust file to use as the load, with 20 users unless --env sets LOCUST_USERS."""
     job: str | None = None
     """A file with a Job to use as the load, for any protocol. It must print p95_ms=NUMBER."""
+    load_image: str | None = None
+    """An image to use in place of k6's or Locust's, with the extensions or packages you need."""
     env: tuple[str, ...] = ()
     """NAME=VALUE for the load. Repeat it for more. secret:NAME/KEY in a value reads a Secret."""
     service: str | None = None
     """The Service to send load to, as NAME or NAME:PORT."""
     path: str | None = None
-    """With no script: the path to request. By default that of the HTTP probe, or /."""
+    """With no script: the path to request. It must do real work, which a health check does not."""
     method: str | None = None
     """With no script: the HTTP method. By default GET, or POST with --body."""
     body: str | None = None
@@ -148,6 +150,8 @@ class WorkloadOptions(PriceOptions):
         remember_within(f"{self.path or ''} {self.body or ''}")
 
     def _refuse_two_loads(self) -> None:
+        if self.job and self.load_image:
+            raise InputError("--job names its own image, so drop --load-image")
         given = [flag for flag in self.load_options if not (self.job and flag == "--rate")]
         if (self.k6 or self.locust or self.job) and given[1:]:
             raise InputError(

@@ -102,9 +102,9 @@ def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
     """A script replaces any other load, and a request replaces a script. Variables add up."""
     replaced: tuple[str, ...] = ()
     if given.keys() & set(_SCRIPTS):
-        replaced = (*_SCRIPTS, *_REQUEST, "rate")
+        replaced = (*_SCRIPTS, *_REQUEST, "rate", "load_image")
     elif given.keys() & set(_REQUEST):
-        replaced = _SCRIPTS
+        replaced = (*_SCRIPTS, "load_image")
     changes = {name: getattr(_DEFAULTS, name) for name in replaced} | given
     changes["env"] = (*options.env, *given.get("env", ()))
     changes.pop(SKIP, None)

@@ -1,24 +1,16 @@
-"""Which files a load takes with it, what it refuses, and what k6 makes of them."""
+"""The load that the options give: its files, its requests and its bounds, and what is refused."""
 
 import base64
-import os
-import re
-import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import shutil
 
 import pytest
 
 from kubetrial.errors import InputError
+from kubetrial.loads.model import LoadPod
+from kubetrial.spec.load_report import Slowdown
 from kubetrial.workloads.options import WorkloadOptions
-from tests.workloads.support import Drafted
-
-
-def write(folder, **files):
-    for name, content in files.items():
-        path = folder / name.replace("__", "/", 1).replace("_", ".")
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+from tests.loads.support import CASES, run_pod, serving, write
+from tests.workloads.support import Drafted, workload
 
 
 def mounted(drafted):
@@ -28,49 +20,6 @@ def mounted(drafted):
     content |= {k: base64.b64decode(v) for k, v in config_map.get("binaryData", {}).items()}
     volume, _ = drafted.trial().job["spec"]["template"]["spec"]["volumes"]
     return {item["path"]: content[item["key"]] for item in volume["configMap"]["items"]}
-
-
-def test_a_k6_script_takes_what_it_names_byte_for_byte_and_nothing_else(tmp_path):
-    files = {
-        "tests__load_js": "\ufeffimport { a } from '../lib/a.js';\r\n"
-        "open(`../data/${n}.csv`) // {{ \t\r\n",
-        "lib__a_js": 'export const a = open("./a.bin", "b"); get("http://web.shop/")\n\n',
-        "lib__a_bin": b"\0\xff\x1b",
-        "data__1_csv": " é\n",
-    }
-    write(tmp_path, tests___env="TOKEN=1", lib__unused_js="", **files)
-
-    drafted = Drafted(options={"k6": str(tmp_path / "tests/load.js")})
-
-    theirs = {
-        path: content for path, content in mounted(drafted).items() if "kubetrial" not in path
-    }
-    assert theirs.keys() == {"tests/load.js", "lib/a.js", "lib/a.bin", "data/1.csv"}
-    assert all(content == (tmp_path / path).read_bytes() for path, content in theirs.items())
-    assert drafted.load["workingDir"] == "/load/tests"
-
-
-def test_a_locust_file_takes_its_modules(tmp_path):
-    write(
-        tmp_path,
-        load_py="import os\nfrom lib.users import A",
-        lib__users_py="open('a.csv')",
-        a_csv="",
-    )
-
-    drafted = Drafted(options={"locust": str(tmp_path / "load.py")})
-
-    assert mounted(drafted).keys() >= {"load.py", "lib/users.py", "a.csv"}
-    assert drafted.load["env"]["LOCUST_HOST"] == "http://web:80"
-
-
-def test_a_script_for_another_host_is_refused_unless_a_variable_leads_here(tmp_path):
-    write(tmp_path, load_js="// see https://k6.io\nget(__ENV.BASE || 'https://shop.example.com')")
-    options = {"k6": str(tmp_path / "load.js")}
-
-    with pytest.raises(InputError, match=r"to shop\.example\.com, which.*use http://web:80"):
-        Drafted(options=options)
-    assert "also names shop" in Drafted(options=options | {"env": ("BASE=http://web",)}).warnings
 
 
 @pytest.mark.parametrize(
@@ -86,7 +35,7 @@ def test_a_script_for_another_host_is_refused_unless_a_variable_leads_here(tmp_p
 )
 def test_a_bad_file_is_named(tmp_path, option, content, problem):
     if content:
-        write(tmp_path, load=content)
+        write(tmp_path, {"load": content})
 
     with pytest.raises(InputError, match=problem):
         Drafted(options={option: str(tmp_path / "load")})
@@ -97,6 +46,7 @@ def test_a_bad_file_is_named(tmp_path, option, content, problem):
     [
         ({"k6": "a", "path": "/"}, "drop --path"),
         ({"k6": "a", "locust": "b"}, "drop --locust"),
+        ({"job": "a", "load_image": "b"}, "drop --load-image"),
         ({"env": ("a b",)}, "NAME=VALUE"),
         ({"headroom": float("nan")}, "--headroom must be 0 or more"),
     ],
@@ -114,150 +64,109 @@ def test_a_header_gets_its_secret_from_kubernetes_and_other_text_stays_text():
     assert source == {"secretKeyRef": {"name": "api", "key": "token"}}
 
 
-@pytest.fixture
-def server():
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            running.seen.append((self.command, self.headers["Content-Type"], body))
-            self.send_response(404 if self.path == "/absent" else 200)
-            self.send_header("Content-Length", "12")
-            self.end_headers()
-            self.wfile.write(b"no such page")
+def test_a_scripts_files_reach_its_pod_byte_for_byte(tmp_path):
+    script = "\ufeffexport default open('../data/a.bin', 'b') // {{ '../.env' \t\r\n"
+    write(tmp_path, {"tests/load.js": script, "data/a.bin": b"\0\xff\x1b", ".env": "TOKEN=1"})
 
-        do_GET = do_POST = answer
+    drafted = Drafted(options={"k6": str(tmp_path / "tests/load.js")})
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.seen, running.url = [], f"http://127.0.0.1:{running.server_port}"
-        threading.Thread(target=running.serve_forever, daemon=True).start()
-        yield running
-        running.shutdown()
+    theirs = {path: data for path, data in mounted(drafted).items() if "kubetrial" not in path}
+    assert theirs == {"tests/load.js": script.encode(), "data/a.bin": b"\0\xff\x1b"}
+    assert drafted.load["workingDir"] == "/load/tests"
 
 
-def run_k6(folder, drafted, **variables):
-    """Runs the Job's command on this machine."""
-    folder.mkdir()
-    for path, content in mounted(drafted).items():
-        (folder / path).write_bytes(content)
-    environment = os.environ | drafted.load["env"] | {"TMPDIR": str(folder), "WARM_UP_SECONDS": "0"}
-    done = subprocess.run(
-        ["sh", "kubetrial.sh"],
-        cwd=folder,
-        env=environment | variables,
-        capture_output=True,
-        text=True,
-    )
-    return done.returncode, done.stdout + done.stderr
+def test_a_locust_file_gets_the_service_and_the_image_with_its_packages(tmp_path):
+    options = {"locust": shutil.copy(CASES / "locust-packages/locustfile.py", tmp_path)}
+
+    with pytest.raises(InputError, match="has no faker"):
+        Drafted(options=options)
+    load = Drafted(options=options | {"load_image": "shop/locust:1"}).load
+
+    assert (load["image"], load["env"]["LOCUST_HOST"]) == ("shop/locust:1", "http://web:80")
+
+
+@pytest.mark.parametrize(
+    ("options", "description"),
+    [
+        ({"rate": 7, "path": '/a"b'}, "7 requests a second to http://web:80/a%22b"),
+        ({"locust": str(CASES / "locust-exception/locustfile.py")}, "20 users of locustfile.py"),
+        ({"locust": str(CASES / "locust-shape/locustfile.py")}, "the shape of locustfile.py"),
+    ],
+)
+def test_the_load_is_described_for_the_report(options, description):
+    assert Drafted(options=options).experiment.trial.load.description == description
+
+
+def probed(path):
+    return workload(livenessProbe={"httpGet": {"port": 8080, "path": path}})
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/healthz/?verbose=1"])
+def test_a_health_check_is_no_load(path):
+    with pytest.raises(InputError, match=r"health check.*--path.*--k6 or --locust.*--job"):
+        Drafted(probed("/healthz"), options={"path": path})
+
+
+@pytest.mark.parametrize("options", [{"path": "/"}, {"path": "/orders", "body": "{}"}])
+def test_a_home_page_or_a_post_is_a_load_even_if_a_probe_gets_its_path(options):
+    assert Drafted(probed(options["path"]), options=options).load["env"]["URL"]
+
+
+@pytest.mark.parametrize(
+    ("options", "route", "tail"),
+    [
+        ({}, Slowdown(percent=50), Slowdown(percent=100, milliseconds=20)),
+        ({"max_slowdown": 10}, Slowdown(percent=25), Slowdown(percent=50, milliseconds=20)),
+        (
+            {"max_latency": 400},
+            Slowdown(up_to_milliseconds=400),
+            Slowdown(percent=100, milliseconds=20, up_to_milliseconds=400),
+        ),
+    ],
+)
+def test_the_bounds_on_routes_and_the_tail_follow_that_on_latency(options, route, tail):
+    metrics = Drafted(options=options).metrics
+
+    assert (metrics["slow_routes"].slowdown, metrics["slow_tail"].slowdown) == (route, tail)
+    assert metrics["dropped_percent"].voids
+
+
+def send(folder, options, url, **variables):
+    """Runs the drafted Job's command on this machine, with its requests going to this URL."""
+    drafted = Drafted(options=options)
+    variables = {"URL": url, "WARM_UP_SECONDS": "0"} | variables
+    return run_pod(folder, LoadPod("", [], mounted(drafted), ".", drafted.load["env"]), **variables)
 
 
 @pytest.mark.service
-def test_plain_requests_have_their_method_body_and_rate(tmp_path, server):
-    drafted = Drafted(options={"body": '{"a": "$(b)"}', "rate": 5, "duration": 2, "headroom": 100})
+def test_plain_requests_have_their_method_body_and_rate(tmp_path):
+    options = {"body": '{"a": "$(b)"}', "rate": 5, "duration": 2, "headroom": 100}
 
-    code, output = run_k6(tmp_path / "pod", drafted, URL=server.url)
+    with serving() as server:
+        ran = send(tmp_path, options, server.url)
 
-    assert (code, "errors_percent=0.000" in output) == (0, True), output
-    assert set(server.seen) == {("POST", "application/json", b'{"a": "$(b)"}')}
+    assert ran["errors_percent"] == 0
+    assert set(server.seen) == {("POST", "/", "application/json", b'{"a": "$(b)"}')}
     assert 18 <= len(server.seen) <= 22
 
 
 @pytest.mark.service
-def test_a_scripts_threshold_is_a_result_and_its_own_summary_does_not_hide_ours(tmp_path, server):
-    script = """
-        import http from 'k6/http';
-        export const options = { vus: 2, iterations: 6, thresholds: { http_reqs: ['count<3'] } };
-        export function setup() { return __ENV.BASE; }
-        export function handleSummary() { return {}; }
-        export default function (base) { http.get(base); }
-    """
-    write(tmp_path, load_js=script)
+def test_a_load_that_mostly_errors_fails_with_a_sample_and_no_credentials(tmp_path):
+    options = {"header": ("Authorization: hunter2",), "duration": 1}
 
-    drafted = Drafted(options={"k6": str(tmp_path / "load.js")})
-    code, output = run_k6(tmp_path / "pod", drafted, BASE=server.url)
+    with serving(lambda path: (404, "no such page")) as server:
+        ran = send(tmp_path, options, f"{server.url}/absent?key=hunter2")
 
-    assert (code, len(server.seen)) == (0, 6), output
-    assert "http_reqs count<3\n" in output
-    assert "thresholds_failed=1\n" in output
+    assert ran.code == 1
+    assert "404 Not Found no such page" in ran.output
+    assert "hunter2" not in ran.output
 
 
 @pytest.mark.service
-def test_a_load_that_mostly_errors_fails_with_a_sample_and_no_credentials(tmp_path, server):
-    drafted = Drafted(options={"header": ("Authorization: hunter2",), "duration": 1})
+def test_a_load_that_cannot_meet_its_bound_ends_early_and_still_gives_values(tmp_path):
+    with serving() as server:
+        ran = send(tmp_path, {"rate": 5, "duration": 12}, server.url, KUBETRIAL_MAX_P95_MS="0.001")
 
-    code, output = run_k6(tmp_path / "pod", drafted, URL=f"{server.url}/absent")
-
-    assert code == 1
-    assert "404 Not Found\nno such page" in output
-    assert "hunter2" not in output
-
-
-@pytest.mark.service
-def test_a_load_that_cannot_meet_its_bound_ends_early_and_still_gives_values(tmp_path, server):
-    drafted = Drafted(options={"rate": 5, "duration": 12})
-
-    code, output = run_k6(tmp_path / "pod", drafted, URL=server.url, KUBETRIAL_MAX_P95_MS="0.001")
-
-    values = dict(line.split("=") for line in output.splitlines()[-5:])
-    assert (code, values["thresholds_failed"]) == (0, "0"), output
-    assert float(values["p95_ms"]) > 0.001
+    assert ran["thresholds_failed"] == 0
+    assert ran["p95_ms"] > 0.001
     assert len(server.seen) < 5 * 12 * 0.75
-
-
-@pytest.mark.service
-def test_a_few_slow_requests_at_the_start_do_not_end_a_load(tmp_path, server):
-    """Early on they are over 5% of the requests so far, but not of those that the run will send."""
-    script = """
-        import { Trend } from 'k6/metrics';
-        import execution from 'k6/execution';
-        import http from 'k6/http';
-        const latency = new Trend('http_req_duration', true);
-        const stages = [{ target: 4, duration: '2s' }, { target: 60, duration: '3s' }];
-        const up = { executor: 'ramping-arrival-rate', startRate: 4, stages, preAllocatedVUs: 50 };
-        const thresholds = { http_req_duration: ['max<1'] };
-        export const options = { scenarios: { up }, thresholds };
-        export default function () {
-          if (execution.scenario.iterationInTest < 3) latency.add(1e6);
-          http.get(__ENV.BASE);
-        }
-    """
-    write(tmp_path, load_js=script)
-    drafted = Drafted(options={"k6": str(tmp_path / "load.js")})
-
-    code, output = run_k6(tmp_path / "pod", drafted, BASE=server.url, KUBETRIAL_MAX_P95_MS="9000")
-
-    assert (code, len(server.seen) > 90) == (0, True), output
-    assert "thresholds_failed=1\n" in output
-
-
-def test_the_load_is_described_for_the_report():
-    load = Drafted(options={"rate": 7, "path": '/a"b'}).experiment.trial.load
-
-    assert load.description.startswith("7 requests a second to http://web:80/a")
-
-
-@pytest.mark.parametrize(("option", "variable"), [("k6", "BASE"), ("locust", "LOCUST_HOST")])
-def test_a_variable_that_leads_to_another_host_is_refused(tmp_path, option, variable):
-    write(tmp_path, load_js="get(BASE, 'http://web')")
-    options = {option: str(tmp_path / "load.js"), "env": (f"{variable}=https://shop.example.com",)}
-
-    with pytest.raises(InputError, match=r"sends its load to shop\.example\.com"):
-        Drafted(options=options)
-
-
-@pytest.mark.service
-def test_a_load_that_falls_behind_its_rate_says_so_after_its_warm_up(tmp_path, server):
-    slow = """import http from 'k6/http'; import { sleep } from 'k6';
-    const rate = {executor: 'constant-arrival-rate', rate: 20, duration: '2s', preAllocatedVUs: 1};
-    export const options = { scenarios: { rate } };
-    export default function () { http.get(__ENV.URL); sleep(0.5); }"""
-    write(tmp_path, load_js=slow)
-    drafted = Drafted(options={"k6": str(tmp_path / "load.js")})
-
-    _, output = run_k6(tmp_path / "pod", drafted, URL=server.url, WARM_UP_SECONDS="2")
-
-    assert float(re.search(r"dropped_percent=(\S+)", output)[1]) > 50, output
-    assert drafted.metrics["dropped_percent"].voids
-    assert len(server.seen) > 5, "the load alone makes at most five requests"

@@ -25,10 +25,10 @@ MAIN, METRICS = {"port": 81, "targetPort": "main"}, {"port": 80, "targetPort": "
 @pytest.mark.parametrize(
     ("container", "services", "options", "url"),
     [
-        (PROBED, [service("web", METRICS, MAIN)], {}, "http://web:81/ready?a=b%20c"),
+        (PROBED, [service("web", METRICS, MAIN)], {"path": "/a?b c"}, "http://web:81/a?b%20c"),
         (PROBED, [service("web", MAIN)], {"path": "/$(A)"}, "http://web:81/%24%28A%29"),
         (HEALTH, [service("web", METRICS), service("b", MAIN)], {}, "http://b:81/"),
-        (HEALTH, [service("web", MAIN, METRICS)], {"service": "web:80"}, "http://web:80/healthz"),
+        (HEALTH, [service("web", MAIN, METRICS)], {"service": "web:80"}, "http://web:80/"),
         (SECURE, [service()], {}, "https://web:80/"),
         ({}, [service("web", clusterIP="None"), service("b")], {}, "http://b:80/"),
         ({}, [service("web", clusterIP="None")], {}, "http://web:8080/"),

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from typing import get_args
 
 from kubetrial.files.checks.names import check_selector, check_unique
 from kubetrial.files.problems import Finding, warning
 from kubetrial.files.syntax import Path, suggestion
 from kubetrial.spec import Credential, Experiment, Metric
+from kubetrial.spec.load_report import LoadComparison
 from kubetrial.spec.objects import dig
 
 _METRICS = ("spec", "metrics")
@@ -30,6 +32,8 @@ def check_metrics(experiment: Experiment) -> Iterator[Finding]:
         yield from _check_credentials(metric, path)
         if metric.type == "log":
             yield from _check_log(metric, experiment, path)
+        if metric.type == "load":
+            yield from _check_load(metric, experiment, path)
         if metric.type == "cost":
             yield from _check_cost(metric, experiment, path)
 
@@ -105,6 +109,23 @@ def _check_log(metric: Metric, experiment: Experiment, path: Path) -> Iterator[F
     elif metric.container and metric.container not in names:
         fix = suggestion(metric.container, names)
         yield Finding((*path, "container"), f"the Job has no container `{metric.container}`; {fix}")
+
+
+def _check_load(metric: Metric, experiment: Experiment, path: Path) -> Iterator[Finding]:
+    queries = get_args(LoadComparison)
+    if metric.query not in queries:
+        problem = (
+            f"a `load` metric has no query `{metric.query}`; write one of {', '.join(queries)}"
+        )
+        yield Finding((*path, "query"), problem)
+    if metric.slowdown and metric.query == "unlikeAnswers":
+        yield Finding((*path, "slowdown"), "`slowdown` has no effect on `unlikeAnswers`; remove it")
+    if metric.error_query:
+        yield Finding((*path, "errorQuery"), "a `load` metric has no error; remove `errorQuery`")
+    if not experiment.trial.job_template:
+        yield Finding((*path, "type"), "a load metric reads the Job's output; add a `jobTemplate`")
+    if experiment.baseline is None:
+        yield Finding(path, f"`{metric.name}` compares with the baseline; give each parameter one")
 
 
 def _check_cost(metric: Metric, experiment: Experiment, path: Path) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ _FIELDS = {
     "datadog": {*_REMOTE, "aggregator"},
     "jsonpath": {*_REMOTE, *_SERVICE},
     "kubernetes": {"target"},
+    "load": {"slowdown"},
     "log": {"aggregator", "container", "optional"},
     "newrelic": {*_REMOTE, "aggregator"},
     "prometheus": {*_REMOTE, *_SERVICE},

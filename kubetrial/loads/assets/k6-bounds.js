@@ -9,6 +9,11 @@ const MARGIN = 2;
 const CHECKS = [1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3]; // as shares of the run's length
 const STEPS = 60;
 
+// The tag of every scenario, which the requests of setup() and teardown() lack.
+export const IN_SCENARIOS = { kubetrial: 'load' };
+const LATENCY = 'http_req_duration{kubetrial:load}';
+const FAILURES = 'http_req_failed{kubetrial:load}';
+
 // A scenario's rate, or its number of users, at that time since the run began.
 function loadAt(scenario, time, milliseconds) {
   let left = time - milliseconds(scenario.startTime);
@@ -32,15 +37,15 @@ function shareSent(scenario, time, length, milliseconds) {
 // By metric, in k6's form. `length` is the run's, and `milliseconds` reads a k6 duration.
 export function hopeless(scenarios, length, milliseconds) {
   const { KUBETRIAL_MAX_P95_MS: latency, KUBETRIAL_MAX_ERRORS_PERCENT: errors } = __ENV;
-  const thresholds = { http_req_duration: [], http_req_failed: [] };
+  const thresholds = { [LATENCY]: [], [FAILURES]: [] };
   for (const time of CHECKS.map((share) => Math.round(share * length))) {
     const sent = Math.min(...scenarios.map((each) => shareSent(each, time, length, milliseconds)));
     const add = (metric, allowed, rule) => {
       const bad = (MARGIN * allowed) / sent;
       if (bad < 1) thresholds[metric].push({ threshold: rule(bad), abortOnFail: true, delayAbortEval: `${time}ms` });
     };
-    if (latency) add('http_req_duration', 0.05, (bad) => `p(${(100 - 100 * bad).toFixed(3)})<=${latency}`);
-    if (errors) add('http_req_failed', errors / 100, (bad) => `rate<=${bad.toFixed(9)}`);
+    if (latency) add(LATENCY, 0.05, (bad) => `p(${(100 - 100 * bad).toFixed(3)})<=${latency}`);
+    if (errors) add(FAILURES, errors / 100, (bad) => `rate<=${bad.toFixed(9)}`);
   }
   return thresholds;
 }

@@ -1,14 +1,20 @@
-// Runs a k6 script with its scenarios scaled, and prints what was measured as NAME=VALUE.
+// Runs a k6 script with its scenarios scaled. `k6.sh` calls it for each round of the warm-up, and
+// then for the run that counts.
 //
 //   LOAD_PERCENT   scales every rate and every number of users
 //   LOAD_SECONDS   stretches or cuts the whole run to this length
+//   WARM_UP        is set in the rounds of the warm-up
+import './kubetrial-answers.js';
 import * as script from './SCRIPT';
-import { hopeless } from './kubetrial-bounds.js';
+import { hopeless, IN_SCENARIOS } from './kubetrial-bounds.js';
 
 export * from './SCRIPT';
 export default script.default || function () {};
 
 const UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
+const DEFAULT_TAGS = ['proto', 'subproto', 'url', 'group', 'error_code', 'tls_version', 'service'];
+const NEEDED_TAGS = ['scenario', 'name', 'method', 'status', 'expected_response', 'check', 'error', 'vu'];
+const K6_OWN_METRIC = /^(http_req|grpc_req|ws_|iteration_duration$|group_duration$)/;
 const factor = Number(__ENV.LOAD_PERCENT || 100) / 100;
 const { scenarios, vus = 1, duration, stages, iterations, ...rest } = script.options || {};
 
@@ -30,7 +36,7 @@ function length(scenario) {
 }
 
 function scaled(scenario, stretch) {
-  const result = { ...scenario };
+  const result = { ...scenario, tags: { ...scenario.tags, ...IN_SCENARIOS } };
   const time = (value, least) => `${Math.max(Math.round(milliseconds(value) * stretch), least)}ms`;
   const byRate = scenario.executor.endsWith('arrival-rate');
   for (const key of ['vus', 'startVUs', 'preAllocatedVUs', 'maxVUs']) {
@@ -57,34 +63,41 @@ const stretch = __ENV.LOAD_SECONDS && longest ? (__ENV.LOAD_SECONDS * 1000) / lo
 const planned = Object.fromEntries(Object.entries(declared()).map(([name, each]) => [name, scaled(each, stretch)]));
 // Every virtual user runs this file again, but only the first reading of the options counts.
 const earlyStops = __VU ? {} : hopeless(Object.values(planned), longest * stretch, milliseconds);
-const withOwn = ([name, rules]) => [name, [...(rest.thresholds?.[name] || []), ...rules]];
-const isEarlyStop = (name, rule) => earlyStops[name]?.some(({ threshold }) => threshold === rule);
 
 export const options = {
   ...rest,
   scenarios: planned,
-  thresholds: { ...rest.thresholds, ...Object.fromEntries(Object.entries(earlyStops).map(withOwn)) },
-  summaryTrendStats: ['med', 'p(95)'],
+  thresholds: { ...rest.thresholds, ...earlyStops },
+  systemTags: [...(rest.systemTags || DEFAULT_TAGS), ...NEEDED_TAGS],
 };
 
-export function handleSummary({ metrics }) {
-  const value = (name, key) => metrics[name]?.values[key] || 0;
-  const latency = ['http_req_duration', 'grpc_req_duration', 'iteration_duration'].find((name) => value(name, 'p(95)'));
-  const thresholds = Object.entries(metrics).flatMap(([name, metric]) =>
-    Object.entries(metric.thresholds || {}).flatMap(([rule, { ok }]) => (ok || isEarlyStop(name, rule) ? [] : [`${name} ${rule}`])),
-  );
-  const checks = value('checks', 'passes') + value('checks', 'fails');
-  const errors = Math.max(value('http_req_failed', 'rate'), checks && value('checks', 'fails') / checks);
+// The first of a trial's runs calls the script's setup(), and hands its data on to the others.
+const SETUP_FILE = `${__ENV.LOAD_FOLDER}/setup.json`;
+const earlierSetup = __VU ? '' : open(SETUP_FILE);
+
+export function setup() {
+  return earlierSetup ? JSON.parse(earlierSetup).data : script.setup?.();
+}
+
+export function teardown(data) {
+  return __ENV.WARM_UP ? undefined : script.teardown?.(data);
+}
+
+// Writes what `k6-report.awk` cannot tell from the samples, with a fact on each line.
+export function handleSummary({ metrics, setup_data: data }) {
+  const facts = [];
+  for (const [name, metric] of Object.entries(metrics)) {
+    const isTime = metric.type === 'trend' && (metric.contains === 'time' || metric.thresholds);
+    if (isTime && !K6_OWN_METRIC.test(name)) facts.push(`timer ${name.split('{')[0]}`);
+    for (const [rule, { ok }] of Object.entries(metric.thresholds || {})) {
+      if (!ok && !(name in earlyStops)) facts.push(`crossed ${name} ${rule}`);
+    }
+  }
+  if (metrics.ws_sessions?.values.count) facts.push('websockets');
   // A run of so many iterations that is cut short drops the rest on purpose.
-  const byRate = Object.values(planned).some((each) => each.timeUnit);
-  const dropped = byRate ? value('dropped_iterations', 'count') : 0;
-  const lines = [
-    ...thresholds.map((threshold) => `Threshold crossed: ${threshold}`),
-    `p95_ms=${value(latency, 'p(95)').toFixed(3)}`,
-    `errors_percent=${latency ? (100 * errors).toFixed(3) : 100}`,
-    `requests_per_second=${(value('http_reqs', 'rate') || value('iterations', 'rate')).toFixed(2)}`,
-    `thresholds_failed=${thresholds.length}`,
-    `dropped_percent=${((100 * dropped) / (dropped + value('iterations', 'count') || 1)).toFixed(2)}`,
-  ];
-  return { [__ENV.LOAD_SUMMARY]: `${lines.join('\n')}\n` };
+  if (Object.values(planned).some((scenario) => scenario.timeUnit)) facts.push('paced');
+  return {
+    [`${__ENV.LOAD_FOLDER}/facts`]: `${facts.join('\n')}\n`,
+    [SETUP_FILE]: JSON.stringify({ data }),
+  };
 }

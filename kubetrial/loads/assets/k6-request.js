@@ -30,7 +30,6 @@ export const options = {
       gracefulStop: '10s',
     },
   },
-  discardResponseBodies: true,
   insecureSkipTLSVerify: true, // a Service's own name is seldom on its certificate
   maxRedirects: 0, // one might lead to the public address
 };

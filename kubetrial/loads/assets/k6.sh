@@ -1,35 +1,49 @@
 # Warms the service up until its latency stops falling, and then runs the load that counts.
 HOME=$(mktemp -d)
-export HOME K6_NO_USAGE_REPORT=true LOAD_SUMMARY="$HOME/summary"
-run() { k6 run --quiet --no-color --address= "$@" kubetrial.js; }
+export HOME LOAD_FOLDER="$HOME" K6_NO_USAGE_REPORT=true K6_CSV_TIME_FORMAT=unix_milli
+REPORT=$(dirname "$0")/kubetrial-report.awk
+UNUSED_SAMPLES='^(http_req_(blocked|connecting|tls_handshaking|sending|waiting|receiving|failed)|http_reqs|data_received|iteration_duration|group_duration|vus|vus_max),'
+: >~/setup.json
+
 measured() { sed -n "s/^$1=//p" ~/summary; }
 is_below() { awk -v a="$1" -v b="$2" -v share="${3:-1}" 'BEGIN { exit !(a < b * share) }'; }
+mostly_failed() { ! is_below "$(measured errors_percent)" 50; }
 
-stop_if_mostly_errors() {
-  is_below "$(measured errors_percent)" 50 && return
-  echo "$(measured errors_percent)% of the requests failed. A sample:"
-  # Requests and headers are left out, as they may hold credentials.
-  run --env LOAD_SECONDS=1 --no-thresholds --http-debug=full --log-format=raw 2>&1 | tr -d '\r' | awk '
-    /^HTTP\/[0-9.]+ [45]/ && !status { status = $0; print; next }
-    status && !body { body = !NF; next }
-    body { if (!NF || /^(Request|Response):/ || ++lines > 3) exit; print substr($0, 1, 300) }
-    !/^(Request|Response):/ && /Request Failed|Error:/ { problem = $0 }
-    END { if (!status) print (problem ? problem : "No answer had an error status; see the checks") }'
-  exit 1
+# The samples are summed up only after k6 has ended, so that this takes no CPU from the load.
+run() {
+  {
+    k6 run --quiet --no-color --address= --log-format=json --out csv=- "$@" kubetrial.js 2>~/log
+    echo $? >~/status
+  } | grep -Ev "$UNUSED_SAMPLES" >~/samples
+  status=$(cat ~/status)
+  if [ "$status" -ne 0 ] && [ "$status" -ne 99 ]; then # 99 is a threshold, which is a result
+    grep '"level":"error"' ~/log | tail -n 5
+    exit "$status"
+  fi
+  : >~/sample
+  awk -f "$REPORT" part=facts ~/facts part=samples ~/samples part=log ~/log >~/summary || exit
 }
 
+explain() { echo "$(measured errors_percent)% of the requests failed:" && cat ~/sample; }
+
+export WARM_UP=1
 last=1e9 spent=0
 while [ "$spent" -lt "${WARM_UP_SECONDS:-0}" ]; do
-  run --env LOAD_SECONDS=2 --no-thresholds >~/output 2>&1 || { tail -n 20 ~/output; exit 1; }
+  run --env LOAD_SECONDS=2 --no-thresholds
   spent=$((spent + 2)) now=$(measured p95_ms)
   is_below "$now" "$last" 0.75 || break
   last=$now
 done
-[ "$spent" -eq 0 ] || stop_if_mostly_errors
+unset WARM_UP
 
-run >~/output 2>&1
-status=$?
-tail -n 5 ~/output
-[ "$status" -eq 0 ] || [ "$status" -eq 99 ] || exit "$status" # 99 is a threshold, which is a result
-stop_if_mostly_errors
+if [ "$spent" -gt 0 ] && mostly_failed; then
+  explain
+  run --env LOAD_SECONDS=1 --no-thresholds # only so that teardown() is called
+  exit 1
+fi
+run
+if mostly_failed; then
+  explain
+  exit 1
+fi
 cat ~/summary

@@ -57,6 +57,7 @@ class ResultCache:
         source = TrialRecord.model_validate(result["trial"])
         trial = trial.but(
             values=source.values,
+            load_report=source.load_report,
             usage=source.usage,
             pod_counts=source.pod_counts,
             startup_seconds=source.startup_seconds,

@@ -128,7 +128,7 @@ class Resize:
 def metric_obstacle(experiment: Experiment) -> str | None:
     """Why a metric might tell a resized pod from a fresh one."""
     for metric in experiment.spec.metrics:
-        if metric.type not in ("log", "kubernetes"):
+        if metric.type not in ("cost", "load", "log", "kubernetes"):
             return f"{metric.name} may count from the start of a pod"
         if metric.target and metric.target.kind not in ("Pod", "PodList"):
             return f"{metric.name} may read the CPU from a pod template"

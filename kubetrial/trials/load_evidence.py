@@ -1,0 +1,79 @@
+"""Judges a trial's load by what happened: whether it can prove anything, and what failed in it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from kubetrial.metrics.query import LoadRuns
+from kubetrial.spec import Experiment
+from kubetrial.spec.load_report import LoadReport
+from kubetrial.store import TrialRecord
+
+_LOGIN_PAGE = re.compile(r"log[-_]?[io]n|sign[-_]?in|auth(?!or\b|ors)|sso|saml|session", re.I)
+_MOST_CAUSES_NAMED = 3
+
+
+def runs_to_compare(
+    experiment: Experiment, trial: TrialRecord, stored: Sequence[TrialRecord]
+) -> LoadRuns:
+    """The reports of the trial's settings, its own included, and those of the baseline.
+
+    The baseline itself has nothing to be compared with.
+    """
+    earlier = [t for t in stored if t.counts and t.values and t.number != trial.number]
+    runs, baseline = [], []
+    for other in (*earlier, trial):
+        if other.load_report and other.assignments == trial.assignments:
+            runs.append(other.load_report)
+        elif other.load_report and other.assignments == experiment.baseline:
+            baseline.append(other.load_report)
+    return LoadRuns(runs, baseline)
+
+
+def why_it_proves_nothing(trial: TrialRecord) -> str | None:
+    """What kept the load from testing the settings, and how to get one that does."""
+    report = trial.load_report
+    if report and (target := _turned_away_to(report)):
+        return (
+            f"most requests were redirected to {target}, so the service did none of its work; "
+            "give a path that it serves, a session with --header 'Cookie: secret:NAME/KEY', "
+            "or a script that logs in, with --k6 or --locust"
+        )
+    if report and not report.times_replies:
+        return (
+            "k6 times no replies of this script, only whole sessions, whose length the script "
+            "sets; it needs a threshold of its own, on a Trend to which it adds each reply's time"
+        )
+    return None
+
+
+def what_failed(report: LoadReport | None) -> str:
+    """The commonest failures and the thresholds that were crossed, or nothing if all went well."""
+    if report is None:
+        return ""
+    commonest = Counter(report.failures).most_common(_MOST_CAUSES_NAMED)
+    named = [f"{cause} ({count} of {report.requests} requests)" for cause, count in commonest]
+    if more := len(report.failures) - len(commonest):
+        named.append(f"{more} more")
+    named += [f"threshold {threshold}" for threshold in report.crossed_thresholds]
+    return f"what failed: {', '.join(named)}" if named else ""
+
+
+def _turned_away_to(report: LoadReport) -> str | None:
+    """The page to which the service sent most requests instead of serving them.
+
+    A service may exist to redirect, and a script may follow redirects to real pages. So this
+    takes a login page, or else one single page that the load never even asked for.
+    """
+    answers = [answer for route in report.routes.values() for answer in route.answers]
+    targets: Counter[str] = Counter()
+    unfollowed: Counter[str] = Counter()
+    for answer in filter(lambda each: each.redirect, answers):
+        targets[answer.redirect] += answer.count
+        if answer.status >= 300:
+            unfollowed[answer.redirect] += answer.count
+    total = sum(answer.count for answer in answers)
+    for target, count in targets.most_common(1):
+        if (_LOGIN_PAGE.search(target) and 2 * count > total) or unfollowed[target] == total:
+            return target
+    return None

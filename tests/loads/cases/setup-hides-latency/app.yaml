@@ -1,0 +1,38 @@
+# After grafana/k6 891. setup() logs in once over HTTP, and the load is gRPC. Under 128Mi each call takes 2.5 s.
+# Steps: apply this in a namespace of its own, then
+#   kubetrial check deployment/shop --k6 load.js --max-latency 1500 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --set memory=120Mi
+# Right: p95 is about 2500 ms, and the change does not hold.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: shop}
+spec:
+  selector: {matchLabels: {app: shop}}
+  template:
+    metadata: {labels: {app: shop}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      containers:
+      - name: shop
+        image: node:20
+        command:
+        - node
+        - -e
+        - |
+          const small = process.env.LIMIT_MIB < 128; // stands for a service that is short of memory
+          require('http2').createServer().on('stream', (s) => setTimeout(() => {
+            if (s.destroyed) return;
+            s.respond({ ':status': 200, 'content-type': 'application/grpc' }, { waitForTrailers: true });
+            s.on('error', () => {}).on('wantTrailers', () => s.sendTrailers({ 'grpc-status': 0 })).resume().end(Buffer.alloc(5));
+          }, small ? 2500 : 5)).listen(8080);
+          require('http').createServer((q, r) => r.end('token')).listen(8081);
+        env:
+        - {name: LIMIT_MIB, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
+        readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
+        resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {cpu: 500m, memory: 256Mi}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: shop}
+spec:
+  selector: {app: shop}
+  ports: [{name: grpc, port: 8080}, {name: http, port: 8081}]
