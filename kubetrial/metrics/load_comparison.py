@@ -102,7 +102,7 @@ def unlike_answers(runs: Runs, baseline: Runs) -> list[str]:
                     f"where the baseline gives {_in_words(usual)}"
                 )
                 break
-    return regressions + _new_failures(runs, baseline)
+    return regressions + (_new_failures(runs, baseline) or _broken_routes(runs, baseline))
 
 
 def _new_failures(runs: Runs, baseline: Runs) -> list[str]:
@@ -115,6 +115,22 @@ def _new_failures(runs: Runs, baseline: Runs) -> list[str]:
         for cause, count in ours.most_common()
         if _has_become_common(count, total, theirs[cause], total_before)
     ]
+
+
+def _broken_routes(runs: Runs, baseline: Runs) -> list[str]:
+    """The routes that mostly fail, however rare they are. One failure alone may be bad luck."""
+    regressions = []
+    for name in sorted({name for run in runs for name in run.routes}):
+        ours, theirs = (
+            [run.routes[name] for run in side if name in run.routes] for side in (runs, baseline)
+        )
+        failed, requests = sum(r.failed for r in ours), sum(r.requests for r in ours)
+        was_sound = theirs and not any(route.failed for route in theirs)
+        if was_sound and failed > 1 and 2 * failed >= requests:
+            regressions.append(
+                f"{name} failed {failed} of {requests} times, and never on the baseline"
+            )
+    return regressions
 
 
 def _latencies_by_route(runs: Runs) -> dict[str, Histogram]:

@@ -70,7 +70,7 @@ def _turned_away_to(report: LoadReport) -> str | None:
     unfollowed: Counter[str] = Counter()
     for answer in filter(lambda each: each.redirect, answers):
         targets[answer.redirect] += answer.count
-        if answer.status >= 300:
+        if answer.status >= 300 and "*" not in answer.redirect:
             unfollowed[answer.redirect] += answer.count
     total = sum(answer.count for answer in answers)
     for target, count in targets.most_common(1):

@@ -150,6 +150,19 @@ def test_a_private_load_shows_no_body(tmp_path):
     assert "ann" not in ran.output
 
 
+def test_a_private_load_tells_of_a_redirect_only_whether_it_leads_to_a_login(tmp_path):
+    script = """
+        export const options = { iterations: 1, maxRedirects: 0 };
+        export default function () {
+          for (const to of ['/users/ann', '/ann/sign_in']) http.get(BASE + to, { tags: { name: 'a' } });
+        }
+    """  # noqa: E501
+    with serving(lambda path: (302, "", {"Location": path})) as server:
+        answers = run_k6(tmp_path, server, script, LOAD_PRIVATE="1").report.routes["a"].answers
+
+    assert [answer.redirect for answer in answers] == ["/*", "/login"]
+
+
 def test_every_way_to_send_has_its_route_latency_and_answers(tmp_path):
     script = """
         import { post } from 'k6/http';
@@ -163,7 +176,7 @@ def test_every_way_to_send_has_its_route_latency_and_answers(tmp_path):
         }
     """
     with serving(lambda path: (200, time.sleep(0.3 * (path == "/slow")) or "ok")) as server:
-        routes = run_k6(tmp_path, server, script).report.routes
+        routes = run_k6(tmp_path, server, script, WARM_UP_SECONDS="2").report.routes
 
     sent = {"POST /orders/*", "GET /users/*", "slow, page", "GET /a", "GET /b", "GET /c"}
     assert routes.keys() == sent | {"GET /tour"}

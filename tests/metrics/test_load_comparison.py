@@ -193,3 +193,14 @@ def test_a_new_failure_does_not_hide_behind_one_that_the_baseline_has():
     assert unlike_answers(runs, answering((600, {}), failures=old)) == [
         "TypeError at load.js:4 came 30 times, against the baseline's 0"
     ]
+
+
+def test_a_rare_route_that_fails_again_is_broken():
+    def with_export(failed):
+        routes = {"/page": Route(requests=2000), "/export": Route(requests=1, failed=failed)}
+        return LoadReport(routes=routes, failures={"status 500": 1} if failed else {})
+
+    assert not unlike_answers([with_export(1)], [with_export(0)])
+    assert unlike_answers([with_export(1)] * 2, [with_export(0)]) == [
+        "/export failed 2 of 2 times, and never on the baseline"
+    ]

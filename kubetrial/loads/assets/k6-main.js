@@ -12,8 +12,8 @@ export * from './SCRIPT';
 export default script.default || function () {};
 
 const UNITS = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 };
-const DEFAULT_TAGS = ['proto', 'subproto', 'url', 'group', 'error_code', 'tls_version', 'service'];
-const NEEDED_TAGS = ['scenario', 'name', 'method', 'status', 'expected_response', 'check', 'error', 'vu'];
+const DEFAULT_TAGS = ['proto', 'subproto', 'url', 'error_code', 'tls_version', 'service'];
+const NEEDED_TAGS = ['scenario', 'group', 'name', 'method', 'status', 'expected_response', 'check', 'error', 'vu'];
 const K6_OWN_METRIC = /^(http_req|grpc_req|ws_|iteration_duration$|group_duration$)/;
 const factor = Number(__ENV.LOAD_PERCENT || 100) / 100;
 const { scenarios, vus = 1, duration, stages, iterations, ...rest } = script.options || {};

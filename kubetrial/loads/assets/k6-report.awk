@@ -5,8 +5,9 @@
 # `locust_report.py` does the same for Locust.
 
 BEGIN {
-  MOST_ROUTES = 250; MOST_ANSWERS = 20; MOST_CAUSES = 50
+  MOST_ROUTES = 500; MOST_ANSWERS = 20; MOST_CAUSES = 50
   GIVEN_UP_MS = 5000  # a request that had waited this long when k6 ended has failed
+  LOGIN_PAGE = "/(log|sign)[-_]?in|/(o?auth|sso|saml)"  # all that a private load tells of a redirect
   SAMPLE = ENVIRON["HOME"] "/sample"
   # Latencies are rounded to steps of 0.2%, from a microsecond to hours. The report's histograms
   # have buckets of 25 steps, or 5%. BusyBox's awk may have no logarithm, so the steps are a table.
@@ -89,6 +90,7 @@ function take_answer(route,    answer, redirect, shaped, size) {
   size = extra("kubetrial_size"); redirect = extra("kubetrial_redirect")
   answer = "\"status\":" tag("status") ",\"mediaType\":" quoted(extra("kubetrial_type"))
   if (size != "") answer = answer ",\"size\":" size
+  if (redirect != "" && ENVIRON["LOAD_PRIVATE"]) redirect = redirect ~ LOGIN_PAGE ? "/login" : "/*"
   if (redirect != "") answer = answer ",\"redirect\":" quoted(without_data(redirect))
   shaped = answer ",\"shape\":" quoted(extra("kubetrial_shape"))
   if ((route, shaped) in answers || kinds[route] < MOST_ANSWERS) answer = shaped

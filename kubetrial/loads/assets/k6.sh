@@ -20,6 +20,12 @@ run() {
     grep '"level":"error"' ~/log | tail -n 5
     exit "$status"
   fi
+  # The requests that setup() tags to count are made in the first run, but count in the last.
+  if [ -f ~/of-setup ]; then
+    cat ~/of-setup >>~/samples
+  else
+    grep ',::setup.*counted=errors' ~/samples >~/of-setup
+  fi
   : >~/sample
   awk -f "$REPORT" part=facts ~/facts part=samples ~/samples part=log ~/log >~/summary || exit
 }

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-MOST_ROUTES, MOST_ANSWERS, MOST_CAUSES = 250, 20, 50
+MOST_ROUTES, MOST_ANSWERS, MOST_CAUSES = 500, 20, 50
 BUCKET_WIDTH = math.log(1.05)
 LONGEST_BODY_READ = 4096
 """Error messages are short, and parsing costs the load's CPU."""
 MOST_KEYS = 12
-FEWEST_BYTES_OF_A_REQUEST = 40
+FEWEST_BYTES_OF_AN_HTTP_REQUEST = 80
 FIELD_NAME = re.compile(r"[A-Za-z_$@][A-Za-z_-]{0,30}\d?")
 OUTCOME_FIELD = re.compile(r"ok|success|status|result|code|error", re.IGNORECASE)
 OUTCOME = re.compile(r"[a-z_]{1,12}|[A-Z_]{1,12}|-?\d{1,3}")
@@ -74,7 +74,8 @@ class Tally:
         route, status = self.routes[name], getattr(response, "status_code", None)
         route.latencies.append(milliseconds)
         self.by_second[int(time.monotonic() - self.began)].append(milliseconds)
-        self.sent_bytes += FEWEST_BYTES_OF_A_REQUEST
+        if status:
+            self.sent_bytes += FEWEST_BYTES_OF_AN_HTTP_REQUEST
         if isinstance(status, int) and 200 <= status < 400:
             route.add_answer(answer_of(response, request.get("url") or ""))
         if not error:
