@@ -10,6 +10,9 @@
 #   jvm        localhost/orders:1, which examples/services/jvm/Dockerfile describes
 #   go         localhost/search:1, which examples/services/go/Dockerfile describes
 #   gunicorn   localhost/invoices:1, which examples/services/gunicorn/Dockerfile describes
+#   redis      redis:7
+#   gitea      localhost/gitea:1.25.5, which is downloaded from conda-forge when first asked for
+#   jobs       localhost/jobs:1, which examples/stack/app/Dockerfile describes
 set -euo pipefail
 
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
@@ -25,6 +28,9 @@ declare -A IMAGES=(
   [jvm]=localhost/orders:1
   [go]=localhost/search:1
   [gunicorn]=localhost/invoices:1
+  [redis]=docker.io/library/redis:7
+  [gitea]=localhost/gitea:1.25.5
+  [jobs]=localhost/jobs:1
 )
 
 need() { [[ -e $1 ]] || { echo "no $1; run tools/provision.sh programs" >&2; exit 1; }; }
@@ -54,7 +60,7 @@ load_postgres() {
   home=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -1)
   need "$home/bin/postgres"
   files=("/usr/share/postgresql/${home##*/}" "$home"/lib/{plpgsql,dict_snowball}.so)
-  for program in initdb pg_isready pgbench postgres; do
+  for program in initdb pg_ctl pg_dump pg_dumpall pg_isready pgbench postgres psql; do
     files+=("$home/bin/$program" "$(launcher "$home/bin/$program")")
   done
   load "${files[@]}" /usr/share/zoneinfo/UTC
@@ -88,6 +94,26 @@ load_go() {
 }
 
 load_gunicorn() { load_python gunicorn "$SERVICES/gunicorn/invoices.py=/app/invoices.py"; }
+
+load_redis() {
+  need /usr/bin/redis-server
+  load /usr/bin/redis-server /usr/bin/redis-cli
+}
+
+load_gitea() {
+  [[ -x $TOOLS/gitea/bin/gitea ]] || micromamba create -qy -p "$TOOLS/gitea" -c conda-forge gitea=1.25.5 >&2
+  printf '%s\n' root:x:0:0::/:/bin/sh git:x:1000:1000::/data:/bin/sh >"$WORK/passwd"
+  load "$TOOLS/gitea/bin/gitea=/usr/local/bin/gitea" "$WORK/passwd=/etc/passwd" /usr/bin/{bash,env,git} \
+    /usr/bin/git-{receive-pack,upload-pack,upload-archive} /usr/share/git-core/templates
+}
+
+load_jobs() {
+  local app=$HERE/../examples/stack/app
+  [[ -d $TOOLS/python/celery ]] || /usr/bin/python3 -m pip install -q --root-user-action=ignore \
+    --target "$TOOLS/python/celery" -r "$app/requirements.txt" >&2
+  printf '%s\n' root:x:0:0::/:/bin/sh app:x:1000:1000::/:/bin/sh >"$WORK/passwd"
+  load_python celery "$app=/app" "$WORK/passwd=/etc/passwd"
+}
 
 for name in "${@:-postgres}"; do
   IMAGE=${IMAGES[$name]:-}

@@ -59,6 +59,7 @@ images() {
   image prom/prometheus:v3.5.0 "$TOOLS/bin/prometheus=/bin/prometheus"
   image prom/pushgateway:v1.11.1 /usr/bin/prometheus-pushgateway=/bin/pushgateway \
     /usr/share/prometheus/pushgateway
+  "$HERE/cluster.sh" image registry.k8s.io/coredns/coredns:v1.12.1 "$TOOLS/bin/coredns=/coredns"
 }
 
 case ${1:-} in

@@ -1,81 +1,57 @@
-"""How the load reaches a copy, and how the copy reaches all that the original does."""
+"""The Services of a copy, and the names by which pods know them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-from kubetrial.spec.objects import Object, dig, matches
-
-_DNS = [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]
+from kubetrial.spec.objects import Object, dig
 
 
 def service_spec(service: Object, selector: dict[str, str], pod_spec: Object) -> Object:
     """That of a plain ClusterIP Service which answers on the ports that `service`'s clients use."""
-    declared = (port for container in pod_spec["containers"] for port in container.get("ports", ()))
-    numbers = {port.get("name"): port["containerPort"] for port in declared}
     ports = []
-    for given in dig(service, "spec", "ports", default=()):
-        port = {key: value for key, value in given.items() if key != "nodePort"}
+    for original in dig(service, "spec", "ports", default=()):
+        port = {key: value for key, value in original.items() if key != "nodePort"}
         if dig(service, "spec", "clusterIP") == "None":  # whose clients use the pods' own ports
-            target = port.get("targetPort", port["port"])
-            port["port"] = target if isinstance(target, int) else numbers.get(target, port["port"])
+            port["port"] = target_port(original, pod_spec)
         ports.append(port)
-    return {"selector": selector, "ports": ports}
+    spec = {"selector": selector, "ports": ports}
+    if dig(service, "spec", "publishNotReadyAddresses"):
+        spec["publishNotReadyAddresses"] = True
+    return spec
+
+
+def pod_service_spec(pod_name: str, services: list[Object], pod_spec: Object) -> Object:
+    """That of a Service which stands for one pod of a StatefulSet, on every port that it has.
+
+    Unlike the pod's own address, the Service's is known before any pod starts.
+    """
+    ports = set()
+    for container in pod_spec["containers"]:
+        for port in container.get("ports", ()):
+            ports.add((port.get("protocol", "TCP"), port["containerPort"]))
+    for service in services:
+        for port in dig(service, "spec", "ports", default=()):
+            ports.add((port.get("protocol", "TCP"), target_port(port, pod_spec)))
+    return {
+        "selector": {"statefulset.kubernetes.io/pod-name": pod_name},
+        "publishNotReadyAddresses": True,  # peers must find each other before they can be ready
+        "ports": [
+            {"name": f"{protocol.lower()}-{number}", "protocol": protocol, "port": number}
+            for protocol, number in sorted(ports)
+        ],
+    }
+
+
+def target_port(service_port: Object, pod_spec: Object) -> int:
+    """The number of the pod's port that a Service's port leads to."""
+    target = service_port.get("targetPort", service_port["port"])
+    if isinstance(target, int):
+        return target
+    for container in pod_spec["containers"]:
+        for port in container.get("ports", ()):
+            if port.get("name") == target:
+                return int(port["containerPort"])
+    return int(service_port["port"])
 
 
 def host_names(name: str, namespace: str) -> list[str]:
     """Every name by which a pod in the cluster knows a Service, or `POD.SERVICE`."""
     parts = [name, namespace, "svc", "cluster.local"]
     return [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
-
-
-@dataclass(frozen=True)
-class Policies:
-    """Works out the NetworkPolicies that treat a copy as the namespace treats its original.
-
-    Policies only add to what is allowed, and one is made only for pods that are isolated already or
-    whose original is. So no existing pod loses a connection.
-    """
-
-    existing: list[Object]
-    original: dict[str, str]
-    """The labels of the original's pods."""
-    copy: dict[str, str]
-    """The labels of the copy's pods."""
-    selector: Object
-    """What selects the copy's pods, and no others."""
-
-    def specs(self, load: dict[str, str], load_selector: Object) -> Iterator[Object]:
-        """`load` is the labels of the Job's pods, which `load_selector` selects."""
-        specs = [policy["spec"] for policy in self.existing]
-        for spec in specs:
-            if self._misses_copy(spec["podSelector"]):
-                yield spec | {"podSelector": self.selector}
-            if "Ingress" in spec["policyTypes"] and (rules := list(self._admitting_copy(spec))):
-                yield _only("Ingress", spec["podSelector"], rules)
-        if _isolate(specs, self.original, "Ingress") or _isolate(specs, self.copy, "Ingress"):
-            yield _only("Ingress", self.selector, [{"from": [{"podSelector": load_selector}]}])
-        if _isolate(specs, load, "Egress"):
-            rules = [{"to": [{"podSelector": self.selector}]}, {"ports": _DNS}]
-            yield _only("Egress", load_selector, rules)
-
-    def _misses_copy(self, selector: Object) -> bool:
-        return matches(selector, self.original) and not matches(selector, self.copy)
-
-    def _admitting_copy(self, spec: Object) -> Iterator[Object]:
-        """The rules by which a database, say, lets the original in, rewritten for the copy."""
-        for rule in spec.get("ingress", ()):
-            peers = [
-                peer | {"podSelector": self.selector}
-                for peer in rule.get("from", ())
-                if "podSelector" in peer and self._misses_copy(peer["podSelector"])
-            ]
-            if peers:
-                yield rule | {"from": peers}
-
-
-def _isolate(specs: list[Object], labels: dict[str, str], direction: str) -> bool:
-    return any(direction in s["policyTypes"] and matches(s["podSelector"], labels) for s in specs)
-
-
-def _only(direction: str, selector: Object, rules: list[Object]) -> Object:
-    return {"podSelector": selector, "policyTypes": [direction], direction.lower(): rules}
