@@ -15,6 +15,15 @@ the next. It is kept there so that a restore knows it too, even one by `sweep`."
 UNDO = "kubetrial.dev/undo"
 """An annotation on patched objects, with their owner and original fields."""
 
+COPY = "kubetrial.dev/copy"
+"""A label on a copy and its pods, with the copy's name. It is all that the copy's selectors use."""
+
+SANDBOX = "kubetrial.dev/sandbox"
+"""A label on every pod of a trial's sandbox, with the trial's name."""
+
+GATE = "kubetrial-gate"
+"""The init container that proves a sandbox's seal before anything else in its pod starts."""
+
 
 def is_owned(obj: Object, owner: str) -> bool:
     return labels_of(obj).get(OWNER) == owner

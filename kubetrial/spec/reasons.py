@@ -56,6 +56,7 @@ class Reason(StrEnum):
     REQUEST_REFUSED = "RequestRefused"
     ROLLOUT_FAILED = "RolloutFailed"
     ROLLOUT_STALLED = "RolloutStalled"
+    SANDBOX_FAILED = "SandboxFailed"
     SETUP_JOB_FAILED = "SetupJobFailed"
     TEARDOWN_FAILED = "TeardownFailed"
     TRIAL_TIMEOUT = "TrialTimeout"

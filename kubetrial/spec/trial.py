@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from kubetrial.spec.base import ApiType, Metadata, Model, Named, Reference, Seconds, Selector
 from kubetrial.spec.objects import Object, PatchType
+from kubetrial.spec.sandbox import Sandbox
 from kubetrial.spec.usage import UsageSource
 
 
@@ -156,7 +157,9 @@ class TrialSpec(Model):
     target_namespace: str = ""
     """Where patches and setup tasks act, by default the trial's namespace."""
     run_on: Literal["live", "copy"] = "live"
-    """Whether a trial patches the objects themselves, or [disposable copies](tune.md#the-copy)."""
+    """Whether a trial patches the objects themselves, or copies in a [sandbox](sandbox.md)."""
+    sandbox: Sandbox = Sandbox()
+    """With `runOn: copy`, what is cloned and what may be reached. By default nothing is."""
     selector: Selector | None = None
     """Labels that the trial's Job must match."""
     job_template: Annotated[Object, ApiType("JobTemplateSpec")] = {}

@@ -59,6 +59,9 @@ def check_namespaces(experiment: Experiment) -> Iterator[Finding]:
         )
         problem = "trials have only one namespace, so on a cluster they run one at a time"
         yield warning(("spec", "replicas"), f"{problem}; {fix}")
+    if trial.run_on != "copy" and trial.sandbox.to_object():
+        problem = "`sandbox` is for copies, and these trials would run on the real workload"
+        yield Finding((*TRIAL, "sandbox"), f"{problem}; set `runOn: copy`")
     for field in ("setupDefaultClusterRole", "setupDefaultRules"):
         if field in trial.to_object() and spec.namespace_template is None:
             yield warning(

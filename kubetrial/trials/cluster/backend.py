@@ -21,7 +21,7 @@ from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import JournalEntry
 from kubetrial.trials.backend import AttemptInputs, BackendContext, Plan, WorkerInfo
-from kubetrial.trials.cluster.changes.creator import Creator
+from kubetrial.trials.cluster.changes.creator import Creator, expires
 from kubetrial.trials.cluster.changes.originals import originals_of
 from kubetrial.trials.cluster.changes.patcher import Patcher
 from kubetrial.trials.cluster.changes.undo import Undoer
@@ -40,6 +40,8 @@ from kubetrial.trials.cluster.planning.rbac import permissions_for
 from kubetrial.trials.cluster.setup.manifests import has_chart
 from kubetrial.trials.cluster.setup.runner import ChartCache, SetupRunner
 from kubetrial.trials.cluster.trial.application import Application
+from kubetrial.trials.cluster.sandbox.hub import Hub
+from kubetrial.trials.cluster.trial.copy import TrialCopy
 from kubetrial.trials.cluster.trial.executor import ClusterExecutor
 from kubetrial.trials.cluster.trial.resize import FinishedRollout
 from kubetrial.trials.cluster.trial.usage import UsageRecorder
@@ -71,6 +73,8 @@ class ClusterBackend:
         self._charts = ChartCache()
         self._image_users = ImageUsers()
         self._finished_rollouts: dict[str, FinishedRollout] = {}
+        self._hubs: dict[str, Hub] = {}
+        """By namespace, what the run's sandboxes there share."""
 
     def plan(self, experiment: Experiment) -> Plan:
         with self._reading(), self._api.transport.notices.collecting() as said:
@@ -101,8 +105,9 @@ class ClusterBackend:
         self._begin(context, forwarded_trial=number)
         with self._reading():
             selection = self._selection(experiment)
-            for namespace in selection.place(place, []).namespaces:
-                self._leases.join(namespace)
+            held = selection.place(place, [])
+            for namespace in held.namespaces:
+                self._leases.join(namespace, shared=held.is_shareable)
 
     def offers(self, experiment: Experiment) -> list[WorkerInfo]:
         with self._reading():
@@ -121,6 +126,7 @@ class ClusterBackend:
             raise InfrastructureFault(Reason.WORKER_BUSY, str(error)) from error
 
     def vacate(self, place: str) -> None:
+        self._hubs.pop(place, None)
         self._held.vacate(self._offered[place])
 
     def originals(self, experiment: Experiment, trial: RenderedTrial) -> Object:
@@ -169,9 +175,16 @@ class ClusterBackend:
         )
         creator = Creator(api, self._journal, self._owner, attempt.number)
         patcher = Patcher(api, self._owner, self._context.warn)
+        setup = SetupRunner(attempt, cache, creator, helm, self._charts_of(attempt.experiment))
+        copy = None
+        if attempt.experiment.trial.run_on == "copy":
+            creator = replace(creator, anchor=self._leases.anchor)
+            hub = Hub(self._api, self._owner, self._context.warn, self._forwarded_trial)
+            hub = self._hubs.setdefault(attempt.trial.namespace, hub)
+            copy = TrialCopy(attempt, cache, creator, hub)
         return ClusterExecutor(
-            SetupRunner(attempt, cache, creator, helm, self._charts_of(attempt.experiment)),
-            Application(attempt, cache, patcher, creator, self._finished_rollouts),
+            setup,
+            Application(attempt, cache, patcher, creator, self._finished_rollouts, copy),
             UsageRecorder(attempt, cache, self._image_users),
             self._undo(api),
             self._context.read_block,
@@ -193,8 +206,12 @@ class ClusterBackend:
         try:
             self._leases.refresh()
             entries = [entry for entry in self._held.undoable() if kept_too or not entry.kept]
-            self._undo(api).replay(entries, self._journal.close)
+            self._hubs.clear()
+            # The policy that seals a run's sandboxes must outlast their pods.
+            seal = [entry for entry in entries if expires(entry) and entry.trial is None]
+            self._undo(api).replay([e for e in entries if e not in seal], self._journal.close)
             self._undo(api).await_terminated(self._terminating)
+            self._undo(api).replay(seal, self._journal.close)
         finally:
             self._leases.api = running
 
@@ -214,9 +231,10 @@ class ClusterBackend:
 
     def _begin(self, context: BackendContext, forwarded_trial: int | None = None) -> None:
         self._context, self._journal = context, context.journal
+        self._forwarded_trial = forwarded_trial
         self._api.transport.notices.send_to(context.warn)
         description = f"experiment {self._namespace}/{self._name}"
-        self._leases = LeaseManager(self._api, context, description, forwarded_trial)
+        self._leases = LeaseManager(self._api, context, description, self._owner, forwarded_trial)
         self._api = self._api.but(stop=context.stop, guard=self._leases.guard)
         self._held = HeldNamespaces(
             self._api,

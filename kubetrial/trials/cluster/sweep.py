@@ -12,7 +12,10 @@ from kubetrial.kube.client.helm import Helm
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Watches
-from kubetrial.spec.objects import Ref
+from kubetrial.kube.labels import OWNER
+from kubetrial.trials.cluster.changes.creator import expires
+from kubetrial.trials.cluster.namespaces.anchor import anchor_ref
+from kubetrial.spec.objects import Object, Ref, labels_of
 from kubetrial.trials.backend import Action
 from kubetrial.trials.cluster.changes.undo import Undoer
 from kubetrial.trials.cluster.namespaces.lease import RENEW_EVERY, Lease, NamespaceBusy, lease_in
@@ -25,16 +28,16 @@ def sweep(
 ) -> list[Action]:
     """Undo what dead runs left in one namespace, or in all. Returns what was undone."""
     api = Api.connect(kubeconfig).but(timeout=10)
-    query = {"fieldSelector": f"metadata.name={lease_in('').name}"}
-    leases = [
-        item for page in api.pages(lease_in(namespace or ""), query) for item in page["items"]
-    ]
+    kind = lease_in(namespace or "")
+    leases = api.find(kind, labels=OWNER)
+    for page in api.pages(kind, {"fieldSelector": f"metadata.name={kind.name}"}):
+        leases += page["items"]
     if namespace and not leases and _is_missing(api, namespace):
         raise InputError(f"{kubeconfig} has no namespace {namespace}; check -n")
     watches = Watches(api)
     try:
         swept = in_parallel(
-            lambda lease: _sweep_one(api, watches, lease["metadata"]["namespace"], warn), leases
+            lambda lease: _sweep_one(api, watches, lease, warn), leases
         )
     finally:
         watches.close()
@@ -51,9 +54,10 @@ def _is_missing(api: Api, namespace: str) -> bool:
 
 
 def _sweep_one(
-    api: Api, watches: Watches, namespace: str, warn: Callable[[str], None]
+    api: Api, watches: Watches, held: Object, warn: Callable[[str], None]
 ) -> list[Action]:
-    lease = Lease(api, namespace, uuid.uuid4().hex, 1, "a sweep")
+    namespace, owner = held["metadata"]["namespace"], labels_of(held).get(OWNER)
+    lease = Lease(api, namespace, uuid.uuid4().hex, 1, "a sweep", owner)
     try:
         lease.take(warn)
     except NamespaceBusy:
@@ -75,6 +79,11 @@ def _sweep_one(
         over.set()
         lease.renew(api, left)
         lease.release(api, clean=not left)
+    anchors = {anchor_ref(e.ref.namespace, e.owner) for e in lease.inherited if expires(e)}
+    if owner:
+        anchors.add(anchor_ref(namespace, owner))
+    for anchor in filter(None, map(api.get, anchors)):
+        api.delete(anchor)
     return [undo_action(entry) for entry in lease.inherited]
 
 

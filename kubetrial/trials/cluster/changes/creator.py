@@ -1,5 +1,6 @@
 """Creating objects of our own: journalled first, and labelled so that they can be told apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubetrial.errors import InputError
@@ -12,6 +13,12 @@ from kubetrial.spec.objects import Object, Ref
 from kubetrial.store import Journal, JournalEntry
 
 _FIRST = ("Namespace", "CustomResourceDefinition", "ServiceAccount", "Secret", "ConfigMap")
+_EXPIRES = "expires"
+
+
+def expires(entry: JournalEntry) -> bool:
+    """Whether the entry is for an object that goes by itself, with its run's anchor."""
+    return bool(entry.data.get(_EXPIRES))
 
 
 def in_creation_order(objects: list[Object]) -> list[Object]:
@@ -46,6 +53,8 @@ class Creator:
     owner: str
     trial: int | None = None
     """The trial at whose end these objects go, or None if they last for the run."""
+    anchor: Callable[[str], Object] | None = None
+    """If the objects are to expire, this gives the reference to their owner in a namespace."""
 
     def create(
         self, obj: Object, *, kept: bool = False, entry: JournalEntry | None = None
@@ -54,6 +63,8 @@ class Creator:
         ref = Ref.of(obj)
         self.journal.record(entry or self.entry(ref, kept=kept))
         obj = with_metadata(obj, "labels", {OWNER: self.owner})
+        if self.anchor and ref.namespace:
+            obj["metadata"]["ownerReferences"] = [self.anchor(ref.namespace)]
         if self.trial is not None and not kept:
             obj = undisrupted(obj)
         if ref.kind == "Job":  # its pods must be found even if someone deletes it
@@ -73,4 +84,7 @@ class Creator:
         return existing
 
     def entry(self, ref: Ref, *, kept: bool = False) -> JournalEntry:
-        return JournalEntry(kind="object", ref=ref, owner=self.owner, trial=self.trial, kept=kept)
+        data = {_EXPIRES: True} if self.anchor else {}
+        return JournalEntry(
+            kind="object", ref=ref, owner=self.owner, trial=self.trial, kept=kept, data=data
+        )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kubetrial.errors import InputError
 from kubetrial.files.templates import RenderedPatch, RenderedTrial
 from kubetrial.kube.client.api import Api, UnknownKind
-from kubetrial.kube.labels import ATTEMPT, STOP_FIRST, with_metadata
+from kubetrial.kube.labels import ATTEMPT, COPY, STOP_FIRST, with_metadata
 from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.status import workloads
 from kubetrial.spec.objects import Object, Ref, apply_patch, dig, labels_of
@@ -67,6 +67,7 @@ def find_targets(
 ) -> dict[Ref, PatchTarget]:
     """The patches' own targets, and then the workloads that must restart to pick them up."""
     targets: dict[Ref, PatchTarget] = {}
+    listed = _outside_sandboxes(listed)
     for patch in trial.patches:
         if not patch.for_job:
             for ref in _matching(api.resolve(patch.target), patch, listed):
@@ -80,6 +81,11 @@ def find_targets(
         if autoscaler and workloads.is_workload(scaled := scale_target(autoscaler)):
             targets.setdefault(scaled, PatchTarget())
     return targets
+
+
+def _outside_sandboxes(listed: Lister) -> Lister:
+    """Another run's copies may have the labels, and read the ConfigMaps, that a patch goes by."""
+    return lambda kind: [obj for obj in listed(kind) if COPY not in labels_of(obj)]
 
 
 def serves(api: Api, ref: Ref) -> bool:

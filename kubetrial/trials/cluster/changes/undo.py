@@ -19,12 +19,12 @@ from kubetrial.kube.jobs import JobWatcher
 from kubetrial.kube.labels import UNDO, attempt_of, is_owned, template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of, parse_time
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import JournalEntry
 from kubetrial.trials.cluster.changes.creator import placed
 from kubetrial.trials.cluster.changes.patcher import Patcher
-from kubetrial.trials.cluster.copies.labels import COPY
 from kubetrial.trials.cluster.setup.manifests import FAILURE_REASON
 from kubetrial.waiting import backoff, in_parallel
 

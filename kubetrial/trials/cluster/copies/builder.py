@@ -10,6 +10,7 @@ from kubetrial.errors import InputError
 from kubetrial.files.templates import RenderedTrial
 from kubetrial.kube.labels import OWNER
 from kubetrial.kube.status import workloads
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
 from kubetrial.spec.sandbox import Sandbox
 from kubetrial.trials.cluster.changes.targets import Lister, PatchTarget, scale_target
@@ -126,8 +127,8 @@ class CopyBuilder:
     def add_workload(self, obj: Object, role: Role) -> Member:
         ref = Ref.of(obj)
         name = self.name_for(ref)
-        selector = {"matchLabels": {labels.COPY: name}}
-        ours = self._trial.labels["trialResource"] | {labels.COPY: name}
+        selector = {"matchLabels": {COPY: name}}
+        ours = self._trial.labels["trialResource"] | {COPY: name}
         template = self._pod_template(obj, role, ours)
         before = labels_of(obj["spec"]["template"])
         template["spec"] = pods.spreading_among_copies(template["spec"], before, selector)
@@ -169,7 +170,7 @@ class CopyBuilder:
     def object_for(self, original: Ref, own_labels: dict[str, str] | None = None) -> Object:
         """The kind and the metadata of this trial's copy of an object."""
         name = self.name_for(original)
-        marks = (own_labels or {}) | self._trial.labels["trialResource"] | {labels.COPY: name}
+        marks = (own_labels or {}) | self._trial.labels["trialResource"] | {COPY: name}
         metadata = {"name": name, "namespace": original.namespace, "labels": marks}
         return {"apiVersion": original.api_version, "kind": original.kind, "metadata": metadata}
 
@@ -184,7 +185,7 @@ class CopyBuilder:
 
         pod_labels = self._unselected(obj) | ours
         pod_labels = labels.unregistered(pod_labels, sealed=sealed, keeps_identity=reaches_out)
-        pod_labels |= {OWNER: self._owner, labels.SANDBOX: self._trial.name}
+        pod_labels |= {OWNER: self._owner, SANDBOX: self._trial.name}
         annotations = labels.unregistered(
             annotations_of(original), sealed=sealed, keeps_identity=reaches_out
         )
@@ -247,7 +248,7 @@ class CopyBuilder:
     def _neighbours(self, kind: Ref, namespace: str) -> list[Object]:
         """Those in the namespace, but not the ones that belong to other copies."""
         listed = self._listed(kind._replace(namespace=namespace))
-        return [obj for obj in listed if labels.COPY not in labels_of(obj)]
+        return [obj for obj in listed if COPY not in labels_of(obj)]
 
     def _add(self, original: Ref, **fields: object) -> Ref:
         obj = self.object_for(original) | fields

@@ -11,11 +11,6 @@ from kubetrial.errors import InputError
 from kubetrial.kube.status.workloads import ROLLOUT_HASH
 from kubetrial.spec.objects import Object, Ref, dig, matches
 
-COPY = "kubetrial.dev/copy"
-"""A label on a copy's pods, with the copy's name. It is all that the copy's selectors use."""
-SANDBOX = "kubetrial.dev/sandbox"
-"""A label on every pod of a trial's sandbox, with the trial's name."""
-
 _SET_BY_CONTROLLERS = re.compile(
     r"(batch\.kubernetes\.io/)?(controller-uid|job-name)|(rollouts-)?pod-template-hash"
     r"|controller-revision-hash|statefulset\.kubernetes\.io/pod-name|apps\.kubernetes\.io/pod-index"

@@ -31,11 +31,6 @@ def anchor_ref(namespace: str, owner: str) -> Ref:
     return Ref("batch/v1", "Job", namespace, name_for(owner))
 
 
-def anchored(obj: Object, owner_reference: Object) -> Object:
-    """A copy of the object that goes when the anchor does."""
-    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner_reference]}}
-
-
 class Anchor:
     """One experiment's anchor in one namespace. A resumed run takes over the one that it finds."""
 

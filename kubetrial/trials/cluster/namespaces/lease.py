@@ -1,5 +1,8 @@
 """One Lease in each namespace in use, so that two runs never patch at once.
 
+A run that only opens sandboxes is in nobody's way. It takes a Lease of its experiment's own, which
+keeps out only another run of the same experiment.
+
 The Lease also carries a copy of the journal for its namespace. Whoever takes it from a run that
 died therefore learns what to undo, on any machine and without that run's store.
 """
@@ -15,6 +18,8 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, parse_time
 from kubetrial.store import JournalEntry
+from kubetrial.trials.cluster.namespaces.anchor import name_for
+from kubetrial.kube.labels import OWNER
 
 DURATION = 20
 RENEW_EVERY = 4
@@ -27,8 +32,10 @@ class NamespaceBusy(KubetrialError):
     """A live run holds the namespace."""
 
 
-def lease_in(namespace: str) -> Ref:
-    return Ref("coordination.k8s.io/v1", "Lease", namespace, "kubetrial")
+def lease_in(namespace: str, owner: str | None = None) -> Ref:
+    """The Lease of the whole namespace or, given an `owner`, that of one experiment in it."""
+    name = name_for(owner) if owner else "kubetrial"
+    return Ref("coordination.k8s.io/v1", "Lease", namespace, name)
 
 
 def entries_in(lease: Object) -> list[JournalEntry]:
@@ -63,16 +70,19 @@ def _brief(entry: JournalEntry) -> JournalEntry:
 class Lease:
     """One run's hold on one namespace, which lapses unless it is renewed.
 
-    `run` names the experiment's row in a store, and `epoch` which of its runs this is.
+    `run` names the experiment's row in a store, and `epoch` which of its runs this is. With an
+    `owner`, it is that experiment's own Lease, and other experiments may use the namespace too.
     """
 
-    def __init__(self, api: Api, namespace: str, run: str, epoch: int, description: str) -> None:
-        self.ref = lease_in(namespace)
+    def __init__(self, api: Api, namespace: str, run: str, epoch: int, description: str, owner: str | None = None) -> None:
+        self.ref, self.owner = lease_in(namespace, owner), owner
         self.lost = False
         self.resumed = False
         """Whether nobody else has held it since an earlier run from the same store."""
         self.inherited: list[JournalEntry] = []
         """What another store's run left to be undone."""
+        self.owner_references: list[Object] = []
+        """For an experiment's own Lease, the anchor with which it expires."""
         self._api = api
         self._run, self._identity, self._description = run, f"{run}.{epoch}", description
         self._renewed = 0.0
@@ -113,8 +123,11 @@ class Lease:
         if abs(time.time() - self._renewed) > DURATION / 2:
             self.renew(api)
 
-    def release(self, api: Api, *, clean: bool) -> None:
-        """Delete the Lease or, if there is still something to undo, leave it for the next run."""
+    def release(self, api: Api, *, clean: bool) -> bool:
+        """Delete the Lease or, if there is still something to undo, leave it for the next run.
+
+        Returns whether it was still ours.
+        """
         if current := self._still_held(api):
             self.lost = True
             if clean:
@@ -122,6 +135,7 @@ class Lease:
             else:
                 version = {"resourceVersion": current["metadata"]["resourceVersion"]}
                 api.merge(self.ref, {"metadata": version, "spec": {"renewTime": None}})
+        return current is not None
 
     def _is_ours(self, lease: Object) -> bool:
         run, _, epoch = dig(lease, "spec", "holderIdentity", default="").partition(".")
@@ -154,6 +168,9 @@ class Lease:
         metadata: Object = {"name": self.ref.name, "namespace": self.ref.namespace}
         body = {"apiVersion": self.ref.api_version, "kind": "Lease", "metadata": metadata}
         metadata["annotations"] = notes
+        if self.owner:
+            metadata["labels"] = {OWNER: self.owner}
+            metadata["ownerReferences"] = self.owner_references
         try:
             if current:
                 metadata["resourceVersion"] = current["metadata"]["resourceVersion"]

@@ -8,10 +8,11 @@ from contextlib import suppress
 from kubetrial.errors import InfrastructureFault, KubetrialError, Stopped
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.spec.objects import Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import JournalEntry
 from kubetrial.trials.backend import BackendContext
+from kubetrial.trials.cluster.namespaces.anchor import Anchor
 from kubetrial.trials.cluster.namespaces.lease import RENEW_EVERY, Lease
 from kubetrial.waiting import Stop
 
@@ -31,7 +32,7 @@ def is_active(api: Api, namespace: str) -> bool:
 
 
 class LeaseManager:
-    """Takes, renews and releases the Leases of one run.
+    """Takes, renews and releases the Leases and the anchors of one run.
 
     With `forwarded_trial`, it acts for that trial alone, under Leases that its run holds.
     """
@@ -41,6 +42,7 @@ class LeaseManager:
         api: Api,
         context: BackendContext,
         description: str,
+        owner: str,
         forwarded_trial: int | None = None,
     ) -> None:
         self._forwarded_trial = forwarded_trial
@@ -49,6 +51,9 @@ class LeaseManager:
         """Unguarded, as Leases are written with it. The backend swaps it while restoring."""
         self._context, self._description = context, description
         self._leases: dict[str, Lease] = {}
+        self._owner = owner
+        self._anchors: dict[str, Anchor] = {}
+        self._anchoring = threading.Lock()
         self._mirroring = threading.Lock()
         self._over = Stop()
         self._quick = api.but(stop=self._over, timeout=0)
@@ -58,26 +63,39 @@ class LeaseManager:
     def holds(self, namespace: str) -> bool:
         return namespace in self._leases and not self._leases[namespace].lost
 
+    def shares(self, namespace: str) -> bool:
+        """Whether the Lease that we hold there lets other experiments in."""
+        return self.holds(namespace) and self._leases[namespace].owner is not None
+
+    def anchor(self, namespace: str) -> Object:
+        """The reference to the owner with which objects in that namespace are to expire."""
+        with self._anchoring:
+            if namespace not in self._anchors:
+                self._anchors[namespace] = Anchor(self.api, namespace, self._owner)
+            return self._anchors[namespace].owner_reference
+
     def lost(self, namespace: str) -> bool:
         return namespace in self._leases and self._leases[namespace].lost
 
     def resumed(self, namespace: str) -> bool:
         return self.holds(namespace) and self._leases[namespace].resumed
 
-    def take(self, namespace: str, recover: Callable[[list[JournalEntry]], None]) -> None:
+    def take(self, namespace: str, recover: Callable[[list[JournalEntry]], None], *, shared: bool) -> None:
         """Take a namespace, first having `recover` undo what a dead run left in it."""
-        lease = self._lease(namespace)
+        lease = self._lease(namespace, shared)
         lease.take(self._context.warn)
         self._leases[namespace] = lease
+        if shared:
+            lease.owner_references = [self.anchor(namespace)]
         if lease.inherited:
             self._context.warn(f"undoing what an earlier run left in namespace {namespace}")
             recover(lease.inherited)
             lease.inherited = []
         self._copy_journal(lease)
 
-    def join(self, namespace: str) -> None:
+    def join(self, namespace: str, *, shared: bool) -> None:
         """Share the run's Lease, whose presence also proves that this is the run's cluster."""
-        lease = self._lease(namespace)
+        lease = self._lease(namespace, shared)
         listed = lease.listed()
         if lease.lost:
             raise InfrastructureFault(
@@ -86,6 +104,8 @@ class LeaseManager:
                 "give the worker the run's kubeconfig contexts",
             )
         self._leases[namespace] = lease
+        if shared:
+            lease.owner_references = [self.anchor(namespace)]
         lease.inherited = [entry for entry in listed if not self._belongs(entry, namespace)]
 
     def give_up(self, namespace: str) -> None:
@@ -120,18 +140,26 @@ class LeaseManager:
 
     def release(self) -> None:
         self._over.set()
-        for namespace, lease in (
-            self._leases.copy().items() if self._forwarded_trial is None else ()
-        ):
+        if self._forwarded_trial is not None:
+            return
+        released = []
+        for namespace, lease in self._leases.copy().items():
             with suppress(KubetrialError):  # it will lapse
                 if left := self._entries_for(namespace) + lease.inherited:
                     lease.renew(self.api, left)
-                lease.release(self.api, clean=not left)
+                if lease.release(self.api, clean=not left) and not left:
+                    released.append(namespace)
+        # A run that has taken over from this one has adopted its anchors too.
+        if len(released) == len(self._leases):
+            for anchor in self._anchors.values():
+                with suppress(KubetrialError):  # it will expire
+                    anchor.delete(self.api)
 
-    def _lease(self, namespace: str) -> Lease:
+    def _lease(self, namespace: str, shared: bool) -> Lease:
         lock = self._context.lock
         description = f"{self._description}, {lock.holder}"
-        return Lease(self.api, namespace, lock.uid, lock.epoch, description)
+        owner = self._owner if shared else None
+        return Lease(self.api, namespace, lock.uid, lock.epoch, description, owner)
 
     def _entries_for(self, namespace: str) -> list[JournalEntry]:
         return [e for e in self._context.journal.entries() if self._belongs(e, namespace)]
@@ -162,6 +190,9 @@ class LeaseManager:
                     with suppress(KubetrialError):
                         self._renew(lease)
                         self._unanswered_since = None
+                for anchor in self._anchors.copy().values():
+                    with suppress(KubetrialError):
+                        anchor.extend(self._quick)
 
     def _renew(self, lease: Lease | None) -> None:
         if lease is None:
@@ -179,5 +210,7 @@ class LeaseManager:
                 Reason.NAMESPACE_DELETED, f"namespace {namespace} was deleted"
             )
         why = f"another run has taken namespace {namespace}, so this one has stopped writing"
+        if lease.owner and api.get(lease.ref) is None:
+            why = "the sandboxes expired while this run was out of touch; run it again to go on"
         self._context.stop.set(why)
         return Stopped(why)

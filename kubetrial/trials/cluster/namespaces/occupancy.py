@@ -7,7 +7,7 @@ from kubetrial.errors import InfrastructureFault
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.store import Journal, JournalEntry
-from kubetrial.trials.cluster.changes.creator import Creator, placed, refuse_cluster_roles
+from kubetrial.trials.cluster.changes.creator import Creator, expires, placed, refuse_cluster_roles
 from kubetrial.trials.cluster.changes.undo import Undoer
 from kubetrial.trials.cluster.namespaces.lease_manager import LeaseManager, is_active, namespace_ref
 from kubetrial.trials.cluster.namespaces.selection import TrialNamespace
@@ -41,7 +41,8 @@ class HeldNamespaces:
         """Take back the namespaces in which an earlier run from this store left something."""
         for namespace in sorted({entry.ref.namespace for entry in self.journal.entries()} - {""}):
             if is_active(self.api, namespace) and self._may_lease(namespace):
-                self._take(namespace)
+                left = [e for e in self.journal.entries() if e.ref.namespace == namespace]
+                self._take(namespace, shared=all(map(expires, left)))
         for entry in self.journal.entries():
             if entry.kind == "patch" and not self.leases.resumed(entry.ref.namespace):
                 # Someone has swept since, and the same values may now be there on purpose.
@@ -50,15 +51,17 @@ class HeldNamespaces:
     def occupy(self, place: TrialNamespace) -> None:
         """Take the Leases, and then create the documents, as undoing a dead run may delete them."""
         for namespace in place.namespaces:
+            if self.leases.shares(namespace) and not place.is_shareable:
+                self.leases.give_up(namespace)  # it was reclaimed for a file that has since changed
             if not self.leases.holds(namespace) and is_active(self.api, namespace):
-                self._take(namespace)
+                self._take(namespace, shared=place.is_shareable)
         self._provide([obj for obj in place.documents if obj["kind"] == "Namespace"])
         for namespace in place.namespaces:
             if not is_active(self.api, namespace):
                 raise InfrastructureFault("NamespaceDeleted", f"namespace {namespace} is gone")
             self.leases.refresh(namespace)
             if not self.leases.holds(namespace):
-                self._take(namespace)
+                self._take(namespace, shared=place.is_shareable)
         self._provide(place.documents)
 
     def undoable(self) -> list[JournalEntry]:
@@ -71,15 +74,18 @@ class HeldNamespaces:
     def _may_lease(self, namespace: str) -> bool:
         """Documents may go to namespaces that no trial uses, and that we therefore never lease."""
         return any(
-            entry.ref.namespace == namespace and (entry.kind == "patch" or entry.trial is not None)
+            entry.ref.namespace == namespace
+            and (entry.kind == "patch" or entry.trial is not None or expires(entry))
             for entry in self.journal.entries()
         )
 
-    def _take(self, namespace: str) -> None:
-        self.leases.take(namespace, lambda entries: self.undoer.replay(entries, lambda entry: None))
+    def _take(self, namespace: str, *, shared: bool) -> None:
+        def recover(entries: list[JournalEntry]) -> None:
+            self.undoer.replay(entries, lambda entry: None)
+
+        self.leases.take(namespace, recover, shared=shared)
 
     def _provide(self, documents: list[Object]) -> None:
-        creator = Creator(self.api, self.journal, self.owner)
         for obj in documents:
             # A definition that was created a moment ago takes another to be served.
             for _ in backoff(self.api.stop, 10, longest=0.5):
@@ -90,4 +96,6 @@ class HeldNamespaces:
             if self.api.get(Ref.of(document)) is None:
                 if not self.allow_cluster_roles:
                     refuse_cluster_roles([Ref.of(document)])
-                creator.create(document)
+                is_for_sandboxes = self.leases.shares(Ref.of(document).namespace)
+                anchor = self.leases.anchor if is_for_sandboxes else None
+                Creator(self.api, self.journal, self.owner, anchor=anchor).create(document)

@@ -15,7 +15,7 @@ from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
 from kubetrial.trials.backend import WorkerInfo
 from kubetrial.trials.cluster.changes.creator import in_creation_order, placed
 from kubetrial.trials.cluster.namespaces.lease_manager import is_active, namespace_ref
-from kubetrial.trials.conventions import sample_trial
+from kubetrial.trials.conventions import can_share_namespace, sample_trial
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -31,6 +31,8 @@ class TrialNamespace:
     shared: frozenset[Ref]
     """What a trial here must have to itself: namespaces, and cluster-wide objects."""
     generated: bool
+    is_shareable: bool = False
+    """Whether trials here only open sandboxes, so that other experiments may run beside them."""
 
     @property
     def namespace(self) -> str:
@@ -167,7 +169,9 @@ class NamespaceSelection:
             usable = ("ConfigMap", "Secret", "ServiceAccount")
             loose = (obj for obj in experiment.resources if not obj["metadata"].get("namespace"))
             documents += [self._placed(obj, namespace) for obj in loose if obj["kind"] in usable]
-        return TrialNamespace(sample, in_creation_order(documents), frozenset(shared), bool(made))
+        is_shareable = experiment.trial.run_on == "copy" and can_share_namespace(experiment)
+        documents = in_creation_order(documents)
+        return TrialNamespace(sample, documents, frozenset(shared), bool(made), is_shareable)
 
     def _resolve(self, ref: Ref) -> Ref:
         with suppress(UnknownKind):  # a document or a chart may yet define it

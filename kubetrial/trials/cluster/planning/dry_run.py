@@ -68,10 +68,13 @@ class DryRun:
                 yield Action("create", release, _EACH_TRIAL)
 
     def _copies(self) -> Iterator[Action]:
-        for obj in self._footprint.copies.objects:
-            self._try_creating(obj)
-            self._try_pods(obj, every_trial=False)
-            yield Action("create", Ref.of(obj), f"a copy {_EACH_TRIAL}")
+        if sandbox := self._footprint.sandbox:
+            for obj, note in sandbox.objects:
+                self._try_creating(obj)
+                self._try_pods(obj, every_trial=False)
+                yield Action("create", Ref.of(obj), note)
+            yield from sandbox.readings()
+            self.warnings += sandbox.check_room()
 
     def _patches(self) -> Iterator[Action]:
         footprint = self._footprint
@@ -103,8 +106,9 @@ class DryRun:
         trial = self._footprint.trial
         if trial.idle_seconds is None:
             self._refuse_if_taken(Ref.of(trial.job))
-            self._try_creating(trial.job)
-            self._try_pods(trial.job, every_trial=not any(p.for_job for p in trial.patches))
+            job = self._footprint.sandbox.job if self._footprint.sandbox else trial.job
+            self._try_creating(job)
+            self._try_pods(job, every_trial=not any(p.for_job for p in trial.patches))
             yield Action("create", Ref.of(trial.job), f"one {_EACH_TRIAL}")
 
     def _try_patching(self, live: Object, target: PatchTarget) -> tuple[list[Change], Object]:

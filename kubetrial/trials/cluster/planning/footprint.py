@@ -14,7 +14,9 @@ from kubetrial.spec import SetupTask
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.trials.cluster.changes.creator import placed
 from kubetrial.trials.cluster.changes.targets import NoMatch, PatchTarget, find_targets
-from kubetrial.trials.cluster.copies import Copies, build_copies
+from kubetrial.trials.cluster.copies import patched_targets
+from kubetrial.trials.cluster.planning.sandbox import SandboxPreview
+from kubetrial.trials.cluster.sandbox.plan import Reader, SandboxPlan, Surroundings
 from kubetrial.trials.cluster.namespaces.selection import NamespaceSelection, TrialNamespace
 from kubetrial.trials.cluster.setup import manifests as setup_manifests
 
@@ -47,14 +49,15 @@ class Footprint:
         self.setup_jobs = [fitted(self.api, job) for job in jobs if job]
         self.targets = self._targets()
         """What a trial would patch: nothing, if it runs on copies."""
-        self.copies = Copies()
+        self.sandbox: SandboxPreview | None = None
         self.copied: list[Ref] = []
         if self.experiment.trial.run_on == "copy":
-            self.copies = build_copies(
-                self.trial, self.targets, self.get, self._listed, owner=self.owner
-            )
+            surroundings = Surroundings(self.api, self.experiment, self.trial.target_namespace)
+            patched = patched_targets(self.targets, self.get, None)
+            reader = Reader(self.get, self._listed)
+            self.sandbox = SandboxPreview(SandboxPlan(surroundings, reader, self.trial, patched, self.owner))
             self.copied, self.targets = list(self.targets), {}
-            self.warnings += self.copies.notes
+            self.warnings += self.sandbox.plan.notes()
 
     @property
     def expected(self) -> list[Object]:

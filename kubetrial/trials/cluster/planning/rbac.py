@@ -15,6 +15,11 @@ from kubetrial.trials.cluster.namespaces.lease import lease_in
 from kubetrial.trials.cluster.namespaces.lease_manager import namespace_ref
 from kubetrial.trials.cluster.planning.controllers import vertical_autoscalers_in
 from kubetrial.trials.cluster.planning.footprint import Footprint
+from kubetrial.trials.cluster.copies.builder import POD_MONITORS
+from kubetrial.trials.cluster.sandbox.hub import has_store
+from kubetrial.trials.cluster.sandbox.openings import ENDPOINT_SLICES
+from kubetrial.trials.cluster.sandbox.plan import MESH_RULES, SandboxPlan
+from kubetrial.trials.cluster.sandbox.volumes import SNAPSHOT_CLASSES, STORAGE_CLASSES
 from kubetrial.trials.cluster.trial.environment import target_ref
 from kubetrial.trials.cluster.trial.usage import sized_job
 
@@ -120,21 +125,65 @@ def _for_patches(permissions: Permissions, footprint: Footprint) -> None:
 
 def _for_copies(permissions: Permissions, footprint: Footprint) -> None:
     """No right to patch anything: the originals are only read."""
-    namespace = footprint.trial.target_namespace
     for ref in footprint.copied:
         permissions.add(ref, "get list")
         if ref.kind in ("ConfigMap", "Secret"):
             _for_finding_readers(permissions, ref.namespace)
+    assert footprint.sandbox
+    plan = footprint.sandbox.plan
+    for namespace in dict.fromkeys((footprint.trial.target_namespace, *plan.namespaces)):
+        _for_sandboxes_in(permissions, namespace)
+    for obj, _ in footprint.sandbox.objects:
+        _for_creating(permissions, obj)
+        if workloads.is_workload(ref := Ref.of(obj)):
+            permissions.add(ref, "list watch")
+            permissions.add(history_of(ref), "list watch")
+    _for_dependencies(permissions, plan)
+
+
+def _for_sandboxes_in(permissions: Permissions, namespace: str) -> None:
+    def here(kind: str) -> Ref:
+        return Ref("v1", kind, namespace)
+
     for kind in NEIGHBOURS:
         permissions.add(kind._replace(namespace=namespace), "list")
-    for kind_name in ("LimitRange", "ResourceQuota"):  # from which `tune` works out its ranges
-        permissions.add(Ref("v1", kind_name, namespace), "list", required=False)
-    permissions.add(Ref("v1", "ConfigMap", namespace), "get", required=False)
-    for obj in footprint.copies.objects:
-        _for_creating(permissions, obj)
-    for ref in footprint.copies.workloads.values():
-        permissions.add(ref, "list watch")
-        permissions.add(history_of(ref), "list watch")
+    permissions.add(Ref("batch/v1", "Job", namespace), "get create patch delete")  # the anchor
+    permissions.add(lease_in(namespace), "get create patch delete")
+    permissions.add(here("Pod"), "list watch delete")
+    permissions.add(here("Pod"), "get", "log")
+    permissions.add(here("Pod"), "create", required=False)  # as a dry run
+    permissions.add(here("Event"), "list watch")
+    permissions.add(namespace_ref(namespace), "get", required=False)
+    for kind_name in namespace_policy.KINDS:
+        permissions.add(here(kind_name), "list", required=False)
+    permissions.add(here("ConfigMap"), "get", required=False)
+    for kind in (POD_MONITORS, *MESH_RULES):
+        if serves(permissions.api, kind):
+            permissions.add(kind._replace(namespace=namespace), "list", required=False)
+
+
+def _for_dependencies(permissions: Permissions, plan: SandboxPlan) -> None:
+    """To find them in the pods' settings, and to read their data."""
+    for member in plan.copies.members:
+        namespace = member.ref.namespace
+        if workloads.used_by(member.original["spec"]["template"]["spec"], "Secret"):
+            permissions.add(Ref("v1", "Secret", namespace), "get", required=False)
+        if plan.volumes[member.ref]:
+            permissions.add(Ref("v1", "PersistentVolumeClaim", namespace), "get")
+            for kind in (STORAGE_CLASSES, SNAPSHOT_CLASSES) if serves(permissions.api, SNAPSHOT_CLASSES) else ():
+                permissions.add(kind, "list", required=False)
+        if plan.seeds(member):
+            permissions.add(workloads.pods_in(namespace), "get create", "exec")
+    if has_store(plan):
+        permissions.add(workloads.pods_in(plan.trial.namespace), "get create", "exec")
+    for source in plan.surroundings.clones:
+        permissions.add(Ref.of(source.service), "get")
+        _for_finding_readers(permissions, source.ref.namespace)
+    for opening in plan.openings:
+        if opening.service:
+            permissions.add(Ref.of(opening.service), "get")
+        if opening.endpoints:
+            permissions.add(ENDPOINT_SLICES._replace(namespace=opening.target.namespace), "list")
 
 
 def _for_finding_readers(permissions: Permissions, namespace: str) -> None:
@@ -168,7 +217,7 @@ def _for_workload(permissions: Permissions, ref: Ref) -> None:
 def _for_usage(permissions: Permissions, footprint: Footprint) -> None:
     """None of these is required: without them, usage is unknown."""
     settings = footprint.experiment.trial.usage
-    involved = (*footprint.targets, *footprint.copies.workloads, *map(Ref.of, footprint.expected))
+    involved = (*footprint.targets, *footprint.copied, *map(Ref.of, footprint.expected))
     namespaces = {ref.namespace for ref in involved if workloads.is_workload(ref)}
     if sized_job(footprint.trial):
         namespaces.add(footprint.trial.namespace)

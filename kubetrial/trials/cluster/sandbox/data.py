@@ -16,6 +16,7 @@ from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.namespace_policy import fitted
 from kubetrial.kube.status import pods, workloads
 from kubetrial.redaction import remember
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.spec.reasons import Reason
 from kubetrial.trials.cluster.changes.creator import Creator
@@ -291,7 +292,7 @@ def reader_job(plan: SandboxPlan, member: Member, volume: str, claim: Object) ->
         "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": ref.name, "readOnly": True}}],
     }
     metadata = {
-        "labels": labels.OUT_OF_MESH_LABELS | {labels.SANDBOX: "reader"},
+        "labels": labels.OUT_OF_MESH_LABELS | {SANDBOX: "reader"},
         "annotations": labels.OUT_OF_MESH_ANNOTATIONS,
     }
     job = plan.object_for(ref) | {"apiVersion": "batch/v1", "kind": "Job"}

@@ -21,7 +21,10 @@ from kubetrial.kube.namespace_policy import fitted
 from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref
+from kubetrial.kube.client.api import Api
+from kubetrial.spec import Experiment
 from kubetrial.spec.reasons import Reason
 from kubetrial.trials.cluster.changes.creator import Creator
 from kubetrial.trials.cluster.copies import labels
@@ -29,7 +32,7 @@ from kubetrial.trials.cluster.copies.builder import POLICIES
 from kubetrial.trials.cluster.namespaces.anchor import name_for
 from kubetrial.trials.cluster.sandbox import policies
 from kubetrial.trials.cluster.sandbox.clones import shell_command
-from kubetrial.trials.cluster.sandbox.data import STORE, STORE_FOLDER, DataTaker, Taken
+from kubetrial.trials.cluster.sandbox.data import STORE, STORE_FOLDER, DataTaker, Taken, snapshots
 from kubetrial.trials.cluster.sandbox.openings import Host
 from kubetrial.trials.cluster.sandbox.plan import SandboxPlan, Surroundings
 from kubetrial.trials.cluster.sandbox.seal import HubAddresses, Privileges, security_context
@@ -54,7 +57,7 @@ def hub_objects(plan: SandboxPlan, name: str) -> list[Object]:
     home = plan.trial.namespace
 
     def named(kind: Ref, suffix: str = "", namespace: str = home) -> Object:
-        metadata = {"name": name + suffix, "namespace": namespace, "labels": {labels.COPY: name}}
+        metadata = {"name": name + suffix, "namespace": namespace, "labels": {COPY: name}}
         return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}
 
     def service(suffix: str, *ports: tuple[str, int, int]) -> Object:
@@ -62,7 +65,7 @@ def hub_objects(plan: SandboxPlan, name: str) -> list[Object]:
             {"name": f"{protocol.lower()}-{port}", "protocol": protocol, "port": port, "targetPort": to}
             for protocol, port, to in ports
         ]
-        spec = {"selector": {labels.COPY: name}, "ports": listed}
+        spec = {"selector": {COPY: name}, "ports": listed}
         return named(Ref("v1", "Service"), suffix) | {"spec": spec}
 
     objects = [named(POLICIES) | {"spec": policies.of_the_hub(plan.owner, name)}]
@@ -135,10 +138,10 @@ def _deployment_spec(plan: SandboxPlan, name: str) -> Object:
         ],
     }
     metadata = {
-        "labels": labels.OUT_OF_MESH_LABELS | {labels.COPY: name, OWNER: plan.owner},
+        "labels": labels.OUT_OF_MESH_LABELS | {COPY: name, OWNER: plan.owner},
         "annotations": labels.OUT_OF_MESH_ANNOTATIONS | {"kubetrial.dev/corefile": _COREFILE},
     }
-    selector = {"matchLabels": {labels.COPY: name}}
+    selector = {"matchLabels": {COPY: name}}
     return {"replicas": 1, "selector": selector, "template": {"metadata": metadata, "spec": pod_spec}}
 
 
@@ -149,8 +152,9 @@ def _resources(most_cpu: str) -> Object:
 class Hub:
     """One run's hub in one namespace. The first trial that needs it starts it."""
 
-    def __init__(self, name: str, warn: Callable[[str], None], forwarded_trial: int | None) -> None:
-        self.name, self._warn, self._forwarded_trial = name, warn, forwarded_trial
+    def __init__(self, api: Api, owner: str, warn: Callable[[str], None], forwarded_trial: int | None) -> None:
+        self.name = hub_name(owner, forwarded_trial)
+        self._api, self._warn, self._forwarded_trial = api, warn, forwarded_trial
         self._lock = threading.RLock()
         self._surroundings: Surroundings | None = None
         self._created: dict[Ref, Object] = {}
@@ -158,9 +162,10 @@ class Hub:
         """By the UID of the hub's pod, with which its data is lost."""
         self._said: set[str] = set()
 
-    def surroundings(self, read: Callable[[], Surroundings]) -> Surroundings:
+    def surroundings(self, experiment: Experiment, namespace: str) -> Surroundings:
         with self._lock:
-            self._surroundings = self._surroundings or read()
+            if self._surroundings is None:
+                self._surroundings = Surroundings(self._api, experiment, namespace)
             return self._surroundings
 
     def start(self, plan: SandboxPlan, creator: Creator) -> HubAddresses:
@@ -184,7 +189,7 @@ class Hub:
 
     def data(self, plan: SandboxPlan, cache: ClusterCache, creator: Creator) -> Taken:
         """Take production's data, unless an earlier trial has."""
-        if not any(plan.seeds(m) or plan.volumes[m.ref] for m in plan.copies.members):
+        if not (snapshots(plan) or any(map(plan.seeds, plan.copies.members))):
             return Taken()
         pod = self.await_pod(cache, plan.surroundings.experiment.trial.ready_timeout)
         with self._lock:

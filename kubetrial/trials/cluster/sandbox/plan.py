@@ -13,6 +13,7 @@ from kubetrial.kube.labels import is_owned
 from kubetrial.kube.namespace_policy import assigned_user_id, fitted, set_user
 from kubetrial.kube.status.workloads import used_by
 from kubetrial.spec import Experiment
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, labels_of
 from kubetrial.spec.sandbox import Destination
 from kubetrial.trials.cluster.changes.targets import Lister
@@ -248,7 +249,7 @@ class SandboxPlan:
         releases = {task.name for task in self.surroundings.experiment.trial.setup_tasks}
         for service in self._list(SERVICES._replace(namespace=self.trial.target_namespace)):
             is_released = annotations_of(service).get("meta.helm.sh/release-name") in releases
-            is_copied = Ref.of(service) in self.copies.names or labels.COPY in labels_of(service)
+            is_copied = Ref.of(service) in self.copies.names or COPY in labels_of(service)
             if (is_released or is_owned(service, self.owner)) and not is_copied:
                 yield Opening.to_service(service)
 
@@ -304,7 +305,7 @@ class SandboxPlan:
 
     def _existing_policies(self, namespace: str) -> list[Object]:
         listed = self._list(POLICIES._replace(namespace=namespace))
-        return [policy for policy in listed if labels.COPY not in labels_of(policy)]
+        return [policy for policy in listed if COPY not in labels_of(policy)]
 
     def _listed(self, kind: Ref) -> list[Object]:
         return self.surroundings.optional(kind) if kind[:2] == POD_MONITORS[:2] else self._list(kind)

@@ -7,8 +7,8 @@ allowed, so the gate tries them from inside before it relies on them.
 from collections.abc import Iterator
 
 from kubetrial.kube.labels import OWNER
+from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, matches
-from kubetrial.trials.cluster.copies.labels import COPY, SANDBOX
 
 RESOLVER_PORT, CANARY_PORT, STORE_PORT = 1053, 1054, 8080
 """The hub's ports. No policy lets a sandbox reach the canary's, so it shows if policies hold."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from kubetrial.errors import InfrastructureFault, InputError, TrialFailure
+from kubetrial.errors import Fault, InfrastructureFault, InputError, TrialFailure
 from kubetrial.files.templates import Window
 from kubetrial.kube.client import services
 from kubetrial.kube.client.transport import ApiError
@@ -57,7 +57,7 @@ class ClusterExecutor:
         read_block: Callable[[str], str],
     ) -> None:
         self._setup, self._application, self._undo = setup, application, undo
-        self._attempt, self._cache, self._creator = setup.attempt, setup.cache, setup.creator
+        self._attempt, self._cache, self._creator = setup.attempt, setup.cache, application.creator
         self._recorder, self._read_block = recorder, read_block
         self._early_stop = EarlyStop(self._attempt)
         self._window: Window | None = None
@@ -82,21 +82,24 @@ class ClusterExecutor:
     @_refusals_as_faults()
     def patch(self) -> None:
         """For an adopted Job this writes nothing, as long as the patches are still in place."""
-        self._application.patch(self._installed())
+        with self._explained():
+            self._application.patch(self._installed())
         self._recorder.start(self._application.rollouts(), fresh=not self._application.is_resized)
 
     @_refusals_as_faults()
     def stabilize(self) -> None:
         if self._run is None:
             self._await_prometheus()
-            self._application.await_ready()
+            with self._explained():
+                self._application.await_ready()
             self._application.raise_if_undone()
 
     @_refusals_as_faults()
     def run(self) -> Window:
         self._recorder.prepare_for_load()
         self._early_stop.check(0, self._recorder.startup_seconds)
-        self._window = self._load()
+        with self._explained():
+            self._window = self._load()
         return self._window
 
     def usage(self) -> TrialUsage:
@@ -120,6 +123,18 @@ class ClusterExecutor:
         self._application.raise_if_undone()
         self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
         self._application.allow_resizing(self.usage())
+        if self._application.copy:
+            self._application.copy.report()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """In a sandbox, a failure may be the seal's doing, or for want of a dependency."""
+        try:
+            yield
+        except Fault as fault:
+            if self._application.copy is None:
+                raise
+            raise self._application.copy.explained(fault) from fault
 
     def _load(self) -> Window:
         spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds
