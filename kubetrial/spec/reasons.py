@@ -29,6 +29,7 @@ class Reason(StrEnum):
     JOB_LOST = "JobLost"
     JOB_TIMEOUT = "JobTimeout"
     JOB_TOO_SHORT = "JobTooShort"
+    LOAD_PROVES_NOTHING = "LoadProvesNothing"
     LOG_LOST = "LogLost"
     MEASUREMENT_VOID = "MeasurementVoid"
     METRIC_BOUND = "MetricBound"

@@ -87,4 +87,6 @@ class CommandStream:
         raise self._broken("the command did not end in time")
 
     def _broken(self, why: str) -> InfrastructureFault:
-        return InfrastructureFault(Reason.POD_LOST, redact(f"lost the stream to {self._pod}: {why}"))
+        return InfrastructureFault(
+            Reason.POD_LOST, redact(f"lost the stream to {self._pod}: {why}")
+        )

@@ -37,10 +37,10 @@ from kubetrial.trials.cluster.namespaces.selection import (
 from kubetrial.trials.cluster.planning import planner
 from kubetrial.trials.cluster.planning.footprint import Footprint
 from kubetrial.trials.cluster.planning.rbac import permissions_for
+from kubetrial.trials.cluster.sandbox.hub import Hub
 from kubetrial.trials.cluster.setup.manifests import has_chart
 from kubetrial.trials.cluster.setup.runner import ChartCache, SetupRunner
 from kubetrial.trials.cluster.trial.application import Application
-from kubetrial.trials.cluster.sandbox.hub import Hub
 from kubetrial.trials.cluster.trial.copy import TrialCopy
 from kubetrial.trials.cluster.trial.executor import ClusterExecutor
 from kubetrial.trials.cluster.trial.resize import FinishedRollout

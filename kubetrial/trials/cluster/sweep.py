@@ -13,11 +13,11 @@ from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.client.watch import Watches
 from kubetrial.kube.labels import OWNER
-from kubetrial.trials.cluster.changes.creator import expires
-from kubetrial.trials.cluster.namespaces.anchor import anchor_ref
 from kubetrial.spec.objects import Object, Ref, labels_of
 from kubetrial.trials.backend import Action
+from kubetrial.trials.cluster.changes.creator import expires
 from kubetrial.trials.cluster.changes.undo import Undoer
+from kubetrial.trials.cluster.namespaces.anchor import anchor_ref
 from kubetrial.trials.cluster.namespaces.lease import RENEW_EVERY, Lease, NamespaceBusy, lease_in
 from kubetrial.trials.conventions import undo_action
 from kubetrial.waiting import Stop, in_parallel
@@ -36,9 +36,7 @@ def sweep(
         raise InputError(f"{kubeconfig} has no namespace {namespace}; check -n")
     watches = Watches(api)
     try:
-        swept = in_parallel(
-            lambda lease: _sweep_one(api, watches, lease, warn), leases
-        )
+        swept = in_parallel(lambda lease: _sweep_one(api, watches, lease, warn), leases)
     finally:
         watches.close()
     return list(dict.fromkeys(action for actions in swept for action in actions))

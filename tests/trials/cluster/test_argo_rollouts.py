@@ -11,8 +11,9 @@ import pytest
 from kubetrial import InputError
 from kubetrial.kube.status import workloads
 from kubetrial.spec.objects import Ref
+from kubetrial.spec.sandbox import Sandbox
 from kubetrial.trials.cluster.changes.targets import PatchTarget
-from kubetrial.trials.cluster.copies import build_copies
+from kubetrial.trials.cluster.copies import CopyBuilder, patched_targets
 from kubetrial.trials.cluster.trial.gates import holds
 from kubetrial.workloads.discovery import workload_named
 from tests.support import manifests as m
@@ -124,11 +125,11 @@ def test_a_rollouts_copy_is_a_deployment_behind_the_service_that_argo_has_pinned
     def copies_of(original):
         targets = {Ref.of(obj): PatchTarget([trial.patches[0]])}
         neighbours = {"Service": [pinned]}
-        return build_copies(
-            trial, targets, lambda _: original, lambda ref: neighbours.get(ref.kind, []), owner="us"
-        )
+        builder = CopyBuilder(trial, Sandbox(), lambda ref: neighbours.get(ref.kind, []), "us")
+        builder.add_targets(patched_targets(targets, lambda _: original, None))
+        return *builder.copies.others, builder.copies.members[0].copy
 
-    own_service, copy = copies_of(obj).objects
+    own_service, copy = copies_of(obj)
 
     assert Ref.of(copy)[:2] == ("apps/v1", "Deployment")
     assert copy["spec"].keys() == {"replicas", "selector", "template"}

@@ -120,7 +120,7 @@ def test_tune_works_with_only_its_roles_in_a_guarded_namespace_and_asks_first(ku
     declined = kubetrial(*tune, stdin="n\n", code=1, **as_tuner)
     done = kubetrial(*tune, stdin="y\n", **as_tuner)
 
-    assert "same databases" in declined.stderr
+    assert "removes the sandboxes if the run dies" in declined.stderr
     assert "create NetworkPolicy" in declined.stderr
     assert json.loads(done.stdout)["recommendation"]
     baseline, tried = trials("web")
@@ -139,7 +139,7 @@ def test_a_killed_tune_has_touched_nothing_and_its_copy_is_swept(kube):
     before = untouched(kube)
 
     with background("tune", "deploy/web", "-n", kube.namespace, "--yes") as running:
-        eventually(lambda: kube.list("jobs"), 200)
+        eventually(lambda: kube.list("jobs", "-l", "kubetrial.dev/trial"), 200)
         running.kill()
     swept = kubetrial("sweep", "-n", kube.namespace, "--json")
 

@@ -16,10 +16,9 @@ from kubetrial.kube.client.api import UnknownKind
 from kubetrial.kube.client.helm import Helm
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.jobs import JobWatcher
-from kubetrial.kube.labels import UNDO, attempt_of, is_owned, template_attempt
+from kubetrial.kube.labels import COPY, UNDO, attempt_of, is_owned, template_attempt
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods, workloads
-from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of, parse_time
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import JournalEntry

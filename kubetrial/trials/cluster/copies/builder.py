@@ -8,9 +8,8 @@ from enum import Enum
 
 from kubetrial.errors import InputError
 from kubetrial.files.templates import RenderedTrial
-from kubetrial.kube.labels import OWNER
+from kubetrial.kube.labels import COPY, OWNER, SANDBOX
 from kubetrial.kube.status import workloads
-from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
 from kubetrial.spec.sandbox import Sandbox
 from kubetrial.trials.cluster.changes.targets import Lister, PatchTarget, scale_target

@@ -11,7 +11,7 @@ def service_spec(service: Object, selector: dict[str, str], pod_spec: Object) ->
         if dig(service, "spec", "clusterIP") == "None":  # whose clients use the pods' own ports
             port["port"] = target_port(original, pod_spec)
         ports.append(port)
-    spec = {"selector": selector, "ports": ports}
+    spec: Object = {"selector": selector, "ports": ports}
     if dig(service, "spec", "publishNotReadyAddresses"):
         spec["publishNotReadyAddresses"] = True
     return spec

@@ -130,7 +130,9 @@ def _value_of(field_ref: Object, metadata: dict[str, dict[str, str]]) -> str | N
         return metadata[section].get(key)
     if section == "annotations":  # most of which the kubelet and webhooks add later
         return None
-    return "\n".join(f"{key}={json.dumps(value)}" for key, value in sorted(metadata[section].items()))
+    return "\n".join(
+        f"{key}={json.dumps(value)}" for key, value in sorted(metadata[section].items())
+    )
 
 
 def reading_copies(pod_spec: Object, renames: Renames) -> Object:

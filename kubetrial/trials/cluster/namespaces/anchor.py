@@ -1,6 +1,6 @@
 """Makes a run's sandboxes expire by themselves, with no process of ours alive.
 
-The anchor is a Job that runs no pod, and owns every object of the sandboxes in its namespace. A live
+The anchor is a Job that runs no pod, and owns every object of the sandboxes in its namespace. The
 run keeps moving its deadline. Once that passes, Kubernetes deletes the Job and all that it owns.
 """
 

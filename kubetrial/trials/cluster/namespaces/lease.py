@@ -16,10 +16,10 @@ from datetime import UTC, datetime
 from kubetrial.errors import KubetrialError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
+from kubetrial.kube.labels import OWNER
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, parse_time
 from kubetrial.store import JournalEntry
 from kubetrial.trials.cluster.namespaces.anchor import name_for
-from kubetrial.kube.labels import OWNER
 
 DURATION = 20
 RENEW_EVERY = 4
@@ -74,7 +74,15 @@ class Lease:
     `owner`, it is that experiment's own Lease, and other experiments may use the namespace too.
     """
 
-    def __init__(self, api: Api, namespace: str, run: str, epoch: int, description: str, owner: str | None = None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        run: str,
+        epoch: int,
+        description: str,
+        owner: str | None = None,
+    ) -> None:
         self.ref, self.owner = lease_in(namespace, owner), owner
         self.lost = False
         self.resumed = False

@@ -80,7 +80,9 @@ class LeaseManager:
     def resumed(self, namespace: str) -> bool:
         return self.holds(namespace) and self._leases[namespace].resumed
 
-    def take(self, namespace: str, recover: Callable[[list[JournalEntry]], None], *, shared: bool) -> None:
+    def take(
+        self, namespace: str, recover: Callable[[list[JournalEntry]], None], *, shared: bool
+    ) -> None:
         """Take a namespace, first having `recover` undo what a dead run left in it."""
         lease = self._lease(namespace, shared)
         lease.take(self._context.warn)

@@ -15,9 +15,9 @@ from kubetrial.spec.objects import Object, Ref
 from kubetrial.trials.cluster.changes.creator import placed
 from kubetrial.trials.cluster.changes.targets import NoMatch, PatchTarget, find_targets
 from kubetrial.trials.cluster.copies import patched_targets
+from kubetrial.trials.cluster.namespaces.selection import NamespaceSelection, TrialNamespace
 from kubetrial.trials.cluster.planning.sandbox import SandboxPreview
 from kubetrial.trials.cluster.sandbox.plan import Reader, SandboxPlan, Surroundings
-from kubetrial.trials.cluster.namespaces.selection import NamespaceSelection, TrialNamespace
 from kubetrial.trials.cluster.setup import manifests as setup_manifests
 
 
@@ -55,7 +55,9 @@ class Footprint:
             surroundings = Surroundings(self.api, self.experiment, self.trial.target_namespace)
             patched = patched_targets(self.targets, self.get, None)
             reader = Reader(self.get, self._listed)
-            self.sandbox = SandboxPreview(SandboxPlan(surroundings, reader, self.trial, patched, self.owner))
+            self.sandbox = SandboxPreview(
+                SandboxPlan(surroundings, reader, self.trial, patched, self.owner)
+            )
             self.copied, self.targets = list(self.targets), {}
             self.warnings += self.sandbox.plan.notes()
 

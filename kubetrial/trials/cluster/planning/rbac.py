@@ -11,11 +11,11 @@ from kubetrial.spec import Metric
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.trials.cluster.changes.targets import autoscalers_in, serves
 from kubetrial.trials.cluster.copies import NEIGHBOURS
+from kubetrial.trials.cluster.copies.builder import POD_MONITORS
 from kubetrial.trials.cluster.namespaces.lease import lease_in
 from kubetrial.trials.cluster.namespaces.lease_manager import namespace_ref
 from kubetrial.trials.cluster.planning.controllers import vertical_autoscalers_in
 from kubetrial.trials.cluster.planning.footprint import Footprint
-from kubetrial.trials.cluster.copies.builder import POD_MONITORS
 from kubetrial.trials.cluster.sandbox.hub import has_store
 from kubetrial.trials.cluster.sandbox.openings import ENDPOINT_SLICES
 from kubetrial.trials.cluster.sandbox.plan import MESH_RULES, SandboxPlan
@@ -170,7 +170,11 @@ def _for_dependencies(permissions: Permissions, plan: SandboxPlan) -> None:
             permissions.add(Ref("v1", "Secret", namespace), "get", required=False)
         if plan.volumes[member.ref]:
             permissions.add(Ref("v1", "PersistentVolumeClaim", namespace), "get")
-            for kind in (STORAGE_CLASSES, SNAPSHOT_CLASSES) if serves(permissions.api, SNAPSHOT_CLASSES) else ():
+            for kind in (
+                (STORAGE_CLASSES, SNAPSHOT_CLASSES)
+                if serves(permissions.api, SNAPSHOT_CLASSES)
+                else ()
+            ):
                 permissions.add(kind, "list", required=False)
         if plan.seeds(member):
             permissions.add(workloads.pods_in(namespace), "get create", "exec")

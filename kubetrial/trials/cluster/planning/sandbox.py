@@ -88,22 +88,34 @@ class SandboxPreview:
                     if (resource := key.removeprefix("requests.")) in _UNITS:
                         used = parse_quantity(dig(quota, "status", "used", key, default=0))
                         room[resource] = parse_quantity(hard) - used + passing[resource]
-                yield from self._judge(room, namespace, str(Ref.of(quota)), "raise it for the run", fixed=True)
+                yield from self._judge(
+                    room, namespace, str(Ref.of(quota)), "raise it for the run", fixed=True
+                )
 
     def _check_nodes(self) -> Iterator[str]:
         """A cluster on a cloud may add nodes, so only one without a provider is refused."""
         api = self.plan.surroundings.api
         nodes = api.find_if_allowed(Ref("v1", "Node")) or []
-        running = api.find_if_allowed(workloads.pods_in("")) if 0 < len(nodes) <= _MOST_NODES else None
+        running = (
+            api.find_if_allowed(workloads.pods_in("")) if 0 < len(nodes) <= _MOST_NODES else None
+        )
         if running is None:
             return
-        usable = {node["metadata"]["name"]: node for node in nodes if not node["spec"].get("unschedulable")}
+        usable = {
+            node["metadata"]["name"]: node
+            for node in nodes
+            if not node["spec"].get("unschedulable")
+        }
         taken = _requests(
-            pod for pod in running if pod["spec"].get("nodeName") in usable and not _is_a_trials(pod)
+            pod
+            for pod in running
+            if pod["spec"].get("nodeName") in usable and not _is_a_trials(pod)
         )
         room = {}
         for resource in _UNITS:
-            amounts = (dig(node, "status", "allocatable", resource, default=0) for node in usable.values())
+            amounts = (
+                dig(node, "status", "allocatable", resource, default=0) for node in usable.values()
+            )
             room[resource] = sum(map(parse_quantity, amounts), -taken[resource])
         can_grow = any(node["spec"].get("providerID") for node in nodes)
         way_forward = "it will wait for a new node" if can_grow else "make room, or add a node"

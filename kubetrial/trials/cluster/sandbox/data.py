@@ -13,10 +13,10 @@ from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.client.streams import CommandFailed, CommandStream
 from kubetrial.kube.client.watch import Waiting
+from kubetrial.kube.labels import SANDBOX
 from kubetrial.kube.namespace_policy import fitted
 from kubetrial.kube.status import pods, workloads
 from kubetrial.redaction import remember
-from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.spec.reasons import Reason
 from kubetrial.trials.cluster.changes.creator import Creator
@@ -122,7 +122,9 @@ class DataTaker:
 
         def run(script: str) -> CommandStream:
             command = ["sh", "-ec", _READ_ARGUMENTS + script]
-            stream = CommandStream(self._api, clone.pod, server.container["name"], command, _TIMEOUT)
+            stream = CommandStream(
+                self._api, clone.pod, server.container["name"], command, _TIMEOUT
+            )
             stream.write(arguments.encode())
             return stream
 
@@ -170,7 +172,9 @@ class DataTaker:
                 if obstacle := self._cache.why_pending(pod):
                     return obstacle
             if event := self._cache.last_warning(job, "FailedCreate"):
-                return Waiting(f"a pod to read {Ref.of(claim)}: {event['message']}", Reason.POD_NOT_CREATED, 20)
+                return Waiting(
+                    f"a pod to read {Ref.of(claim)}: {event['message']}", Reason.POD_NOT_CREATED, 20
+                )
             return Waiting(f"a pod to read {Ref.of(claim)}", Reason.SANDBOX_FAILED)
 
         seconds = self._plan.surroundings.experiment.trial.ready_timeout
@@ -181,7 +185,9 @@ class DataTaker:
     def _node_with(self, claim: Object) -> str | None:
         ref = Ref.of(claim)
         for pod in self._cache.all(workloads.pods_in(ref.namespace)):
-            claims = (dig(v, "persistentVolumeClaim", "claimName") for v in pod["spec"].get("volumes", ()))
+            claims = (
+                dig(v, "persistentVolumeClaim", "claimName") for v in pod["spec"].get("volumes", ())
+            )
             if ref.name in claims and not pods.is_over(pod) and pod["spec"].get("nodeName"):
                 return str(pod["spec"]["nodeName"])
         return None
@@ -204,7 +210,7 @@ class DataTaker:
             raise InputError(
                 f"the data to clone is over the limit of {limit / 2**20:.0f} MiB, and "
                 f"{largest.original} alone has {sizes[largest] / 2**20:.0f} MiB; "
-                f"{largest.way_forward}, or raise `sandbox.dataLimit` in the file that `init` prints"
+                f"{largest.way_forward}, or raise `sandbox.dataLimit` in the file from `init`"
             )
 
     def _copy(self, source: _Source) -> None:
@@ -275,21 +281,30 @@ def reader_job(plan: SandboxPlan, member: Member, volume: str, claim: Object) ->
         "name": "reader",
         "image": plan.sandbox.image,
         "command": ["sleep", str(2 * _TIMEOUT)],
-        "resources": {"requests": {"cpu": "0", "memory": "16Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}},
-        "securityContext": security_context(privileges, ["DAC_OVERRIDE"], user_of(original, volume)),
+        "resources": {
+            "requests": {"cpu": "0", "memory": "16Mi"},
+            "limits": {"cpu": "1", "memory": "128Mi"},
+        },
+        "securityContext": security_context(
+            privileges, ["DAC_OVERRIDE"], user_of(original, volume)
+        ),
         "volumeMounts": [{"name": "volume", "mountPath": "/volume", "readOnly": True}],
     }
     # With `fsGroup` or another SELinux label, the kubelet might change production's files.
     context = dict(original.get("securityContext") or {})
     groups = [*context.get("supplementalGroups", ()), *filter(None, [context.get("fsGroup")])]
     kept = {key: context[key] for key in ("runAsGroup", "seLinuxOptions") if key in context}
-    spec = {key: original[key] for key in ("tolerations", "imagePullSecrets") if key in original} | {
+    spec = {
+        key: original[key] for key in ("tolerations", "imagePullSecrets") if key in original
+    } | {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 0,
         "securityContext": kept | {"supplementalGroups": groups},
         "containers": [container],
-        "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": ref.name, "readOnly": True}}],
+        "volumes": [
+            {"name": "volume", "persistentVolumeClaim": {"claimName": ref.name, "readOnly": True}}
+        ],
     }
     metadata = {
         "labels": labels.OUT_OF_MESH_LABELS | {SANDBOX: "reader"},
@@ -313,4 +328,6 @@ def _blocks(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _unreadable(source: _Source, error: CommandFailed) -> InputError:
-    return InputError(f"cannot read the data of {source.original}: {error}\nTo go on, {source.way_forward}")
+    return InputError(
+        f"cannot read the data of {source.original}: {error}\nTo go on, {source.way_forward}"
+    )

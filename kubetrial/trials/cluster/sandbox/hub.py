@@ -14,17 +14,16 @@ from dataclasses import replace
 
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError, TrialFailure
 from kubetrial.kube.cache import ClusterCache
+from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.streams import CommandFailed, CommandStream
 from kubetrial.kube.client.watch import Waiting
-from kubetrial.kube.labels import OWNER
+from kubetrial.kube.labels import COPY, OWNER
 from kubetrial.kube.namespace_policy import fitted
 from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.rollout import RolloutWatcher
 from kubetrial.kube.status import pods
-from kubetrial.kube.labels import COPY, SANDBOX
-from kubetrial.spec.objects import Object, Ref
-from kubetrial.kube.client.api import Api
 from kubetrial.spec import Experiment
+from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.reasons import Reason
 from kubetrial.trials.cluster.changes.creator import Creator
 from kubetrial.trials.cluster.copies import labels
@@ -47,7 +46,9 @@ _COREFILE = f"""
 }}
 """
 _ASKED = re.compile(r"asked for ([\w.-]+)\.$", re.MULTILINE)
-_SERVE = f'mkdir -p "{STORE_FOLDER}/$TOKEN"; exec httpd -f -p {policies.STORE_PORT} -h {STORE_FOLDER}'
+_SERVE = (
+    f'mkdir -p "{STORE_FOLDER}/$TOKEN"; exec httpd -f -p {policies.STORE_PORT} -h {STORE_FOLDER}'
+)
 _LOOKUP_TIMEOUT = 30
 _LOG_LINES = 5000
 
@@ -62,7 +63,12 @@ def hub_objects(plan: SandboxPlan, name: str) -> list[Object]:
 
     def service(suffix: str, *ports: tuple[str, int, int]) -> Object:
         listed = [
-            {"name": f"{protocol.lower()}-{port}", "protocol": protocol, "port": port, "targetPort": to}
+            {
+                "name": f"{protocol.lower()}-{port}",
+                "protocol": protocol,
+                "port": port,
+                "targetPort": to,
+            }
             for protocol, port, to in ports
         ]
         spec = {"selector": {COPY: name}, "ports": listed}
@@ -109,7 +115,8 @@ def _deployment_spec(plan: SandboxPlan, name: str) -> Object:
         "command": ["/coredns", "-conf", "/etc/coredns/Corefile"],
         "resources": _resources("200m"),
         # The image's program has this capability as a file attribute, and does not start without.
-        "securityContext": context | {"capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}},
+        "securityContext": context
+        | {"capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}},
         "volumeMounts": [{"name": "settings", "mountPath": "/etc/coredns"}],
         "readinessProbe": {"tcpSocket": {"port": policies.CANARY_PORT}, "periodSeconds": 1},
     }
@@ -133,7 +140,10 @@ def _deployment_spec(plan: SandboxPlan, name: str) -> Object:
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "containers": [resolver, store] if has_store(plan) else [resolver],
         "volumes": [
-            {"name": "settings", "downwardAPI": {"items": [{"path": "Corefile", "fieldRef": corefile}]}},
+            {
+                "name": "settings",
+                "downwardAPI": {"items": [{"path": "Corefile", "fieldRef": corefile}]},
+            },
             {"name": STORE, "emptyDir": {}},
         ],
     }
@@ -142,17 +152,26 @@ def _deployment_spec(plan: SandboxPlan, name: str) -> Object:
         "annotations": labels.OUT_OF_MESH_ANNOTATIONS | {"kubetrial.dev/corefile": _COREFILE},
     }
     selector = {"matchLabels": {COPY: name}}
-    return {"replicas": 1, "selector": selector, "template": {"metadata": metadata, "spec": pod_spec}}
+    return {
+        "replicas": 1,
+        "selector": selector,
+        "template": {"metadata": metadata, "spec": pod_spec},
+    }
 
 
 def _resources(most_cpu: str) -> Object:
-    return {"requests": {"cpu": "5m", "memory": "32Mi"}, "limits": {"cpu": most_cpu, "memory": "128Mi"}}
+    return {
+        "requests": {"cpu": "5m", "memory": "32Mi"},
+        "limits": {"cpu": most_cpu, "memory": "128Mi"},
+    }
 
 
 class Hub:
     """One run's hub in one namespace. The first trial that needs it starts it."""
 
-    def __init__(self, api: Api, owner: str, warn: Callable[[str], None], forwarded_trial: int | None) -> None:
+    def __init__(
+        self, api: Api, owner: str, warn: Callable[[str], None], forwarded_trial: int | None
+    ) -> None:
         self.name = hub_name(owner, forwarded_trial)
         self._api, self._warn, self._forwarded_trial = api, warn, forwarded_trial
         self._lock = threading.RLock()
@@ -213,7 +232,9 @@ class Hub:
                 pass  # it also fails for a host that has no IPv6 address
         addresses = re.findall(r"^Name:.*\nAddress: (\S+)", answer.decode(), re.MULTILINE)
         if not addresses:
-            raise InputError(f"the cluster's DNS knows no {host.name}; check --allow and --stand-in")
+            raise InputError(
+                f"the cluster's DNS knows no {host.name}; check --allow and --stand-in"
+            )
         return sorted(set(addresses))
 
     def blocked_names(self, cache: ClusterCache) -> list[str]:

@@ -124,7 +124,9 @@ class Opening:
         return {"to": peers, "ports": ports} if self.port else {"to": peers}
 
 
-def read_openings(api: Api, sandbox: Sandbox, namespace: str) -> tuple[list[Opening], list[Opening]]:
+def read_openings(
+    api: Api, sandbox: Sandbox, namespace: str
+) -> tuple[list[Opening], list[Opening]]:
     """The hosts that are allowed, and the stand-ins."""
     allowed = [Opening.read(api, target.host, target, namespace) for target in sandbox.allowed]
     stand_ins = [

@@ -9,11 +9,10 @@ from kubetrial.errors import InputError
 from kubetrial.files.templates import RenderedTrial
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.kube.labels import is_owned
+from kubetrial.kube.labels import COPY, is_owned
 from kubetrial.kube.namespace_policy import assigned_user_id, fitted, set_user
 from kubetrial.kube.status.workloads import used_by
 from kubetrial.spec import Experiment
-from kubetrial.kube.labels import COPY, SANDBOX
 from kubetrial.spec.objects import Object, Ref, annotations_of, labels_of
 from kubetrial.spec.sandbox import Destination
 from kubetrial.trials.cluster.changes.targets import Lister
@@ -58,7 +57,10 @@ class Surroundings:
         """Asks the API server, by dry runs. OpenShift would answer for us, and not for the pods."""
         if self.user_id(namespace) is not None:
             return Privileges.NONE
-        for privileges, capability in ((Privileges.NETWORK, "NET_ADMIN"), (Privileges.ROOT, "CHOWN")):
+        for privileges, capability in (
+            (Privileges.NETWORK, "NET_ADMIN"),
+            (Privileges.ROOT, "CHOWN"),
+        ):
             context = security_context(privileges, [capability], None)
             container = {"name": "gate", "image": self.sandbox.image, "securityContext": context}
             metadata = {"name": "kubetrial-dry-run", "namespace": namespace}
@@ -132,7 +134,9 @@ class SandboxPlan:
     def settings(self, member: Member) -> PodSettings:
         pod_spec = member.original["spec"]["template"]["spec"]
         namespace = member.ref.namespace
-        return PodSettings.read(pod_spec, namespace, lambda ref: self._patched.get(ref) or self._get(ref))
+        return PodSettings.read(
+            pod_spec, namespace, lambda ref: self._patched.get(ref) or self._get(ref)
+        )
 
     def sealed(self, member: Member, seal: Seal) -> Object:
         """The member as it is created."""
@@ -149,7 +153,9 @@ class SandboxPlan:
             self.seeds(member),
         )
         spec = template["spec"]
-        set_user({"containers": spec.get("initContainers", [])[:1]}, self.surroundings.user_id(namespace))
+        set_user(
+            {"containers": spec.get("initContainers", [])[:1]}, self.surroundings.user_id(namespace)
+        )
         for source in self.volumes[member.ref]:
             if source.snapshot_class:
                 others = [volume for volume in spec["volumes"] if volume["name"] != source.name]
@@ -168,12 +174,14 @@ class SandboxPlan:
                 "they may not change their routes. Use a host's name, --allow the address, or run "
                 "where NetworkPolicies are enforced"
             )
-        rules = (self.surroundings.optional(kind._replace(namespace=namespace)) for kind in MESH_RULES)
+        rules = (
+            self.surroundings.optional(kind._replace(namespace=namespace)) for kind in MESH_RULES
+        )
         if self._holds_real_data(member) and any(rules):
             policies_needed = (
                 f"a mesh's AuthorizationPolicy guards namespace {namespace}, but the clone of "
                 f"{Ref.of(member.original)} is outside the mesh and {_NOT_ENFORCED}, so any pod "
-                "could read its data. Give it a --stand-in, or run where NetworkPolicies are enforced"
+                "could read its data. Give it a --stand-in, or run where policies are enforced"
             )
         pod_labels = labels_of(member.copy["spec"]["template"])
         opened = policies.are_opened(self._existing_policies(namespace), pod_labels)
@@ -187,11 +195,18 @@ class SandboxPlan:
             sealing = policies.of_a_trial(self.owner, self.trial.name, rules)
             specs += [(namespace, sealing) for namespace in self.namespaces]
         for member in self.copies.members:
-            namespace, existing = member.ref.namespace, self._existing_policies(member.ref.namespace)
+            namespace, existing = (
+                member.ref.namespace,
+                self._existing_policies(member.ref.namespace),
+            )
             original = labels_of(member.original["spec"]["template"])
-            own = member.copy["spec"].get("selector") or {"matchLabels": self.trial.labels["trialRun"]}
+            own = member.copy["spec"].get("selector") or {
+                "matchLabels": self.trial.labels["trialRun"]
+            }
             if not self.sandbox.is_sealed:
-                spec = policies.of_an_open_trial(self.owner, self.trial.name, hub, existing, original, own)
+                spec = policies.of_an_open_trial(
+                    self.owner, self.trial.name, hub, existing, original, own
+                )
                 specs.append((namespace, spec))
             if self.sandbox.allow or self.sandbox.stand_ins:
                 specs += [(namespace, spec) for spec in policies.admitting(existing, original, own)]
@@ -216,7 +231,9 @@ class SandboxPlan:
                     f"if the tables of {original} hold jobs or an outbox, the copy will work them "
                     f"off against {', '.join(self.sandbox.allow)}; a --stand-in avoids that"
                 )
-            can_close_routes = self.surroundings.privileges(original.namespace) is Privileges.NETWORK
+            can_close_routes = (
+                self.surroundings.privileges(original.namespace) is Privileges.NETWORK
+            )
             if not can_close_routes and self.sandbox.is_sealed:
                 for reason in self._reasons_to_stop_addresses(member):
                     yield f"{reason}, so the run will be refused unless NetworkPolicies hold it in"
@@ -245,7 +262,7 @@ class SandboxPlan:
                     self._builder.add_configuration(live or document | {"metadata": metadata})
 
     def _own_services(self) -> Iterator[Opening]:
-        """What the experiment's documents and setup tasks install is its own, and not production."""
+        """What the experiment's documents and setup tasks install is its own, not production."""
         releases = {task.name for task in self.surroundings.experiment.trial.setup_tasks}
         for service in self._list(SERVICES._replace(namespace=self.trial.target_namespace)):
             is_released = annotations_of(service).get("meta.helm.sh/release-name") in releases
@@ -308,7 +325,9 @@ class SandboxPlan:
         return [policy for policy in listed if COPY not in labels_of(policy)]
 
     def _listed(self, kind: Ref) -> list[Object]:
-        return self.surroundings.optional(kind) if kind[:2] == POD_MONITORS[:2] else self._list(kind)
+        return (
+            self.surroundings.optional(kind) if kind[:2] == POD_MONITORS[:2] else self._list(kind)
+        )
 
 
 def database_beside_volume(database: str, volume: str, workload: Ref) -> InputError:

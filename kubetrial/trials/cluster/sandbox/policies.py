@@ -6,8 +6,7 @@ allowed, so the gate tries them from inside before it relies on them.
 
 from collections.abc import Iterator
 
-from kubetrial.kube.labels import OWNER
-from kubetrial.kube.labels import COPY, SANDBOX
+from kubetrial.kube.labels import COPY, OWNER, SANDBOX
 from kubetrial.spec.objects import Object, matches
 
 RESOLVER_PORT, CANARY_PORT, STORE_PORT = 1053, 1054, 8080
@@ -21,7 +20,7 @@ def of_the_run(owner: str, hub: str) -> Object:
 
 
 def of_the_hub(owner: str, hub: str) -> Object:
-    """Lets the sandboxes in on every port, so that only their own seal keeps them off the canary."""
+    """Lets the sandboxes in on every port, so that only their seal keeps them off the canary."""
     ingress = [{"from": [_anywhere(_every_sandbox(owner))]}]
     return _spec({"matchLabels": {COPY: hub}}, ingress=ingress, egress=[{"ports": _DNS}])
 

@@ -98,7 +98,9 @@ class Seal:
         """A sealed pod template. It knows the Services of `namespaces` by their bare names too."""
         template = deepcopy(template)
         spec = template["spec"]
-        variables = self._link_variables(namespaces[0]) if spec.get("enableServiceLinks", True) else {}
+        variables = (
+            self._link_variables(namespaces[0]) if spec.get("enableServiceLinks", True) else {}
+        )
         spec["enableServiceLinks"] = False  # those variables have the originals' addresses
         aliases = self._aliases(namespaces)
         if self.sandbox.is_sealed:
@@ -226,7 +228,9 @@ def _set_defaults(container: Object, variables: dict[str, str]) -> None:
     """They go first, as a container's own variables may refer to them."""
     own = container.get("env") or []
     taken = {variable["name"] for variable in own}
-    added = [{"name": name, "value": value} for name, value in variables.items() if name not in taken]
+    added = [
+        {"name": name, "value": value} for name, value in variables.items() if name not in taken
+    ]
     container["env"] = [*added, *own]
 
 

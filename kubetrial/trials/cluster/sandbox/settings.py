@@ -92,7 +92,9 @@ class PodSettings:
             for url in _URL.finditer(line):
                 usual_port = _USUAL_PORTS.get(url["scheme"].lower())
                 for destination in _destinations(url["hosts"]):
-                    yield Mention(Destination(destination.host, destination.port or usual_port), True)
+                    yield Mention(
+                        Destination(destination.host, destination.port or usual_port), True
+                    )
             rest = _URL.sub(" ", line)  # so that no part of a password is taken for a host
             for match in _AFTER_A_HOST_KEY.finditer(rest):
                 for destination in _destinations(match["hosts"]):

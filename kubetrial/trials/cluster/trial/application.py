@@ -42,9 +42,10 @@ class Application:
     creator: Creator
     finished: dict[str, FinishedRollout]
     """By namespace, what the run's last trial there has left for the next one to resize."""
+    copy: TrialCopy | None = None
+    """The attempt's sandbox, if it runs on copies."""
     _resize: Resize | None = None
     _asked: dict[Ref, Object] = field(default_factory=dict)
-    _copy: TrialCopy | None = None
     _patched: dict[Ref, Patched] = field(default_factory=dict)
     _rollouts: dict[Ref, RolloutWatcher] = field(default_factory=dict)
     _awaited: list[RolloutWatcher] = field(default_factory=list)
@@ -69,8 +70,8 @@ class Application:
     def patch(self, installed: dict[Ref, bool]) -> None:
         """`installed` has the workloads that setup provides, and whether their pods are new."""
         self._installed, targets = set(installed), self._targets()
-        if self.attempt.experiment.trial.run_on == "copy":
-            self._create_copy(targets)
+        if self.copy:
+            self._create_copy(self.copy, targets)
             targets = {}
         else:
             targets |= {ref: PatchTarget() for ref in installed if ref not in targets}
@@ -102,8 +103,7 @@ class Application:
 
     def job(self) -> Object:
         """The trial's Job, as it must be to reach this application."""
-        job = self.attempt.trial.job
-        return self._copy.redirected(job) if self._copy else job
+        return self.copy.job() if self.copy else self.attempt.trial.job
 
     def await_ready(self) -> None:
         """Wait for every rollout and gate, failing at once if a pod shows that it cannot work."""
@@ -148,6 +148,8 @@ class Application:
         self.cache.wait(remaining, max(seconds, 0) + 60, Reason.READINESS_FAILURE_THRESHOLD)
 
     def raise_if_disturbed(self, start: datetime, end: datetime | None = None) -> None:
+        if self.copy:
+            self.copy.raise_if_clones_failed(start)
         for rollout in self._rollouts.values():
             rollout.raise_if_disturbed(start, end, rollout.ref in self._autoscaled)
 
@@ -164,6 +166,8 @@ class Application:
                 )
 
     def _remaining(self) -> Waiting | None:
+        if self.copy:
+            self.copy.raise_if_gate_failed()
         rollouts = {ref: r.remaining() for ref, r in self._rollouts.items() if r in self._awaited}
         switched = all(map(has_switched, self._awaited))
         self._switched_at = (self._switched_at or time.monotonic()) if switched else None
@@ -189,15 +193,15 @@ class Application:
                 problem = str(error)
         raise InfrastructureFault(Reason.PATCH_TARGET_MISSING, problem)
 
-    def _create_copy(self, targets: dict[Ref, PatchTarget]) -> None:
-        self._copy = TrialCopy(self.attempt, self.cache, self.patcher, self.creator, targets)
-        for ref, copy in self._copy.workloads.items():
+    def _create_copy(self, sandbox: TrialCopy, targets: dict[Ref, PatchTarget]) -> None:
+        sandbox.open(targets, self.patcher)
+        for ref, copy in sandbox.workloads.items():
             rollout = self._rollouts[ref] = RolloutWatcher(
                 self.cache,
                 Ref.of(copy),
                 copy["metadata"]["generation"],
                 self.attempt.token,
-                original=self._copy.originals[ref],
+                original=sandbox.originals[ref],
             )
             self._awaited.append(rollout)
 

@@ -70,7 +70,9 @@ class TrialCopy:
             seconds = self._timeout + taken.size / _SLOWEST_RESTORE
             await_ready(self._cache, [member.ref for member in members], seconds, "a clone")
         for member in plan.copies.having(Role.UNDER_TEST):
-            self.workloads[Ref.of(member.original)] = self._creator.create(plan.sealed(member, seal))
+            self.workloads[Ref.of(member.original)] = self._creator.create(
+                plan.sealed(member, seal)
+            )
         self._hub.await_pod(self._cache, self._timeout)
         for member in plan.copies.having(Role.LOAD):
             self._job = plan.sealed(member, seal)
@@ -92,11 +94,15 @@ class TrialCopy:
         """A load that failed because a clone did says nothing about the trial's settings."""
         for clone in self._clones:
             for pod in self._cache.pods_of(clone):
-                problems = [str(crash) for crash in pods.crashes(pod) if (crash.time or since) >= since]
+                problems = [
+                    str(crash) for crash in pods.crashes(pod) if (crash.time or since) >= since
+                ]
                 if pods.is_leaving(pod) or pods.created(pod) > since:
                     problems.append(f"the pod of {Ref.of(clone)} was replaced")
                 if problems:
-                    raise InfrastructureFault(Reason.SANDBOX_FAILED, f"a clone failed: {problems[0]}")
+                    raise InfrastructureFault(
+                        Reason.SANDBOX_FAILED, f"a clone failed: {problems[0]}"
+                    )
 
     def blocked_names(self) -> list[str]:
         """What the sandbox's pods have looked up in vain."""
@@ -106,7 +112,9 @@ class TrialCopy:
         """Say, once a run, what a trial that went well had to do without."""
         for name in self.blocked_names()[:_MOST_NAMES_SHOWN]:
             self._hub.warn_once(redact(f"the sandbox asked for {name}, which is blocked"))
-        if any(ending.get("message", "").strip() == Layer.NAMES for _, ending in self._gate_endings()):
+        if any(
+            ending.get("message", "").strip() == Layer.NAMES for _, ending in self._gate_endings()
+        ):
             self._hub.warn_once(
                 "the sandbox is sealed by names only, as no NetworkPolicy holds here and its pods "
                 "may not change their routes; an IP address in an image or in data is not blocked"
@@ -146,7 +154,9 @@ class TrialCopy:
             if opening.address:
                 addresses[opening.target] = [opening.address]
             else:
-                addresses[opening.target] = self._hub.look_up(self._cache, opening.target, self._timeout)
+                addresses[opening.target] = self._hub.look_up(
+                    self._cache, opening.target, self._timeout
+                )
         return addresses
 
     def _clone(self, member: Member, seal: Seal, taken: Taken) -> Object:
@@ -166,6 +176,8 @@ class TrialCopy:
                 if pods.is_leaving(pod) or not matches(members, labels_of(pod)):
                     continue
                 for status in pods.statuses(pod):
-                    ending = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
+                    ending = dig(status, "state", "terminated") or dig(
+                        status, "lastState", "terminated"
+                    )
                     if status["name"] == GATE and ending:
                         yield pod, ending

@@ -89,7 +89,7 @@ if ! id -un >/dev/null 2>&1; then
     if [ -e "$library" ]; then export LD_PRELOAD="$library"; fi
   done
 fi
-initdb --no-sync -A trust -U "$PGUSER" -E "$(header encoding)" --locale="$(header locale)" >/dev/null
+initdb -N -A trust -U "$PGUSER" -E "$(header encoding)" --locale="$(header locale)" >/dev/null
 header setting >>"$PGDATA/postgresql.conf"
 # A key that the original's own start-up had put in place is not here.
 key=$(header setting | sed -n "s/^ssl_key_file = '\(.*\)'/\1/p")
