@@ -20,7 +20,7 @@ own=$(grep '^0::' "$process/cgroup")
 [ -f ".${{own#0::}}/memory.current" ] && cd ".${{own#0::}}"
 while read -r _; do
   grep -s '' /proc/uptime cpu.stat cpuacct/cpuacct.usage cpu/cpu.stat /proc/$$/stat /proc/net/dev \
-    memory.current memory.peak memory.stat \
+    memory.current memory.peak memory.stat memory.events memory/memory.oom_control \
     memory/memory.usage_in_bytes memory/memory.max_usage_in_bytes memory/memory.stat
   if [ -n "$2" ] || ! [ -f memory.peak -o -f memory/memory.max_usage_in_bytes ]; then
     grep -sH -e ^VmHWM: -e ^VmRSS: /proc/[0-9]*/status
@@ -61,6 +61,8 @@ class Sample:
     """The most by which a process that still runs was once larger than now, if that was read."""
     received: int | None = None
     """The bytes that its pod has received from the network, without the packets' headers."""
+    oom_kills: int = 0
+    """How many of its processes the kernel has killed. A container may outlive its workers."""
 
 
 def parse(lines: Sequence[str], time: float, *, from_inside: bool) -> Sample | None:
@@ -93,14 +95,25 @@ def parse(lines: Sequence[str], time: float, *, from_inside: bool) -> Sample | N
             seconds -= sum(map(int, files["stat"][0][11:15])) / _TICKS_A_SECOND
         uptime = float(files["uptime"][0][0])
         given_back, received = _given_back(lines), _received(lines)
+        events = {key: int(value) for key, value in files["memory.events"]}
+        events |= {key: int(value) for key, value in files["memory.oom_control"]}
     except (LookupError, ValueError):
         return None
     # Mapped files are the program's code and data in use. Shared memory is never in `cache`.
     reclaimable = min(max(cache - max(mapped - shared, 0), 0) + slab, used)
     periods, throttled = cpu.get("nr_periods", 0), cpu.get("nr_throttled", 0)
-    memory = used - reclaimable
     return Sample(
-        time, uptime, seconds, periods, throttled, memory, reclaimable, peak, given_back, received
+        time=time,
+        uptime=uptime,
+        cpu_seconds=seconds,
+        periods=periods,
+        throttled_periods=throttled,
+        memory=used - reclaimable,
+        reclaimable=reclaimable,
+        kernel_peak=peak,
+        given_back=given_back,
+        received=received,
+        oom_kills=events.get("oom_kill", 0),
     )
 
 

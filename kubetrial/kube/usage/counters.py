@@ -47,6 +47,8 @@ class Access:
     users: ephemeral.ImageUsers
     process_peaks: bool = False
     """Whether to read each process's peak too, which is worth its cost after a long life."""
+    steady: bool = False
+    """Whether to keep the first rate of samples however long it takes, as a guard must."""
 
 
 class CounterSampler:
@@ -62,6 +64,10 @@ class CounterSampler:
         self._opened, self._finishing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"usage {self.key}", daemon=True)
         self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
 
     @staticmethod
     def await_first_samples(samplers: Iterable["CounterSampler"]) -> None:
@@ -126,7 +132,8 @@ class CounterSampler:
             self._opened.set()
             if last:
                 return
-            self._finishing.wait(sample_interval(self._container, len(self.samples)))
+            taken = 0 if self._access.steady else len(self.samples)
+            self._finishing.wait(sample_interval(self._container, taken))
 
 
 def sample_interval(container: Object, taken: int) -> float:
