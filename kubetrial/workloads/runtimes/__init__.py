@@ -5,7 +5,9 @@ that it implements. `container.py` is what a runtime can read, and `tuning.py` t
 edits into Jinja2 templates for a patch.
 """
 
+from kubetrial.workloads.runtimes.container import Amount
 from kubetrial.workloads.runtimes.model import Setting
-from kubetrial.workloads.runtimes.tuning import Amount, Changes, Tuning, find_tuning
+from kubetrial.workloads.runtimes.process import Process
+from kubetrial.workloads.runtimes.tuning import Changes, Tuning, find_tuning
 
-__all__ = ["Amount", "Changes", "Setting", "Tuning", "find_tuning"]
+__all__ = ["Amount", "Changes", "Process", "Setting", "Tuning", "find_tuning"]

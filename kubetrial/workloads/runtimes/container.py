@@ -1,9 +1,11 @@
 """What a runtime's module can learn about a container, without caring where each thing is set."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from kubetrial.spec.objects import Object, dig
+from kubetrial.workloads.runtimes.process import READ_VARIABLES, Process
 from kubetrial.workloads.runtimes.sources import Sources
 from kubetrial.workloads.runtimes.text import Text
 
@@ -14,22 +16,39 @@ _BEFORE_PROGRAM = (
 )
 
 
+class Amount(NamedTuple):
+    """An amount is a container's limit, or its request if it has none, in a trial and today."""
+
+    expression: str
+    today: int
+    kept: bool = False
+    """Whether nothing supports a lower limit, so that what follows the limit must stay too."""
+    seen: int = 0
+    """Where production's evidence is what supports one, the peak that no cap may fall below."""
+
+
 class Container:
     """Shows a container as its process sees it, with variables expanded and ConfigMaps read."""
 
     def __init__(
-        self,
-        spec: Object,
-        sources: Sources,
-        command_line: Sequence[str],
-        memory_mib: int,
-        cpu_millicores: int,
+        self, spec: Object, sources: Sources, process: Process | None, memory: Amount, cpu: Amount
     ) -> None:
         self.spec, self._sources = spec, sources
-        self.memory_mib, self.cpu_millicores = memory_mib, cpu_millicores
+        self.memory, self.cpu = memory, cpu
+        self.process = process
+        """None if no running container could be looked into."""
         self.command = sources.declared_command()
-        self._process = sources.command([Text.of(word) for word in command_line])
+        real_words = process.command_line if process and not spec.get("command") else ()
+        self._process = sources.command([Text.of(word) for word in real_words])
         self.variables, self.files, self.file = sources.variables, sources.files, sources.file
+
+    @property
+    def may_search(self) -> bool:
+        """Whether settings that change its need for memory, such as its workers, may be tried.
+
+        Production's evidence is of today's settings, so only a load that covers all can judge them.
+        """
+        return not (self.memory.kept or self.memory.seen)
 
     @property
     def image(self) -> str:
@@ -43,9 +62,15 @@ class Container:
         """The variable's value, which is empty if it is not set or cannot be read."""
         return self.variables.get(name, Text())
 
+    def is_unset(self, variable: str) -> bool:
+        """Whether neither the spec nor a running container shows the variable."""
+        return variable not in self._sources.places
+
     def can_add_to(self, variable: str) -> bool:
-        """Whether the variable is unset, or is set in the spec or in a ConfigMap."""
-        return self._sources.places.get(variable, "unset") is not None
+        """Whether the variable is set in the spec or in a ConfigMap, or was seen to be unset."""
+        if variable in self._sources.places:
+            return self._sources.places[variable] is not None
+        return self.process is not None and bool(re.fullmatch(READ_VARIABLES, variable))
 
     def starts(self, program: str) -> int:
         """How far along its command line the container starts the program, or 0 if it does not."""

@@ -14,15 +14,18 @@ _MIB = {None: 2**-20, "B": 2**-20, "KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB":
 
 def plan(container: Container) -> RuntimePlan:
     result = RuntimePlan()
-    mib = "$memory * 9 // 10"
-    if size := re.fullmatch(r"(\d+)(B|[KMGT]iB)?", container.variable("GOMEMLIMIT").value):
-        mib = f"[{mib}, {max(int(int(size[1]) * _MIB[size[2]]), 1)}] | min"
-    _follow(container, result, "GOMEMLIMIT", f"{{{{ {mib} }}}}MiB", "at most 90% of the memory")
-
-    threads = "[($cpu + 999) // 1000, 2] | max"
-    if count := re.fullmatch(r"[1-9]\d*", container.variable("GOMAXPROCS").value):
-        threads = f"[{threads}, {count[0]}] | min"
-    _follow(container, result, "GOMAXPROCS", f"{{{{ {threads} }}}}", "at most the cores, or 2")
+    if not container.memory.kept:
+        mib = "$memory * 9 // 10"
+        if size := re.fullmatch(r"(\d+)(B|[KMGT]iB)?", container.variable("GOMEMLIMIT").value):
+            mib = f"[{mib}, {max(int(int(size[1]) * _MIB[size[2]]), 1)}] | min"
+        rule = "at most 90% of the memory"
+        _follow(container, result, "GOMEMLIMIT", f"{{{{ {mib} }}}}MiB", rule)
+    if not container.cpu.kept:
+        threads = "[($cpu + 999) // 1000, 2] | max"
+        if count := re.fullmatch(r"[1-9]\d*", container.variable("GOMAXPROCS").value):
+            threads = f"[{threads}, {count[0]}] | min"
+        rule = "at most the cores, or 2"
+        _follow(container, result, "GOMAXPROCS", f"{{{{ {threads} }}}}", rule)
     return result
 
 
@@ -33,7 +36,7 @@ def _follow(container: Container, result: RuntimePlan, name: str, template: str,
     elif not today.value and container.can_add_to(name):
         result.edits.append(Append(name, template))
     else:  # Usually a resourceFieldRef, which follows the resources already.
-        result.notes.append(f"{name} is not set to a plain value, so it is left as it is.")
+        result.notes.append(f"{name} is not a plain value in the spec, so it is left as it is.")
         return
     result.notes.append(f"{name} follows the resources: it is {rule}.")
 

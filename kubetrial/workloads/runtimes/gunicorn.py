@@ -13,6 +13,7 @@ from kubetrial.workloads.runtimes.workers import plan_workers, variables_named
 
 _WORKERS = r"""(?<!\S)(?:--workers[=\s]|-w)\s*["']?([^\s"';]+)"""
 _CONFIG = r"""(?<!\S)(?:--config[=\s]|-c)\s*["']?(?:file:)?([^\s"';]+)"""
+_DEFAULT_CONFIG = "gunicorn.conf.py"
 _FROM_VARIABLE = (
     r"""int\(os\.(?:getenv\(|environ\.get\(|environ\[)["'](\w+)["']"""
     r"""(?:,\s*["']?(\d+)["']?)?[])]\)\s*"""
@@ -22,10 +23,13 @@ _FROM_VARIABLE = (
 def plan(container: Container) -> RuntimePlan:
     extra = container.variable("GUNICORN_CMD_ARGS")
     named = extra.find(_CONFIG) + container.flags("gunicorn", _CONFIG)
-    path = named[-1].value if named else "gunicorn.conf.py"
+    path = named[-1].value if named else _DEFAULT_CONFIG
     config = container.file(path) or next(
         (text for mounted, text in container.files.items() if mounted.endswith(f"/{path}")), None
     )
+    in_image = container.process and container.process.gunicorn_config
+    if config is None and in_image and path.removeprefix("./") == _DEFAULT_CONFIG:
+        config = Text.of(in_image).without_comments()
     known = container.shows_arguments("gunicorn") and (config is not None or not named)
     # An entrypoint, or a configuration file in the image, may read a variable of its own.
     custom = variables_named(container, "(GUNICORN_|WEB_|NUM_)?WORKERS")
@@ -50,7 +54,7 @@ def _in_config(container: Container, config: Text) -> list[Text]:
         return [Text.of("depends on a condition")] if assigned else []
     if not (read := re.fullmatch(_FROM_VARIABLE, assigned[0].value)):
         return assigned
-    if read[2] and read[1] not in container.variables and container.can_add_to(read[1]):
+    if read[2] and container.is_unset(read[1]):
         return [assigned[0].cut(*read.span(2))]
     return [container.variable(read[1])]
 

@@ -54,6 +54,11 @@ class RuntimePlan:
     notes: list[str] = field(default_factory=list)
     """Sentences for the user, on what follows the resources and what cannot be changed."""
     min_memory_mib: int = 0
+    """The lowest limit under which the runtime starts, and its heap has the room that it needs."""
+    heap_mib: int = 0
+    """Today's cap on a heap that fills whatever it is given, if that cap falls with the memory."""
+    workers: int = 1
+    """How many processes hold a copy of the application today, if trials may have fewer."""
 
 
 @dataclass(frozen=True)

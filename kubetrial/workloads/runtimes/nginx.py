@@ -13,6 +13,8 @@ _AUTOTUNE = "NGINX_ENTRYPOINT_WORKER_PROCESSES_AUTOTUNE"
 
 
 def plan(container: Container) -> RuntimePlan:
+    if container.cpu.kept:
+        return RuntimePlan()
     note = "nginx's workers follow the resources: there is at most one for each core."
     named = container.flags("nginx|openresty", r"""\s-c\s*["']?([^\s"';]+)""")
     config = container.file(named[-1].value if named else "/etc/nginx/nginx.conf")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubetrial.spec.objects import Object, dig
+from kubetrial.workloads.runtimes.process import Process
 from kubetrial.workloads.runtimes.text import Text, TextField
 
 ConfigMaps = Mapping[str, Mapping[str, str]]
@@ -22,7 +23,13 @@ _SCRIPT = r"(?<!\S)(?:@(\S+)|(\S+\.sh))(?![^\s;])"
 class Sources:
     """Holds every text that configures one container, and the places that they are written in."""
 
-    def __init__(self, spec: Object, config_maps: ConfigMaps, volumes: Sequence[Object]) -> None:
+    def __init__(
+        self,
+        spec: Object,
+        config_maps: ConfigMaps,
+        volumes: Sequence[Object],
+        process: Process | None,
+    ) -> None:
         self._spec, self._config_maps = spec, config_maps
         self.written: dict[TextField, str] = {}
         """What each place says today."""
@@ -30,6 +37,8 @@ class Sources:
         self.places: dict[str, TextField | None] = {}
         """Where each variable is set. It is None if nothing can be added there, as in a Secret."""
         self._read_variables()
+        if process:
+            self._add_hidden_variables(process)
         self.files = dict(self._mounted_files(volumes))
         """The files that come from ConfigMaps, by their paths, with no comments."""
 
@@ -80,6 +89,20 @@ class Sources:
             else:
                 self.variables.pop(name, None)
                 self.places[name] = None
+
+    def _add_hidden_variables(self, process: Process) -> None:
+        """Those that an image, an entrypoint or a Secret sets can be read, but not changed."""
+        for name, value in {**process.given, **process.started_with}.items():
+            place = self.places.get(name)
+            # Of the sources in `envFrom` the last one wins, which may be a Secret.
+            overridden = (
+                place is not None
+                and place.field == "configMap"
+                and any("secretRef" in source for source in self._spec.get("envFrom") or ())
+                and process.given.get(name) != self.variables[name].value.replace("\n", " ")
+            )
+            if value and (place is None or overridden):
+                self._set(name, Text.of(value))
 
     def _set(self, name: str, text: Text, expand: bool = False) -> None:
         self.variables[name] = self._expand_references(text) if expand else text

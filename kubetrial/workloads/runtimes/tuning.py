@@ -14,21 +14,15 @@ from typing import NamedTuple
 
 from kubetrial.spec.objects import Object
 from kubetrial.workloads.runtimes import go, gunicorn, jvm, nginx, node, uvicorn
-from kubetrial.workloads.runtimes.container import Container
+from kubetrial.workloads.runtimes.container import Amount, Container
 from kubetrial.workloads.runtimes.model import Replace, Runtime, RuntimePlan
+from kubetrial.workloads.runtimes.process import Process
 from kubetrial.workloads.runtimes.sources import ConfigMaps, Sources
 from kubetrial.workloads.runtimes.text import TextField, TextRange
 
 log = logging.getLogger(__name__)
 
 RUNTIMES = tuple(module.RUNTIME for module in (jvm, node, gunicorn, uvicorn, nginx, go))
-
-
-class Amount(NamedTuple):
-    """An amount is a container's limit, or its request if it has none, in a trial and today."""
-
-    expression: str
-    today: int
 
 
 @dataclass(frozen=True)
@@ -64,10 +58,18 @@ class Tuning:
         self.settings = tuple(plan.settings)
         self.notes = tuple(plan.notes)
         self.min_memory_mib = min(plan.min_memory_mib, amounts["memory"].today)
+        self._plan = plan
         self._spec, self._written, self._amounts = spec, sources.written, amounts
         self._rewrites = list(_rewrites(plan, sources))
         self._today: dict[str, int | str] = {name: a.today for name, a in amounts.items()}
         self._today |= {setting.name: setting.baseline for setting in self.settings}
+
+    def needed_of(self, peak_mib: float) -> float:
+        """How much of a live container's peak it would need under any of the settings to try.
+
+        A heap fills what it is given, and each worker holds the same again.
+        """
+        return max(peak_mib - self._plan.heap_mib, 0) / self._plan.workers
 
     def render(self, expressions: Mapping[str, str]) -> Changes:
         """The changes, given a Jinja2 expression for each setting, such as `values.workers`."""
@@ -100,15 +102,15 @@ def find_tuning(
     cpu: Amount,
     config_maps: ConfigMaps | None = None,
     volumes: Sequence[Object] = (),
-    command_line: Sequence[str] = (),
+    process: Process | None = None,
 ) -> Tuning | None:
     """The runtime settings of a container's spec, or None if its runtime is not one that we know.
 
     `memory` is in MiB and `cpu` in millicores. `config_maps` has each ConfigMap's data by name,
-    `volumes` are the pod's, and `command_line` is that of the running process.
+    `volumes` are the pod's, and `process` is what a running container showed.
     """
-    sources = Sources(container, config_maps or {}, volumes)
-    view = Container(container, sources, command_line, memory.today, cpu.today)
+    sources = Sources(container, config_maps or {}, volumes, process)
+    view = Container(container, sources, process, memory, cpu)
     runtime = next(_recognise(view), None)
     log.debug("container %s runs %s", container.get("name"), runtime and runtime.name)
     if runtime is None:

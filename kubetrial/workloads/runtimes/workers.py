@@ -22,6 +22,8 @@ def plan_workers(
     container: Container, server: str, found: list[Text], defaults: bool
 ) -> RuntimePlan:
     """Tunes the last of `found`. If it is empty, `defaults` says that there is one worker."""
+    if not container.may_search:
+        return RuntimePlan()
     edit: Replace | Append
     count = found[-1].find(r"\A\s*([1-9]\d*)\s*\Z") if found else []
     if count and count[0].span:
@@ -33,6 +35,7 @@ def plan_workers(
         return RuntimePlan(
             notes=[f"{server}'s workers are computed, or are set in the image; {fix}."]
         )
-    high = max(today, 2 * math.ceil(container.cpu_millicores / 1000) + 1)
+    high = max(today, 2 * math.ceil(container.cpu.today / 1000) + 1)
     description = f"The number of {server} workers, each of which holds a copy of the application."
-    return RuntimePlan([Setting("workers", description, today, low=1, high=high)], [edit])
+    setting = Setting("workers", description, today, low=1, high=high)
+    return RuntimePlan([setting], [edit], workers=today)

@@ -5,25 +5,46 @@ import json
 import shlex
 
 from kubetrial.files.templates.jinja import compile_jinja
-from kubetrial.workloads.runtimes import Amount, find_tuning
+from kubetrial.workloads.runtimes import Amount, Process, find_tuning
 
 
 class Tuned:
-    """A container that has 1024 MiB and 2 cores today, unless it is given others."""
+    """A container that has 1024 MiB and 2 cores today, unless it is given others.
 
-    def __init__(self, *, memory=1024, cpu=2000, maps=None, volumes=(), process="", env=(), **spec):
+    A live one was looked into, and showed `process` and `hidden`, unless `hidden` is None.
+    """
+
+    def __init__(
+        self,
+        *,
+        memory=1024,
+        cpu=2000,
+        maps=None,
+        volumes=(),
+        process="",
+        env=(),
+        hidden=(),
+        started_with=(),
+        gunicorn_config=None,
+        kept=False,
+        seen=0,
+        **spec,
+    ):
         env = [{"name": k, "value": v} for k, v in env.items()] if isinstance(env, dict) else env
         limits = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
         self.spec = {"name": "app", "image": "shop/app:1", "resources": {"limits": limits}}
         self.spec |= spec | {"env": list(env)}
         self.maps = maps or {}
+        live = Process(
+            shlex.split(process), dict(hidden or ()), dict(started_with), gunicorn_config
+        )
         self.tuning = find_tuning(
             self.spec,
-            memory=Amount("values.memory", memory),
-            cpu=Amount("values.cpu + 0", cpu),
+            memory=Amount("values.memory", memory, kept, seen),
+            cpu=Amount("values.cpu + 0", cpu, kept),
             config_maps=self.maps,
             volumes=volumes,
-            command_line=shlex.split(process),
+            process=None if hidden is None else live,
         )
         self.settings = {s.name: s for s in self.tuning.settings} if self.tuning else {}
         self.baseline = {"memory": memory, "cpu": cpu}
