@@ -3,12 +3,12 @@
 from prefect import get_run_logger
 
 from kubetrial.experiments.plan import RunPlan
-from kubetrial.experiments.tuning.calibration import LiveUsage
 from kubetrial.experiments.tuning.steps import Tuning
 from kubetrial.report import Verdict
 from kubetrial.tasks.artifacts import show_verdict
 from kubetrial.tasks.step import Step
 from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.production import Production
 
 
 @Step
@@ -18,7 +18,7 @@ def discover(tuning: Tuning) -> Workload:
 
 
 @Step
-def observe(tuning: Tuning) -> LiveUsage | None:
+def observe(tuning: Tuning) -> Production:
     """Read what the live pods have done."""
     return tuning.production
 

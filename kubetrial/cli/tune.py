@@ -100,13 +100,13 @@ def init(
     context: Context = None,
     choices: Choices = AS_FOUND,
     loads: Loads = None,
+    history: History = NO_HISTORY,
     copy: Annotated[bool, Parameter(help="Run trials on a copy, not the workload itself.")] = False,
 ) -> None:
     """Print the experiment for a workload, to edit and run. It changes nothing."""
     options = _run_options(DEFAULT_RUN, context)
-    drafted = prepared(
-        workload, namespace, choices, loads, NO_HISTORY, options, live=not copy
-    ).draft
+    tuning = prepared(workload, namespace, choices, loads, history, options, live=not copy)
+    drafted = tuning.draft_to_edit()
     print(drafted.text, end="")
     say(drafted.summary)
     for warning in drafted.warnings:
@@ -214,7 +214,8 @@ def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
         say("\n".join(map(str, plan.changes.actions)))
         for warning in plan.changes.warnings:
             warn(warning)
-    if tuning.production:
-        say(f"Memory stays above the peaks of the last {tuning.production.hours:.3g} hours.")
+    scope = experiment.spec.scope
+    for sentence in (*tuning.evidence.what_was_seen(), *scope.further):
+        say(sentence)
     if tuning.needs_calibration:
-        say("First, a few more runs scale that load to the busiest of those hours.")
+        say("First, a run or a few compare that load with production's, and raise it to match.")

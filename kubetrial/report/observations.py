@@ -11,6 +11,8 @@ from kubetrial.store import TrialRecord
 
 _THROTTLED = 0.1
 """Throttling in a larger share of periods than this shows in latency."""
+_BORROWING = 1.1
+"""A container that is held to its request is measured at up to this multiple of it."""
 
 Resource = Literal["cpu", "memory"]
 
@@ -57,7 +59,7 @@ def _usage(
     if resource == "memory":
         amounts = [used.peak_memory_mib for used in containers]
         short = any(used.oom_killed for used in containers)
-    elif any(used.kind == "Job" for used in containers):
+    elif any(used.kind == "Job" and not _borrows_cpu(used) for used in containers):
         return None  # A Job uses the CPU that it is given, and only takes longer with less.
     else:
         amounts = [used.cpu_millicores for used in containers]
@@ -69,6 +71,12 @@ def _usage(
         return ResourceUsage(resource, value, True) if short else None
     total = sum(known) if sized.whole_pod else max(known)
     return ResourceUsage(resource, sized.value(total), short)
+
+
+def _borrows_cpu(used: ContainerUsage) -> bool:
+    """Whether it ran on more than it requests, which only an idle node has to spare."""
+    request = used.cpu_request_millicores
+    return request is not None and (used.cpu_millicores or 0) > _BORROWING * request
 
 
 def _measured(

@@ -37,9 +37,10 @@ def usage_lines(trials: Sequence[TrialRecord]) -> dict[str, str]:
         if peaks := _known(u.peak_memory_mib for u in each):
             growth = _growth(each)
             climbing = f", climbing {growth:.1f} MiB a minute" if growth else ""
-            lines[f"{name} peak memory"] = (
-                _of(max(peaks), each[-1].memory_request_mib, "Mi") + climbing
-            )
+            peak = _of(max(peaks), each[-1].memory_request_mib, "Mi")
+            if any(used.peak_is_sampled for used in each):
+                peak = f"at least {peak} (sampled)"
+            lines[f"{name} peak memory"] = peak + climbing
     counts = [count for trial in trials for count in trial.pod_counts or ()]
     for workload in dict.fromkeys(count.workload for count in counts):
         own = [count for count in counts if count.workload == workload]

@@ -35,6 +35,8 @@ class Verdict:
     """Sentences on what was seen of production."""
     gaps: tuple[str, ...] = ()
     """Sentences on what is not covered."""
+    further: tuple[str, ...] = ()
+    """Sentences on what more could be saved, and how to prove it."""
     comparison: Table = field(default_factory=list)
     """The settings and their metrics beside the baseline's."""
     basis: str = ""
@@ -47,7 +49,12 @@ class Verdict:
     @property
     def scope(self) -> dict[str, tuple[str, ...]]:
         """The lists of sentences that are not empty, by their headings."""
-        lists = {"Conditions": self.conditions, "Evidence": self.evidence, "Not covered": self.gaps}
+        lists = {
+            "Conditions": self.conditions,
+            "Evidence": self.evidence,
+            "Not covered": self.gaps,
+            "More to save": self.further,
+        }
         return {heading: sentences for heading, sentences in lists.items() if sentences}
 
     def as_markdown(self) -> str:
@@ -70,6 +77,7 @@ class Verdict:
             "conditions": list(self.conditions),
             "evidence": list(self.evidence),
             "gaps": list(self.gaps),
+            "further": list(self.further),
         }
 
 

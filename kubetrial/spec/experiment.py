@@ -33,6 +33,21 @@ class Placement(Model):
     """Which of a scheduler file's schedulers to use, by default its first."""
 
 
+class Floor(Model):
+    """Says how far production's evidence lets a container's CPU or memory fall."""
+
+    container: str
+    """The container's name."""
+    resource: Literal["cpu", "memory"]
+    """Amounts of `cpu` are in millicores, and of `memory` in MiB."""
+    used: int = Field(0, ge=0)
+    """The busiest live pod's CPU in its busy hours, or its peak memory."""
+    limit: int | None = Field(None, ge=0)
+    """The lowest limit that the evidence supports. By default it supports no lower one."""
+    exhausted: bool = False
+    """Whether a live container ran out of it, and so needed more than it used."""
+
+
 class Scope(Model):
     """Says which version of which workload a result is for, and how far the result reaches.
 
@@ -51,6 +66,17 @@ class Scope(Model):
     """What a result does not cover."""
     doubts: tuple[str, ...] = ()
     """Reasons why no result can count as proven, however well the trials go."""
+    limit_doubts: tuple[str, ...] = ()
+    """Those of the doubts that are of a lower limit, and that a passed canary would answer."""
+    further: tuple[str, ...] = ()
+    """What more could be saved, and how to prove it."""
+    floors: tuple[Floor, ...] = ()
+    """The figures of that evidence. A later `tune` keeps them while they still cover production."""
+    busy_cpu: int = Field(0, ge=0)
+    """The millicores of the main container in all the live pods, which the load has to match."""
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
 
 
 class ExperimentSpec(Model):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
@@ -13,9 +13,11 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO
 from kubetrial.kube.namespace_policy import assigned_user_id
 from kubetrial.kube.status import pods, workloads
+from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
 from kubetrial.trials.cluster.changes.targets import autoscalers_in, scale_target
 from kubetrial.trials.cluster.copies.labels import selecting
+from kubetrial.workloads.runtimes import Process, process
 
 _KINDS = {
     Ref("apps/v1", "Deployment"): "deploy",
@@ -27,8 +29,6 @@ _KINDS = {
 }
 """The kinds that can be tuned, each with its short name in kubectl."""
 BATCH_KINDS = ("Job", "CronJob")
-_END = "kubetrial-end"
-_PRINT_COMMAND_LINE = ("sh", "-c", rf"read _; tr '\n\0' ' \n' </proc/1/cmdline; echo {_END}")
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,10 @@ class Workload:
     """The user that our pods must run as, where OpenShift has assigned one to the namespace."""
     shared_config_maps: Mapping[str, str] = field(default_factory=dict)
     """For each of its ConfigMaps that other pods read too, the name of one such pod."""
-    command_lines: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """What each container really runs, where its image has the command and that can be read."""
+    processes: Mapping[str, Process] = field(default_factory=dict)
+    """What each container really runs, and with which variables, where that can be read."""
+    unshared_claims: Sequence[str] = ()
+    """Those of its PersistentVolumeClaims that only one node can mount."""
 
     @property
     def ref(self) -> Ref:
@@ -97,7 +99,7 @@ def discover(api: Api, ref: Ref) -> Workload:
     autoscalers = api.find(autoscalers_in(ref.namespace))
     all_pods = listed("v1", "Pod")
     own_pods = workloads.pods_of(workload, all_pods)
-    pod = max(own_pods, key=pods.created, default=None)
+    pod = max(own_pods, key=lambda pod: (pods.is_ready(pod), pods.created(pod)), default=None)
     config_maps = _config_maps(api, ref.namespace, template["spec"])
     return Workload(
         workload,
@@ -110,7 +112,8 @@ def discover(api: Api, ref: Ref) -> Workload:
         listed("v1", "ResourceQuota"),
         assigned_user_id(api, ref.namespace),
         _read_by_others(config_maps, [each for each in all_pods if each not in own_pods]),
-        dict(_command_lines(api, pod)) if pod else {},
+        _processes(api, pod) if pod else {},
+        _unshared_claims(api, ref.namespace, template["spec"]),
     )
 
 
@@ -149,11 +152,29 @@ def _read_by_others(config_maps: Collection[str], others: Sequence[Object]) -> d
     }
 
 
-def _command_lines(api: Api, pod: Object) -> Iterator[tuple[str, list[str]]]:
+def _processes(api: Api, pod: Object) -> dict[str, Process]:
     """With no shell in the image, or no right to `pods/exec`, there are none."""
-    for name in (each["name"] for each in pod["spec"]["containers"] if not each.get("command")):
+    processes = {}
+    for container in lasting_containers(pod["spec"]):
+        command = ("sh", "-c", process.SCRIPT)
         with (
             suppress(ExecError),
-            closing(RemoteCommand(api, pod, name, _PRINT_COMMAND_LINE)) as shell,
+            closing(RemoteCommand(api, pod, container["name"], command)) as shell,
         ):
-            yield name, shell.ask(_END)
+            if seen := process.parse(shell.ask(process.END)):
+                processes[container["name"]] = seen
+    return processes
+
+
+def _unshared_claims(api: Api, namespace: str, pod_spec: Object) -> list[str]:
+    """A claim that we may not read is taken to be of the usual kind, `ReadWriteOnce`."""
+    names = []
+    for volume in pod_spec.get("volumes") or ():
+        if name := dig(volume, "persistentVolumeClaim", "claimName"):
+            claim = None
+            with suppress(ApiError):
+                claim = api.get(Ref("v1", "PersistentVolumeClaim", namespace, name))
+            modes = dig(claim, "spec", "accessModes", default=())
+            if not {"ReadWriteMany", "ReadOnlyMany"} & set(modes):
+                names.append(name)
+    return names

@@ -25,7 +25,7 @@ from kubetrial.workloads.scan.options import HistoryOptions
 
 MOST_PODS = 20
 """How many pods have their counters read. Of more, the oldest are, as they have seen the most."""
-_SAMPLE_SECONDS = 2
+_SAMPLE_SECONDS = 3
 
 
 def observe(api: Api, workload: Object, options: HistoryOptions) -> Production:

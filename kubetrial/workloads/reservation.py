@@ -42,6 +42,22 @@ def request_of(holder: Object, resource: Resource) -> int:
     return amount(resource, dig(holder, "resources", "requests", resource, default=limit))
 
 
+def limit_of(holder: Object, resource: Resource) -> int:
+    """The limit of a container, or of a pod's own `resources`. It is 0 if there is none."""
+    return amount(resource, dig(holder, "resources", "limits", resource))
+
+
+def is_guaranteed(pod_spec: Object) -> bool:
+    """Whether the pod is in the class that is evicted last, where every request is a limit too."""
+    containers = [*pod_spec["containers"], *(pod_spec.get("initContainers") or ())]
+    holders = [pod_spec] if pod_spec.get("resources") else containers
+    return all(
+        0 < limit_of(holder, resource) == request_of(holder, resource)
+        for holder in holders
+        for resource in RESOURCES
+    )
+
+
 def is_sidecar(init_container: Object) -> bool:
     return init_container.get("restartPolicy") == "Always"
 

@@ -10,7 +10,8 @@ from kubetrial.spec import Parameter
 from kubetrial.spec.cost import ReservedPods
 from kubetrial.spec.objects import Object, dig, parse_quantity
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
-from kubetrial.workloads.sizing import Range
+from kubetrial.workloads.reservation import Resource
+from kubetrial.workloads.sizing import PodSizing, Range
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Scaling:
     warnings: tuple[str, ...] = ()
     memory_headroom: int = 0
     """The percentage over peak memory under which an HPA would add pods."""
+    keeps_cpu: bool = False
+    """Whether no pod may request less CPU, as its HPA's `maxReplicas` is not ours to raise."""
 
     @property
     def replicas_parameter(self) -> str:
@@ -51,23 +54,55 @@ def scaling_of(workload: Workload, fewest: int | None) -> Scaling:
 
     floor = max([fewest or 2, *map(_fewest_to_drain, workload.disruption_budgets)])
     if workload.autoscaler is None:
-        replicas = _around(today, floor)
+        replicas = _around(workload, today, floor)
         if workload.workload["spec"].get("volumeClaimTemplates"):
             replicas = replicas.held()  # Each pod has data of its own.
         parameter = replicas.as_parameter("replicas", "replicas", "pods")
         return Scaling(ReservedPods(count=parameter.name), (parameter,))
 
+    name = workload.autoscaler["metadata"]["name"]
+    if reason := _why_not_ours(workload.autoscaler):
+        warning = (
+            f"HPA {name} {reason}, so its settings and the replicas are left out, and no CPU "
+            "request falls, as that would lower the capacity at a peak"
+        )
+        return Scaling(ReservedPods(count=today), warnings=(warning,), keeps_cpu=True)
     active = pods.condition(workload.autoscaler, "ScalingActive")
     if active.get("status") == "True":
         return _autoscaling(workload, workload.autoscaler["spec"], floor)
-    name = workload.autoscaler["metadata"]["name"]
     why = active.get("reason", "it has no status yet")
     inactive = f"HPA {name} is not active ({why}), so its settings and the replicas are left out"
     return Scaling(ReservedPods(count=today), warnings=(inactive,))
 
 
-def _around(today: int, floor: int) -> Range:
-    return Range(min(today, floor), today + max(today // 2, 1), today)
+def _why_not_ours(autoscaler: Object) -> str:
+    """A copy that scaled on production's queue would look cheap whenever that was empty."""
+    if owners := dig(autoscaler, "metadata", "ownerReferences"):
+        return f"belongs to {owners[0]['kind']} {owners[0]['name']}"
+    types = {metric["type"] for metric in dig(autoscaler, "spec", "metrics", default=())}
+    return "scales on a metric of production's" if types & {"External", "Object"} else ""
+
+
+def _around(workload: Workload, today: int, floor: int) -> Range:
+    """Another pod might land on another node, where a `ReadWriteOnce` claim cannot be mounted."""
+    more = 0 if workload.unshared_claims else max(today // 2, 1)
+    return Range(min(today, floor), today + more, today)
+
+
+def capacity_resources(autoscaler: Object) -> list[Resource]:
+    """Those in which an HPA's most pods bound the capacity: CPU, and memory if it scales on it."""
+    metrics = dig(autoscaler, "spec", "metrics", default=())
+    return ["cpu", "memory"] if "memory" in map(_resource_of, metrics) else ["cpu"]
+
+
+def most_replicas(autoscaler: Object, sizing: PodSizing) -> str:
+    """A template for the `maxReplicas` at which smaller pods add up to today's peak capacity."""
+    most = autoscaler["spec"]["maxReplicas"]
+    counts = [str(most)]
+    for resource in capacity_resources(autoscaler):
+        request, today = sizing.serving_total(resource)
+        counts.append(f"({most * today} + {request} - 1) // {request}")
+    return f"{{{{ [{', '.join(counts)}] | max }}}}"
 
 
 def _fewest_to_drain(budget: Object) -> int:
@@ -80,9 +115,9 @@ def _fewest_to_drain(budget: Object) -> int:
 
 
 def _autoscaling(workload: Workload, spec: Object, floor: int) -> Scaling:
-    """`maxReplicas` stays: it costs nothing until a peak, which no trial shows the height of."""
+    """`maxReplicas` is no parameter, as no trial shows the height of a peak."""
     fewest = spec.get("minReplicas", 1)
-    around = _around(fewest, floor)
+    around = _around(workload, fewest, floor)
     floors = Range(around.low, min(around.high, spec["maxReplicas"]), fewest)
     parameters = [floors.as_parameter("min_replicas", "replicas", "pods")]
     patch: Object = {"minReplicas": "{{ values.min_replicas }}"}
@@ -91,13 +126,19 @@ def _autoscaling(workload: Workload, spec: Object, floor: int) -> Scaling:
     # A patch replaces the whole list, so the metrics that are not tuned go into it too.
     metrics = deepcopy(spec.get("metrics", []))
     headroom = _memory_headroom(metrics)
-    if metrics:
-        tuned = max(metrics, key=lambda metric: "averageUtilization" in _target_of(metric))
+    # Memory seldom falls when pods are added, so its target says nothing of what a load needs.
+    if tunable := [metric for metric in metrics if _resource_of(metric) != "memory"]:
+        tuned = max(tunable, key=lambda metric: "averageUtilization" in _target_of(metric))
         parameters.append(_tuned(_target_of(tuned)))
         patch["metrics"] = metrics
         if dig(tuned, "resource", "name") == "cpu" and "averageUtilization" in _target_of(tuned):
             counted = counted.model_copy(update={"target_utilization": parameters[-1].name})
     return Scaling(counted, tuple(parameters), patch, (), headroom)
+
+
+def _resource_of(metric: Object) -> str | None:
+    name: str | None = dig(metric.get("resource") or metric.get("containerResource"), "name")
+    return name
 
 
 def _target_of(metric: Object) -> Object:
@@ -109,8 +150,7 @@ def _target_of(metric: Object) -> Object:
 def _memory_headroom(metrics: list[Object]) -> int:
     lowest_target = 100
     for metric in metrics:
-        source = metric.get("resource") or metric.get("containerResource")
-        if dig(source, "name") == "memory":
+        if _resource_of(metric) == "memory":
             lowest_target = min(lowest_target, _target_of(metric).get("averageUtilization", 100))
     return math.ceil(100 * 100 / lowest_target) - 100
 

@@ -14,40 +14,42 @@ class RuntimeSettings:
     Creating it raises the memory ranges of `sizing` to what each runtime needs.
     """
 
-    def __init__(self, found: Workload, sizing: PodSizing) -> None:
+    def __init__(self, workload: Workload, sizing: PodSizing) -> None:
         self.parameters: list[Parameter] = []
         self.descriptions: dict[str, str] = {}
         """What each of those parameters is, by its name."""
         self.containers: dict[str, Object] = {}
         """The fields that change, by the container's name."""
         self.config_maps: dict[str, dict[str, str]] = {}
+        self.unneeded_mib: dict[str, float] = {}
+        """By container, the part of its live peak that the settings to try may free."""
         self.notes: list[str] = []
         self.warnings: list[str] = []
         for container in next(stages(sizing.spec)):
             cpu, memory = (_amount(sizing, container["name"], name) for name in RESOURCES)
             if cpu and memory:
-                self._add(found, sizing, container, cpu, memory)
+                self._add(workload, sizing, container, cpu, memory)
 
     def _add(
-        self, found: Workload, sizing: PodSizing, container: Object, cpu: Amount, memory: Amount
+        self, workload: Workload, sizing: PodSizing, container: Object, cpu: Amount, memory: Amount
     ) -> None:
         name, volumes = container["name"], sizing.spec.get("volumes", ())
         tuning = find_tuning(
             container,
             memory=memory,
             cpu=cpu,
-            config_maps=found.config_maps,
+            config_maps=workload.config_maps,
             volumes=volumes,
-            command_line=found.command_lines.get(name, ()),
+            process=workload.processes.get(name),
         )
         if tuning is None:
             return
         names = {each.name: sizing.parameter(name, each.name) for each in tuning.settings}
         changes = tuning.render({key: f"values.{parameter}" for key, parameter in names.items()})
-        if shared := sorted(changes.config_maps.keys() & found.shared_config_maps.keys()):
+        if shared := sorted(changes.config_maps.keys() & workload.shared_config_maps.keys()):
             self.warnings.append(
                 f"the {tuning.runtime} settings of {name} are left alone, as pod "
-                f"{found.shared_config_maps[shared[0]]} reads ConfigMap {shared[0]} too; "
+                f"{workload.shared_config_maps[shared[0]]} reads ConfigMap {shared[0]} too; "
                 "to have them tuned, set them in the container's own env"
             )
             return
@@ -61,6 +63,8 @@ class RuntimeSettings:
             self.config_maps.setdefault(config_map, {}).update(data)
         self.notes += (f"{tuning.runtime} in {name}: {note}" for note in tuning.notes)
         sizing.need_at_least(size, tuning.min_memory_mib)
+        if (floor := sizing.floor_of(name, "memory")) and not memory.seen:
+            self.unneeded_mib[name] = floor.used - tuning.needed_of(floor.used)
 
 
 def _parameter(name: str, setting: Setting, memory_parameter: str) -> Parameter:
@@ -78,4 +82,6 @@ def _parameter(name: str, setting: Setting, memory_parameter: str) -> Parameter:
 
 def _amount(sizing: PodSizing, container: str, resource: Resource) -> Amount | None:
     size = sizing.size_for(container, resource)
-    return Amount(size.limit_expression, size.limit or size.today) if size else None
+    if size is None:
+        return None
+    return Amount(size.limit_expression, size.limit or size.today, size.keeps_limit, size.seen)

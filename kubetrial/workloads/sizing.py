@@ -1,27 +1,37 @@
 """Which requests of a pod are tuned, over what ranges, and what the pod then reserves.
 
 Amounts are in millicores or MiB. An expression is Jinja2 for such an amount in a trial.
+
+The request is the cost, and the limit is what kills. So a limit stays unless the user says that the
+load covers everything, or the pod is Guaranteed and production's evidence supports a lower one. In
+any other pod a lower limit would save nothing.
 """
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from kubetrial.spec import Parameter
 from kubetrial.spec.cost import Amount
+from kubetrial.spec.experiment import Floor
 from kubetrial.spec.objects import Object, dig
 from kubetrial.spec.space import ParameterRole, SizedContainer
 from kubetrial.workloads import limits
 from kubetrial.workloads.containers import admitted_spec
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
+from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.production import floor_of, with_headroom
 from kubetrial.workloads.reservation import (
     RESOURCES,
     SUFFIXES,
+    Reservation,
     Resource,
     amount,
+    is_guaranteed,
     is_sidecar,
+    limit_of,
     request_of,
     stages,
 )
@@ -45,7 +55,7 @@ class Range:
     step: int = 1
 
     def as_parameter(self, name: str, role: ParameterRole, unit: str) -> Parameter:
-        step = self.step if self.step > 1 else None
+        step = self.step if 1 < self.step <= self.high - self.low else None
         return Parameter(
             name=name,
             min=self.low,
@@ -62,14 +72,13 @@ class Range:
     def from_at_least(self, least: float) -> Self:
         """Today's value always stays in the range."""
         low = min(max(self.low, math.ceil(least / self.step) * self.step), self.baseline)
-        return replace(
-            self, low=low, high=low + math.ceil((self.high - low) / self.step) * self.step
-        )
+        high = low + max(self.high - low, 0) // self.step * self.step
+        return replace(self, low=low, high=max(high, self.baseline))
 
 
 @dataclass(frozen=True)
 class Size:
-    """One request that a trial sets, with the limit that keeps its ratio to it."""
+    """One request that a trial sets, and what becomes of its limit."""
 
     container: str
     resource: Resource
@@ -80,8 +89,23 @@ class Size:
     parameter: str = ""
     """The parameter that gives the request. An init container's has none, and follows others."""
 
+    keeps_limit: bool = True
+    """Whether the limit, and any heap, stay. Otherwise they keep their ratio to the request."""
+    seen: int = 0
+    """What the live pods used, if it is their evidence that lets the limit fall."""
+
+    @property
+    def sets_limit(self) -> bool:
+        """A limit that is kept still has to rise with a request that is as high today."""
+        if self.keeps_limit:
+            return bool(self.parameter) and self.limit == self.today
+        return self.limit > 0
+
     @property
     def limit_expression(self) -> str:
+        """For the limit, or the request if there is none."""
+        if self.keeps_limit and self.limit:
+            return f"([{self.expression}, {self.limit}] | max)"
         if self.limit in (0, self.today):
             return self.expression
         return f"{self.expression} * {self.limit} // {self.today}"
@@ -90,14 +114,20 @@ class Size:
 class PodSizing:
     """The parameters for a pod's requests, and the sizes that they give its containers."""
 
-    def __init__(self, found: Workload, main: str, *, only_main: bool) -> None:
-        self._found, self._main, self.spec = found, main, admitted_spec(found)
+    def __init__(
+        self, workload: Workload, main: str, options: WorkloadOptions, floors: Sequence[Floor]
+    ) -> None:
+        self._workload, self._main, self._options = workload, main, options
+        self.spec = admitted_spec(workload)
+        self.guaranteed = is_guaranteed(self.spec)
+        self._floors = floors
         self.ranges: dict[str, Range] = {}
         self.sizes: dict[tuple[str, Resource], Size] = {}
         self.warnings: list[str] = []
-        template = found.template["spec"]
+        template = workload.template["spec"]
         own = {c["name"] for c in (*template["containers"], *template.get("initContainers", ()))}
-        tuned = [c for c in next(stages(self.spec)) if c["name"] in ({main} if only_main else own)]
+        wanted = {main} if options.container else own
+        tuned = [container for container in next(stages(self.spec)) if container["name"] in wanted]
         for resource in RESOURCES:
             if request_of(self.spec, resource):
                 self._add(POD, self.spec, resource)
@@ -117,7 +147,7 @@ class PodSizing:
     def parameters(self, replicas_parameter: str) -> list[Parameter]:
         """One for each request that is tuned. `replicas_parameter` gives the number of pods."""
         # A Job's trial runs a Job of its own, whose name is not the workload's.
-        workload = "" if self._found.ref.kind in BATCH_KINDS else self._found.ref.name
+        workload = "" if self._workload.ref.kind in BATCH_KINDS else self._workload.ref.name
         parameters = []
         for size in self.sizes.values():
             if not size.parameter:
@@ -143,12 +173,37 @@ class PodSizing:
             limit * size.today / (size.limit or size.today)
         )
 
-    def keep_memory_above(self, floors: Mapping[str, float]) -> None:
-        """Raise the ranges so that no request goes below its container's floor, or today's."""
-        for container, floor in (*floors.items(), (POD, sum(floors.values()))):
-            size, name = self.sizes.get((container, "memory")), self.parameter(container, "memory")
-            if size and name in self.ranges:
-                self.ranges[name] = self.ranges[name].from_at_least(min(floor, size.today))
+    def floor_of(self, container: str, resource: Resource) -> Floor | None:
+        return floor_of(self._floors, self.spec, container, resource)
+
+    def keep_above_live_use(self, unneeded_mib: Mapping[str, float]) -> None:
+        """Raise the ranges so that no request falls below what the live pods needed, or today's.
+
+        `unneeded_mib` is, by container, the part of its peak that other runtime settings may free.
+        """
+        for size in self.sizes.values():
+            floor = self.floor_of(size.container, size.resource)
+            if floor is None or not size.parameter:
+                continue
+            needed: float = floor.used
+            if size.resource == "memory":
+                sharing = unneeded_mib if size.container == POD else [size.container]
+                needed -= sum(unneeded_mib.get(name, 0) for name in sharing)
+            least = size.today if floor.exhausted else with_headroom(needed, self._options.headroom)
+            self.ranges[size.parameter] = self.ranges[size.parameter].from_at_least(least)
+
+    def keep_at_least_today(self, resource: Resource) -> None:
+        for size in self.sizes.values():
+            if size.parameter and size.resource == resource:
+                self.ranges[size.parameter] = self.ranges[size.parameter].from_at_least(size.today)
+
+    def serving_total(self, resource: Resource) -> tuple[str, int]:
+        """An expression for what the serving containers request together, and today's amount."""
+        pod = self.sizes.get((POD, resource))
+        requests = [pod.parameter] if pod else self._requests(next(stages(self.spec)), resource)
+        terms = _terms(requests)
+        today = sum(self.ranges[t].baseline if isinstance(t, str) else t for t in terms)
+        return f"({_expression(terms)})", today
 
     def reserved(self, resource: Resource) -> tuple[tuple[Amount, ...], ...]:
         """The requests of each set of containers that run together. The largest sum is reserved."""
@@ -161,60 +216,88 @@ class PodSizing:
         sums = [_terms([*self._requests(stage, resource), overhead]) for stage in (serving, *fixed)]
         return tuple(terms for terms in sums if terms)
 
+    def least_reserved(self) -> Reservation:
+        """What the scheduler would reserve with every parameter at the bottom of its range."""
+
+        def least(term: Amount) -> int:
+            return self.ranges[term].low if isinstance(term, str) else term
+
+        amounts = []
+        for resource in RESOURCES:
+            amounts.append(max(sum(map(least, terms)) for terms in self.reserved(resource)))
+        return Reservation(*amounts)
+
     def _add(self, name: str, holder: Object, resource: Resource) -> None:
-        request = request_of(holder, resource)
-        limit = amount(resource, dig(holder, "resources", "limits", resource))
-        rules = limits.allowed(self._found, resource, "Container" if name else "Pod")
-        today = request or int(min(max(_ASSUMED[resource], rules.least), rules.most))
+        request, limit = request_of(holder, resource), limit_of(holder, resource)
+        rules = limits.allowed(self._workload, resource, "Container" if name else "Pod")
+        floor = self.floor_of(name, resource)
+        live_need = with_headroom(floor.used, self._options.headroom) if floor else 0
+        today = request or int(min(max(_ASSUMED[resource], live_need, rules.least), rules.most))
         if not request:
             self.warnings.append(
                 f"container {name} requests no {resource}, "
                 f"so the baseline of {today}{SUFFIXES[resource]} is a guess"
             )
         parameter, step = self.parameter(name, resource), _STEPS[resource]
-        size = self.sizes[name, resource] = Size(
-            name, resource, f"values.{parameter}", today, limit, parameter
-        )
-        lowest = Range(0, 0, today, step).from_at_least(max(rules.least, self._least(size))).low
-        highest = min(1.5 * today, rules.most * today / (limit or today))
-        if (
-            min(
-                limits.allowed(self._found, resource, "Pod").most,
-                limits.quota(self._found, resource),
-            )
-            < math.inf
-        ):
-            highest = today  # more might not be admitted
+        size = Size(name, resource, f"values.{parameter}", today, limit, parameter)
+        if self._options.lower_limits:
+            size, least_for_limit = replace(size, keeps_limit=False), 0.0
+        elif self.guaranteed and floor and floor.limit is not None:
+            size = replace(size, keeps_limit=False, seen=max(floor.used, 1))
+            least_for_limit = floor.limit
+        elif self.guaranteed:
+            least_for_limit = today
+        else:
+            least_for_limit = limit / rules.ratio
+        self.sizes[name, resource] = size
+
+        least = max(rules.least, least_for_limit, self._least(size))
+        lowest = Range(0, 0, today, step).from_at_least(least).low
+        highest = self._most(size, holder, rules.most)
         high = max(lowest + int((highest - lowest) // step) * step, today)
-        self.ranges[parameter] = Range(lowest, high, today, step if high > lowest else 1)
+        self.ranges[parameter] = Range(lowest, high, today, step)
 
     def _least(self, size: Size) -> float:
         """A pod needs at least what its containers ask for, and what a LimitRange asks of pods."""
         resource = size.resource
-        least = [_LEAST[resource]]
+        least: list[float] = [_LEAST[resource]]
         if size.container in (POD, self._main):
-            least.append(limits.allowed(self._found, resource, "Pod").least)
+            least.append(limits.allowed(self._workload, resource, "Pod").least)
         for stage in stages(self.spec) if size.container == POD else ():
-            largest = max(amount(resource, dig(c, "resources", "limits", resource)) for c in stage)
             least.append(sum(request_of(container, resource) for container in stage))
-            least.append(math.ceil(largest * size.today / (size.limit or size.today)))
+            if size.limit and not size.keeps_limit:
+                largest = max(limit_of(container, resource) for container in stage)
+                least.append(math.ceil(largest * size.today / size.limit))
         return max(least)
+
+    def _most(self, size: Size, holder: Object, most_allowed: float) -> float:
+        resource = size.resource
+        of_pods = limits.allowed(self._workload, resource, "Pod").most
+        if min(of_pods, limits.quota(self._workload, resource)) < math.inf:
+            return size.today  # more might not be admitted
+        if size.limit and not size.sets_limit:
+            limit = amount(resource, dig(holder, "resources", "limits", resource), math.floor)
+            return min(1.5 * size.today, limit)
+        return min(1.5 * size.today, most_allowed * size.today / (size.limit or size.today))
 
     def _follow(self, init: Object, resource: Resource) -> None:
         """Keep an init container at or below the containers, or the node would reserve no less."""
-        name, today = init["name"], request_of(init, resource)
-        containers = self.spec["containers"]
+        name, today, limit = init["name"], request_of(init, resource), limit_of(init, resource)
+        containers, keeps_limit = self.spec["containers"], not self._options.lower_limits
+        ratio = limits.allowed(self._workload, resource, "Container").ratio
         if today > sum(request_of(container, resource) for container in containers):
             self.warnings.append(
                 f"init container {name} requests more {resource} than the containers, and the node "
                 "reserves the larger amount; lower it yourself if it needs less"
             )
+        elif keeps_limit and limit and (self.guaranteed or ratio < math.inf):
+            return  # Its request cannot fall without its limit, of which no evidence is read.
         elif today:
-            terms = _terms(self._requests(containers, resource))
-            total = " + ".join(f"values.{t}" if isinstance(t, str) else str(t) for t in terms)
+            total = _expression(_terms(self._requests(containers, resource)))
             expression = f"([{today}, {total}] | min)"
-            limit = amount(resource, dig(init, "resources", "limits", resource))
-            self.sizes[name, resource] = Size(name, resource, expression, today, limit)
+            self.sizes[name, resource] = Size(
+                name, resource, expression, today, limit, keeps_limit=keeps_limit
+            )
 
     def _requests(self, containers: list[Object], resource: Resource) -> list[Amount]:
         requests: list[Amount] = []
@@ -222,6 +305,10 @@ class PodSizing:
             size = self.sizes.get((container["name"], resource))
             requests.append(size.parameter if size else request_of(container, resource))
         return requests
+
+
+def _expression(terms: tuple[Amount, ...]) -> str:
+    return " + ".join(f"values.{term}" if isinstance(term, str) else str(term) for term in terms)
 
 
 def _terms(amounts: list[Amount]) -> tuple[Amount, ...]:

@@ -1,11 +1,16 @@
 """Workloads as `discover` would find them, and the experiments drafted for them."""
 
+from dataclasses import replace
+
 from kubetrial.experiments.tuning.draft import compose
+from kubetrial.experiments.tuning.evidence import Evidence
 from kubetrial.files import read_experiment
 from kubetrial.files.templates import exact_value, render_trial
+from kubetrial.kube.usage import UsageReading
 from kubetrial.spec.objects import apply_patch
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.production import UNOBSERVED, Production
 from tests.support import manifests as m
 
 SIZED = {"cpu": "500m", "memory": "1Gi"}
@@ -24,13 +29,40 @@ def service(name="web", *ports, **spec):
     return m.core("Service", name, spec={"selector": {"app": "web"}, "ports": ports, **spec})
 
 
+def live(cpu=5, mib=100, hours=0.1, source="sample", pods=4, **figures):
+    """What each of the live pods was seen to use in its container `web`."""
+    figures = {"peak_with_cache_mib": mib + 20} | figures
+    return Production(
+        source,
+        {"web": UsageReading(cpu, mib, **figures)},
+        hours,
+        total_cpu_millicores={"web": cpu * pods},
+        highest_cpu_millicores={"web": cpu * 2} if source == "prometheus" else {},
+        pods_running=pods,
+        pods_read=pods,
+    )
+
+
 class Drafted:
-    def __init__(self, obj=None, services=None, options=None, copy=True, **around):
+    def __init__(
+        self,
+        obj=None,
+        services=None,
+        options=None,
+        copy=True,
+        production=UNOBSERVED,
+        earlier=None,
+        load_cpu=None,
+        **around,
+    ):
         self.obj = obj or workload()
         found = Workload(self.obj, [service()] if services is None else services, **around)
-        draft = compose(found, WorkloadOptions(**options or {}), copy=copy)
+        options = WorkloadOptions(**options or {})
+        evidence = replace(Evidence.of(production, found, options, earlier), load_cpu=load_cpu)
+        draft = compose(found, options, copy=copy, evidence=evidence)
         self.warnings = " ".join(draft.warnings)
         self.experiment = read_experiment(draft.text, strict=True).experiment
+        self.scope = self.experiment.spec.scope
         self.parameters = {each.name: each for each in self.experiment.spec.parameters}
         self.metrics = {each.name: each for each in self.experiment.spec.metrics}
 

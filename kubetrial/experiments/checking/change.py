@@ -17,7 +17,7 @@ from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
 from kubetrial.spec.objects.fields import differences
 from kubetrial.workloads.containers import admitted_spec, main_container
 from kubetrial.workloads.discovery import Workload
-from kubetrial.workloads.reservation import RESOURCES, Resource, amount, request_of
+from kubetrial.workloads.reservation import RESOURCES, Resource, amount, is_guaranteed, request_of
 
 _MOST_CORES = 512
 
@@ -40,6 +40,13 @@ class ProposedChange:
         return replace(self.found, workload=self.workload)
 
     @property
+    def autoscaler(self) -> Object:
+        """The workload's HPA, which it must have, with the change made."""
+        today = self.found.autoscaler
+        assert today, "it has an HPA"
+        return next((now for was, now in self.others if Ref.of(was) == Ref.of(today)), today)
+
+    @property
     def pairs(self) -> list[tuple[Object, Object]]:
         """Each object that really changes, before and after."""
         pairs = ((self.found.workload, self.workload), *self.others)
@@ -55,14 +62,14 @@ class Resizer:
     def __init__(self, found: Workload) -> None:
         self.workload = deepcopy(found.workload)
         self._pod = pod_spec_in(self.workload)
-        self._today = dict(holders(admitted_spec(found)))
+        self.today = dict(holders(admitted_spec(found)))
         self.holders = dict(holders(self._pod))
 
     def request(
         self, container: str, resource: Resource, value: Decimal, *, with_limit: bool
     ) -> None:
-        """`with_limit` keeps the limit's ratio to the request, as `tune` and the VPA do."""
-        today = self._today[container]
+        """`with_limit` keeps the limit's ratio to the request, as the VPA does."""
+        today = self.today[container]
         limit = amount(resource, dig(today, "resources", "limits", resource))
         self.put(container, "requests", resource, value)
         if with_limit and limit:
@@ -98,9 +105,17 @@ def holders(pod_spec: Object) -> Iterator[tuple[str, Object]]:
 
 
 def with_settings(
-    change: ProposedChange, settings: Sequence[str], container: str | None
+    change: ProposedChange,
+    settings: Sequence[str],
+    container: str | None,
+    *,
+    lower_limits: bool = False,
 ) -> ProposedChange:
-    """The change with each `NAME=VALUE` made on top. The names are those of `tune`'s parameters."""
+    """The change with each `NAME=VALUE` made on top. The names are those of `tune`'s parameters.
+
+    As in `tune`, a limit stays under a lower request, unless it may fall or the pod is Guaranteed.
+    """
+    limits_follow = lower_limits or is_guaranteed(admitted_spec(change.after))
     resizer, main = Resizer(change.after), main_container(change.after, container)["name"]
     names: dict[str, tuple[str, Resource]] = {
         re.sub(r"\W", "_", f"{name}_{resource}"): (name, resource)
@@ -109,7 +124,7 @@ def with_settings(
     }
     for resource in RESOURCES:
         names[resource] = ("" if request_of(resizer.holders[""], resource) else main, resource)
-    known = [*names, *(f"{name}_limit" for name in names), "replicas"]
+    known = [*names, *(f"{name}_limit" for name in names), "replicas", "max_replicas"]
     given: dict[str, str] = {}
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
@@ -126,8 +141,13 @@ def with_settings(
     for name, text in sorted(given.items(), key=lambda each: each[0].endswith("_limit")):
         if name == "replicas":
             resizer.workload["spec"]["replicas"] = _replicas(change.found, text)
+        elif name == "max_replicas":
+            change = _with_max_replicas(change, text)
         elif name in names:
-            resizer.request(*names[name], _amount(name, names[name][1], text), with_limit=True)
+            holder, resource = names[name]
+            value = _amount(name, resource, text)
+            rises = amount(resource, str(value)) > request_of(resizer.today[holder], resource)
+            resizer.request(holder, resource, value, with_limit=limits_follow or rises)
         else:
             holder, resource = names[name.removesuffix("_limit")]
             limit = None if text.lower() == "none" else _amount(name, resource, text)
@@ -176,6 +196,19 @@ def _replicas(found: Workload, text: str) -> int:
             f"--set replicas={text}: {Ref.of(found.autoscaler)} sets them; "
             "give --from a manifest that changes it"
         )
+    return _count("replicas", text)
+
+
+def _with_max_replicas(change: ProposedChange, text: str) -> ProposedChange:
+    if (today := change.found.autoscaler) is None:
+        raise InputError(f"--set max_replicas={text}: {change.found.ref} has no HPA; drop it")
+    proposed = change.autoscaler
+    spec = proposed["spec"] | {"maxReplicas": _count("max_replicas", text)}
+    others = [pair for pair in change.others if Ref.of(pair[0]) != Ref.of(today)]
+    return replace(change, others=[*others, (today, proposed | {"spec": spec})])
+
+
+def _count(name: str, text: str) -> int:
     if not re.fullmatch("[1-9][0-9]{0,3}", text):
-        raise InputError(f"--set replicas={text}: give a whole number from 1 to 9999")
+        raise InputError(f"--set {name}={text}: give a whole number from 1 to 9999")
     return int(text)

@@ -154,7 +154,7 @@ class FleetRun:
             return member
         self._outer.check()
         try:
-            drafted = self._tuning(member, self._run_options).draft
+            drafted = self._tuning(member, self._run_options).outline
         except KubetrialError as error:
             return member.but(state="skipped", message=redact(str(error)), experiment_id=None)
         self.summaries[member.ref] = drafted.summary

@@ -1,10 +1,11 @@
 """Puts the choices for a workload together as an experiment, with notes on those to check."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.tuning import file
+from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, WAYS_TO_A_LOWER_LIMIT, Evidence
 from kubetrial.experiments.tuning.metrics import bounded_metrics, cost_metric, seconds_to_start
 from kubetrial.experiments.tuning.patches import patches_for
 from kubetrial.files import read_experiment
@@ -12,7 +13,6 @@ from kubetrial.kube.status.workloads import desired_pods, obstacle
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
 from kubetrial.spec import Experiment, Parameter, Reference
-from kubetrial.spec.experiment import Scope
 from kubetrial.spec.objects import Object, dig, labels_of
 from kubetrial.spec.trial import LoadSummary
 from kubetrial.trials.cluster.copies import labels, pods
@@ -21,6 +21,7 @@ from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.reservation import reserved
 from kubetrial.workloads.scaling import Scaling, scaling_of
 from kubetrial.workloads.settings import RuntimeSettings
 from kubetrial.workloads.sizing import PodSizing
@@ -29,6 +30,7 @@ _BUDGET = 7
 """Enough where usage is measured, as the second trial is then close to the answer."""
 _BUDGET_FOR_JOBS = 12
 _IDLE_SECONDS = 120
+_WORTH_MENTIONING = 0.02
 _SECONDS_TO_SCHEDULE = 120
 _SET_BY_JOB_CONTROLLER = ("controller-uid", "job-name")
 
@@ -54,14 +56,14 @@ def compose(
     options: WorkloadOptions,
     *,
     copy: bool,
-    memory_floors: Mapping[str, float] | None = None,
+    evidence: Evidence = NO_EVIDENCE,
 ) -> Draft:
-    """With `copy`, trials run on copies. `memory_floors` has each container's fewest MiB."""
+    """With `copy`, trials run on copies."""
     ref, main = workload.ref, main_container(workload, options.container)
     is_job = ref.kind in BATCH_KINDS
     if options.parallel > 1 and not (copy or is_job):
         raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
-    sizing = PodSizing(workload, main["name"], only_main=bool(options.container))
+    sizing = PodSizing(workload, main["name"], options, evidence.floors)
     settings, scaling = (
         RuntimeSettings(workload, sizing),
         scaling_of(workload, options.min_replicas),
@@ -71,8 +73,12 @@ def compose(
         if is_job
         else _load(workload, main, scaling, options, copy)
     )
-    sizing.keep_memory_above(memory_floors or {})
+    sizing.keep_above_live_use(settings.unneeded_mib)
+    if scaling.keeps_cpu:
+        sizing.keep_at_least_today("cpu")
     parameters = [*sizing.parameters(scaling.replicas_parameter), *scaling.parameters]
+    if evidence.lacks_comparison:
+        parameters = [_not_lowered(p) if p.role == "replicas" else p for p in parameters]
     if not load:
         parameters = [p if p.role == "memory" else _held(p) for p in parameters]
     amounts = {"cpu": sizing.reserved("cpu"), "memory": sizing.reserved("memory")}
@@ -87,11 +93,13 @@ def compose(
         warnings += limits.quota_warnings(workload, needed * options.parallel)
     seconds = load.seconds if load else options.duration or _IDLE_SECONDS
     summary = _summary(workload, load, options, copy or is_job)
-    scope = Scope(
+    seen = evidence.scope(options, has_load=load is not None and not is_job)
+    scope = seen.but(
         workload=Reference(api_version=ref.api_version, kind=ref.kind, name=ref.name),
         digest=workload.digest,
         conditions=(f"It was tried on {summary}",),
-        gaps=tuple(map(as_sentence, warnings)),
+        gaps=(*map(as_sentence, warnings), *seen.gaps),
+        further=_further_saving(workload, sizing, options, evidence),
     )
     text = file.render(
         ref=ref,
@@ -170,6 +178,36 @@ def as_sentence(remark: str) -> str:
 def _held(parameter: Parameter) -> Parameter:
     today = parameter.baseline
     return parameter.model_copy(update={"min": today, "max": today, "step": None})
+
+
+def _not_lowered(parameter: Parameter) -> Parameter:
+    return parameter.model_copy(update={"min": parameter.baseline})
+
+
+def _further_saving(
+    workload: Workload, sizing: PodSizing, options: WorkloadOptions, evidence: Evidence
+) -> tuple[str, ...]:
+    """Says how much lower the ranges would reach if limits and heaps could fall too."""
+    main = main_container(workload, options.container)["name"]
+    freed = PodSizing(workload, main, replace(options, lower_limits=True), evidence.floors)
+    freed.keep_above_live_use(RuntimeSettings(workload, freed).unneeded_mib)
+    today, least, least_if_freed = (
+        options.prices.monthly(*reservation)
+        for reservation in (reserved(sizing.spec), sizing.least_reserved(), freed.least_reserved())
+    )
+    share = (least - least_if_freed) / max(today, least)
+    if share < _WORTH_MENTIONING:
+        return ()
+    if sizing.guaranteed:
+        why = "Its pods are Guaranteed, so their requests fall only with their limits"
+        how = WAYS_TO_A_LOWER_LIMIT
+    else:
+        why = "A heap fills what it is given, and each worker holds a copy of the application"
+        how = "state with --lower-limits that the load covers all that the service does"
+    return (
+        f"{why}. With lower limits and runtime settings, each pod might cost up to "
+        f"{share:.0%} less on top. To prove that, {how}.",
+    )
 
 
 def _load_summary(load: Load | None, options: WorkloadOptions) -> LoadSummary | None:

@@ -54,7 +54,7 @@ def _as_yaml(value: Object) -> str:
 def _as_patch(data: Object) -> str:
     """The templates for a count lose their quotes, so that they give numbers."""
     text = yaml.dump(data, Dumper=_PatchDumper, sort_keys=False, width=_WIDE).removesuffix("\n")
-    counts = r'^( *(?:replicas|minReplicas|averageUtilization): )"(\{\{ values\.\w+ \}\})"$'
+    counts = r'^( *(?:replicas|minReplicas|maxReplicas|averageUtilization): )"(\{\{ .+ \}\})"$'
     return re.sub(counts, r"\1\2", text, flags=re.MULTILINE)
 
 

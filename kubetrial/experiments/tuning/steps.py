@@ -6,7 +6,7 @@ The steps before calibration only read, and each keeps its result. So the comman
 before a flow starts, to refuse bad input quickly and to ask first.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,15 +19,19 @@ from kubetrial.experiments.checking.sources import change_from
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import Request, RunOptions
-from kubetrial.experiments.tuning.calibration import LiveUsage, LoadCalibration, has_fixed_load
+from kubetrial.experiments.tuning.calibration import LoadCalibration
 from kubetrial.experiments.tuning.draft import Draft, compose
+from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, Evidence
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.report import Findings, Verdict
-from kubetrial.spec import Experiment
+from kubetrial.spec.experiment import Scope
+from kubetrial.spec.objects import Object
 from kubetrial.store import Database, ExperimentPhase, ExperimentRecord, Experiments, RunSettings
 from kubetrial.workloads.discovery import Workload, discover, workload_named
+from kubetrial.workloads.observation import observe
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.production import Production
 from kubetrial.workloads.saved_options import SavedOptions
 from kubetrial.workloads.scan.options import HistoryOptions
 
@@ -49,7 +53,7 @@ class Proposal:
             raise InputError("say what to check: --set cpu=200m --set memory=256Mi, or --from FILE")
 
     def change_to(
-        self, workload: Workload, config: Kubeconfig, container: str | None
+        self, workload: Workload, config: Kubeconfig, options: WorkloadOptions
     ) -> ProposedChange:
         """Raises `InputError` if the cluster would refuse the change."""
         with connected(config) as api:
@@ -57,7 +61,9 @@ class Proposal:
             if self.source:
                 change = change_from(api, workload, str(self.source))
             if self.settings:
-                change = with_settings(change, self.settings, container)
+                change = with_settings(
+                    change, self.settings, options.container, lower_limits=options.lower_limits
+                )
             pasted = "\n" in str(self.source)
             as_admitted(api, change.workload, "<text>" if pasted else str(self.source or "--set"))
         return change
@@ -109,24 +115,43 @@ class Tuning:
     def change(self) -> ProposedChange | None:
         if (proposal := self.request.proposal) is None:
             return None
-        return proposal.change_to(self.workload, self._config, self.options.container)
+        return proposal.change_to(self.workload, self._config, self.options)
 
     @cached_property
-    def production(self) -> LiveUsage | None:
+    def production(self) -> Production:
         with connected(self._config) as api:
-            return LiveUsage.read(api, self.workload, self.options, self.request.history)
+            return observe(api, self.workload.workload, self.request.history)
+
+    @property
+    def canaried_pods(self) -> Sequence[Object]:
+        """The specs with which this version's pods have passed a canary, whose limits count."""
+        return ()
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Until calibration has measured the load, it is expected to match production."""
+        evidence = Evidence.of(
+            self.production, self.workload, self.options, self._earlier_scope(), self.canaried_pods
+        )
+        return evidence if evidence.is_idle else replace(evidence, load_cpu=evidence.busy_cpu)
+
+    @cached_property
+    def outline(self) -> Draft:
+        """The draft as it would be with no evidence, which refuses bad options at once."""
+        return self._drafted(NO_EVIDENCE)
 
     @cached_property
     def draft(self) -> Draft:
-        floors = self.production.memory_floors(self.options) if self.production else None
-        return compose(
-            self.workload, self.options, copy=not self.request.live, memory_floors=floors
-        )
+        return self._drafted(self.evidence)
+
+    def draft_to_edit(self) -> Draft:
+        """For `init`, which reads no earlier round, and measures no load."""
+        return self._drafted(Evidence.of(self.production, self.workload, self.options))
 
     @cached_property
     def plan(self) -> RunPlan:
         """The experiment, checked against the cluster and the store."""
-        request = self._run_request()
+        request = self._run_request(self.draft)
         # A check that has ended is made afresh. A finished search is an answer that still stands.
         choose_round = rounds.new_unless_unfinished if self.change else rounds.new_if_changed
         plan = RunPlan(choose_round(request))
@@ -135,16 +160,16 @@ class Tuning:
 
     @property
     def needs_calibration(self) -> bool:
-        return self.production is not None and not has_fixed_load(self.workload, self.options)
+        return not self.evidence.is_idle and self.draft.experiment().trial.load is not None
 
     def calibrate(self, run: Runner, say: Callable[[str], None]) -> None:
         """Scale the load to production's, and have the experiment drafted again for that load."""
-        if self.production is None or not self.needs_calibration:
+        if not self.needs_calibration:
             return
-        calibration = LoadCalibration(
-            self.workload, self.options, self.production, self._run_request()
-        )
-        self.options = calibration.matched(run, say)
+        request = self._run_request(self.draft)
+        calibration = LoadCalibration(self.workload, self.options, self.evidence, request)
+        self.options, load_cpu = calibration.matched(run, say)
+        self.evidence = replace(self.evidence, load_cpu=load_cpu)
         del self.draft, self.plan
 
     def last_round(self) -> ExperimentRecord | None:
@@ -168,11 +193,19 @@ class Tuning:
         verdict = self.findings().verdict
         return replace(verdict, change=self.change.as_change()) if self.change else verdict
 
-    def _run_request(self) -> Request:
-        return Request(self._experiment(), **vars(self.request.run))
+    def _drafted(self, evidence: Evidence) -> Draft:
+        return compose(self.workload, self.options, copy=not self.request.live, evidence=evidence)
 
-    def _experiment(self) -> Experiment:
-        if self.change is None:
-            return self.draft.experiment()
-        peaks = self.production.peak_memory_mib if self.production else {}
-        return experiment_for(self.change, self.draft, self.options, peaks)
+    def _earlier_scope(self) -> Scope | None:
+        """That of the last round, if this run may resume it."""
+        identity = self._run_request(self.outline).locate()[0]
+        last = None if self.request.run.new else Experiments(Database()).latest(identity)
+        scope = last.definition.spec.scope if last else None
+        return scope if scope and scope.digest == self.workload.digest else None
+
+    def _run_request(self, draft: Draft) -> Request:
+        if self.change:
+            experiment = experiment_for(self.change, draft, self.options)
+        else:
+            experiment = draft.experiment()
+        return Request(experiment, **vars(self.request.run))

@@ -17,7 +17,8 @@ def plan(container: Container) -> RuntimePlan:
     if not container.memory.kept:
         mib = "$memory * 9 // 10"
         if size := re.fullmatch(r"(\d+)(B|[KMGT]iB)?", container.variable("GOMEMLIMIT").value):
-            mib = f"[{mib}, {max(int(int(size[1]) * _MIB[size[2]]), 1)}] | min"
+            result.cap_mib = max(int(int(size[1]) * _MIB[size[2]]), 1)
+            mib = f"[{mib}, {result.cap_mib}] | min"
         rule = "at most 90% of the memory"
         _follow(container, result, "GOMEMLIMIT", f"{{{{ {mib} }}}}MiB", rule)
     if not container.cpu.kept:

@@ -68,6 +68,7 @@ def _plan_heap(container: Container, result: RuntimePlan) -> None:
         return
     today = _mib(fixed) if fixed else _default_heap_mib(memory.today, upper, lower)
     today = max(today, _mib(initial) if initial else 1)
+    result.cap_mib = int(today)
     percent = max(round(100 * today / memory.today), 1)
     low, high = min(percent, 30), max(percent, 75)
     # Under production's evidence there is nothing to search for: the heap stays while it fits.
@@ -94,7 +95,7 @@ def _plan_heap(container: Container, result: RuntimePlan) -> None:
         result.min_memory_mib = max(result.min_memory_mib, needed)
         result.notes.append(f"The JVM's heap stays as it is, up to {high}% of the memory.")
         return
-    result.heap_mib = int(today)
+    result.fills_cap = True
     description = "The JVM's largest heap, as a percentage of the container's memory."
     result.settings.append(
         Setting("heap_percent", description, percent, low, high, unit="%", is_heap=True)
@@ -152,6 +153,7 @@ def _plan_paketo(container: Container, result: RuntimePlan) -> None:
 
     rest = memory.today * usable_percent // 100 - aside
     today = size_mib("-Xmx", rest)
+    result.cap_mib = max(int(today), 0)
     least_heap = max(min(memory.seen, today), _LEAST_PAKETO_HEAP_MIB)
     room = f"[$memory * {usable_percent} // 100 - {aside + 1}, {_LEAST_PAKETO_HEAP_MIB}] | max"
     heap = f"([{room}, {int(today)}] | min)"
@@ -168,7 +170,7 @@ def _plan_paketo(container: Container, result: RuntimePlan) -> None:
         result.min_memory_mib = memory_for(today)
         _leave_heap(result, today)
     elif own or container.has_limit("memory"):  # with no limit, it goes by the node's memory
-        result.min_memory_mib, result.heap_mib = memory_for(least_heap), int(today)
+        result.min_memory_mib, result.fills_cap = memory_for(least_heap), True
         result.notes.append(
             f"Paketo sets {aside} MiB aside, and the heap follows the rest of the memory. To need "
             "less, lower BPL_JVM_THREAD_COUNT or -XX:ReservedCodeCacheSize."

@@ -55,8 +55,10 @@ class RuntimePlan:
     """Sentences for the user, on what follows the resources and what cannot be changed."""
     min_memory_mib: int = 0
     """The lowest limit under which the runtime starts, and its heap has the room that it needs."""
-    heap_mib: int = 0
-    """Today's cap on a heap that fills whatever it is given, if that cap falls with the memory."""
+    cap_mib: int = 0
+    """Today's cap on the heap, if it has one that is known."""
+    fills_cap: bool = False
+    """Whether the heap grows to whatever it is given, and that cap falls with the memory."""
     workers: int = 1
     """How many processes hold a copy of the application today, if trials may have fewer."""
 

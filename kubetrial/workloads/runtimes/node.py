@@ -30,10 +30,12 @@ def plan(container: Container) -> RuntimePlan:
     cap = int(found[-1].value) if found else 0
     note = "Node's heap follows the resources: it is at most 75% of the memory."
     needed = min(seen, cap or seen)
-    result = RuntimePlan(notes=[note], min_memory_mib=max(48, math.ceil(needed * 4 / 3)))
+    result = RuntimePlan(
+        notes=[note], min_memory_mib=max(48, math.ceil(needed * 4 / 3)), cap_mib=cap
+    )
     if found and found[-1].span:
         result.edits = [Replace(found[-1].span, f"{{{{ [$memory * 3 // 4, {cap}] | min }}}}")]
-        result.heap_mib = cap
+        result.fills_cap = True
     elif not found and not container.has_limit("memory"):
         return RuntimePlan()
     elif not found and container.can_add_to("NODE_OPTIONS"):

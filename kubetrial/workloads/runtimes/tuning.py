@@ -58,7 +58,7 @@ class Tuning:
         self.settings = tuple(plan.settings)
         self.notes = tuple(plan.notes)
         self.min_memory_mib = min(plan.min_memory_mib, amounts["memory"].today)
-        self._plan = plan
+        self._plan, self.cap_mib, self.workers = plan, plan.cap_mib, plan.workers
         self._spec, self._written, self._amounts = spec, sources.written, amounts
         self._rewrites = list(_rewrites(plan, sources))
         self._today: dict[str, int | str] = {name: a.today for name, a in amounts.items()}
@@ -69,7 +69,8 @@ class Tuning:
 
         A heap fills what it is given, and each worker holds the same again.
         """
-        return max(peak_mib - self._plan.heap_mib, 0) / self._plan.workers
+        heap = self.cap_mib if self._plan.fills_cap else 0
+        return max(peak_mib - heap, 0) / self.workers
 
     def render(self, expressions: Mapping[str, str]) -> Changes:
         """The changes, given a Jinja2 expression for each setting, such as `values.workers`."""

@@ -193,12 +193,14 @@ def _histories(
     bursts: Figures = defaultdict(dict)
     if any(ref.kind in BATCH_KINDS for ref in groups):
         bursts = ask(f"max_over_time({most(f'irate({cpu}[{step + 300}s])')}{steps})")
-    # These two are for sizing a workload, and not worth their cost for ranking many.
+    # These are for sizing a workload, and not worth their cost for ranking many.
     totals: Figures = defaultdict(dict)
     spikes: Figures = defaultdict(dict)
+    busiest: Figures = defaultdict(dict)
     if len(groups) == 1:
         pods = f"max by (namespace, pod, container) (rate({cpu}[5m]))"  # two jobs may scrape a pod
         totals = ask(f"quantile_over_time(0.95, sum {_BY_CONTAINER} ({grouped(pods)}){steps})")
+        busiest = ask(f"max_over_time({most(pods)}[{seconds}s:5m])")
         recorded = highest("container_memory_max_usage_bytes")  # the kernel's, with page cache
         spikes = ask(most(f"{recorded} - {highest('container_memory_cache')}"))
 
@@ -221,6 +223,7 @@ def _histories(
                 containers,
                 hours=max(seen[key].values(), default=0) * step / 3600,
                 total_cpu_millicores={name: used * 1000 for name, used in totals[key].items()},
+                highest_cpu_millicores={name: used * 1000 for name, used in busiest[key].items()},
                 prometheus=shown(server.remote.url).rstrip("/"),
             )
     return found

@@ -8,17 +8,19 @@ import pytest
 from kubetrial import load_experiment
 from kubetrial.errors import InputError
 from kubetrial.experiments.checking.change import ProposedChange, with_settings
-from kubetrial.experiments.checking.experiment import PROPOSED, TODAY, experiment_for, trial_limits
+from kubetrial.experiments.checking.experiment import PROPOSED, TODAY, experiment_for
 from kubetrial.experiments.checking.sources import change_from
 from kubetrial.experiments.tuning.draft import compose
+from kubetrial.experiments.tuning.evidence import Evidence
 from kubetrial.files.templates import exact_value, render_trial
 from kubetrial.search import Confirmation, Observation
 from kubetrial.spec.objects import apply_patch
 from kubetrial.spec.objects.fields import differences
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.production import UNOBSERVED
 from tests.support import results as r
-from tests.workloads.support import service, workload
+from tests.workloads.support import live, service, workload
 
 BURSTABLE = {
     "requests": {"cpu": "500m", "memory": "512Mi"},
@@ -33,9 +35,12 @@ def sizes(change, index=-1):
     return change.workload["spec"]["template"]["spec"]["containers"][index]["resources"]
 
 
-def experiment(change, peaks=None):
-    options = WorkloadOptions()
-    return experiment_for(change, compose(change.found, options, copy=True), options, peaks or {})
+def experiment(change, production=UNOBSERVED, **options):
+    options = WorkloadOptions(**options)
+    evidence = Evidence.of(production, change.found, options)
+    return experiment_for(
+        change, compose(change.found, options, copy=True, evidence=evidence), options
+    )
 
 
 def patched(change, settings, *, in_trial=False):
@@ -83,10 +88,10 @@ def vpa(*policies, **target):
     }
 
 
-def test_set_keeps_a_limits_ratio_unless_the_limit_is_set_too():
+def test_set_lowers_a_limit_in_its_ratio_if_asked_unless_the_limit_is_set_too():
     settings = ["memory_limit=300Mi", "cpu=0.2", "memory=256Mi", "log-agent_cpu=20m", "replicas=2"]
 
-    change = with_settings(UNCHANGED, settings, None)
+    change = with_settings(UNCHANGED, settings, None, lower_limits=True)
 
     assert sizes(change) == {
         "requests": {"cpu": "200m", "memory": "256Mi"},
@@ -128,7 +133,7 @@ def test_krr_gives_requests_and_limits_and_removes_what_it_leaves_unset(tmp_path
     assert sizes(change, 0) == SIDECAR["resources"]
     assert len(change.warnings) == 3
     assert not differences(patched(change, PROPOSED), change.workload)
-    assert trial_limits(change) == {"web": {"cpu": "246m"}}
+    assert not differences(patched(change, PROPOSED, in_trial=True), change.workload)
 
 
 def test_krrs_result_for_a_whole_cluster_is_read(tmp_path):
@@ -161,7 +166,7 @@ def test_a_vpas_target_follows_its_policy(tmp_path):
     }
     assert sizes(partial) == BURSTABLE | {"requests": {"cpu": "25m", "memory": "512Mi"}}
     in_trial = patched(partial, PROPOSED, in_trial=True)
-    assert sizes(ProposedChange(FOUND, in_trial))["limits"]["cpu"] == "50m"
+    assert sizes(ProposedChange(FOUND, in_trial))["limits"]["cpu"] == "1"
     assert not read(tmp_path, vpa({"containerName": "web", "mode": "Off"})).pairs
 
 
@@ -205,13 +210,13 @@ def test_the_patches_make_exactly_the_change_and_leave_today_alone(seed):
 
 def test_only_lowered_memory_is_bounded_and_the_live_peak_counts():
     def bound(setting):
-        metrics = experiment(with_settings(UNCHANGED, [setting], None), {"web": 333}).spec.metrics
+        metrics = experiment(with_settings(UNCHANGED, [setting], None), live(mib=333)).spec.metrics
         return next((each for each in metrics if each.name == "memory_used_percent"), None)
 
     assert bound("cpu=100m") is bound("memory=1Gi") is None
     assert bound("memory=256Mi").max == 87
-    assert "333] | max) / 256" in bound("memory=256Mi").query
-    assert "333] | max) / 600" in bound("memory_limit=600Mi").query
+    assert "333 / 256" in bound("memory=256Mi").query
+    assert "333 / 600" in bound("memory_limit=600Mi").query
 
 
 @pytest.mark.parametrize(

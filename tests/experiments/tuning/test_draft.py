@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from kubetrial.errors import InputError
 from kubetrial.spec.objects import parse_quantity
 from kubetrial.workloads.reservation import reserved
+from kubetrial.workloads.runtimes import Process
 from tests.support import manifests as m
-from tests.workloads.support import SIZED, Drafted, workload
+from tests.workloads.support import SIZED, Drafted, live, workload
 
 ACTIVE = {"conditions": [{"type": "ScalingActive", "status": "True"}]}
 CPU_TARGET = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}
@@ -28,6 +29,11 @@ def sized(name, cpu, memory, **fields):
         "resources": {"requests": amounts, "limits": amounts},
         **fields,
     }
+
+
+def lowering(*arguments, options=None, **more):
+    """As drafted with --lower-limits."""
+    return Drafted(*arguments, options={"lower_limits": True} | (options or {}), **more)
 
 
 def with_pod(obj, **fields):
@@ -51,19 +57,19 @@ def test_the_baseline_is_today_and_sidecars_are_tuned_too():
 
 
 @pytest.mark.parametrize(
-    ("today", "limits", "in_trial"),
+    ("today", "limits"),
     [
-        ({"limits": SIZED}, {"cpu": "100m", "memory": "1024Mi"}, "100m"),
-        ({"requests": SIZED, "limits": {"cpu": 2}}, {"cpu": "400m"}, "400m"),
-        ({"requests": SIZED}, None, "100m"),
+        ({"limits": SIZED}, {"cpu": "100m", "memory": "1024Mi"}),
+        ({"requests": SIZED, "limits": {"cpu": 2}}, {"cpu": "400m"}),
+        ({"requests": SIZED}, None),
     ],
 )
-def test_limits_keep_their_ratio_and_only_trials_get_a_new_one(today, limits, in_trial):
-    drafted = Drafted(workload(resources=today))
+def test_limits_keep_their_ratio_when_lowered_and_no_trial_gets_a_new_one(today, limits):
+    drafted = lowering(workload(resources=today))
 
     assert drafted.resources(cpu=100)["requests"] == {"cpu": "100m", "memory": "1024Mi"}
     assert drafted.resources(cpu=100).get("limits") == limits
-    assert drafted.resources(cpu=100, in_trial=True)["limits"]["cpu"] == in_trial
+    assert drafted.resources(cpu=100, in_trial=True) == drafted.resources(cpu=100)
 
 
 def test_with_no_requests_the_baseline_is_a_limit_ranges_or_an_admitted_guess():
@@ -82,14 +88,17 @@ amounts = st.tuples(st.integers(10, 900), st.integers(16, 900))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.lists(st.tuples(amounts, st.booleans()), max_size=3), amounts, st.randoms())
-def test_cost_is_what_the_scheduler_would_reserve(inits, own, random):
+@given(
+    st.lists(st.tuples(amounts, st.booleans()), max_size=3), amounts, st.randoms(), st.booleans()
+)
+def test_cost_is_what_the_scheduler_would_reserve(inits, own, random, lower_limits):
     containers = [
         sized(f"init{index}", *each, **{"restartPolicy": "Always"} if sidecar else {})
         for index, (each, sidecar) in enumerate(inits)
     ]
     obj = with_pod(workload(resources=sized("web", *own)["resources"]), initContainers=containers)
-    drafted = Drafted(obj, options={"cpu_price": 1000, "memory_price": 1024})
+    options = {"cpu_price": 1000, "memory_price": 1024, "lower_limits": lower_limits}
+    drafted = Drafted(obj, options=options, production=live(hours=200, source="prometheus"))
     chosen = {
         p.name: random.choice([p.min, p.baseline, p.max]) for p in drafted.parameters.values()
     }
@@ -103,8 +112,8 @@ def test_cost_is_what_the_scheduler_would_reserve(inits, own, random):
 
 
 def test_an_init_container_falls_with_the_application_unless_it_is_the_larger():
-    same = Drafted(with_pod(workload(), initContainers=[sized("migrate", 500, 1024)]))
-    larger = Drafted(with_pod(workload(), initContainers=[sized("migrate", 600, 2048)]))
+    same = lowering(with_pod(workload(), initContainers=[sized("migrate", 500, 1024)]))
+    larger = lowering(with_pod(workload(), initContainers=[sized("migrate", 600, 2048)]))
 
     assert reserved(same.pod(cpu=100, memory=64)) == (100, 64)
     assert larger.cost(cpu=100, memory=64) == larger.cost()
@@ -113,7 +122,7 @@ def test_an_init_container_falls_with_the_application_unless_it_is_the_larger():
 
 def test_a_pods_own_resources_are_tuned_in_place_of_its_containers():
     obj = workload(resources={"requests": {"memory": "40Mi"}})
-    drafted = Drafted(with_pod(obj, resources=sized("", 100, 128)["resources"]))
+    drafted = lowering(with_pod(obj, resources=sized("", 100, 128)["resources"]))
 
     assert drafted.experiment.baseline == {"cpu": 100, "memory": 128, "replicas": 4}
     assert drafted.pod(cpu=50, memory=64)["resources"] == sized("", 50, 64)["resources"]
@@ -125,7 +134,7 @@ def test_ranges_and_the_load_keep_to_a_limit_range():
     rule = {"min": {"cpu": "120m"}, "max": {"cpu": "600m"}, "maxLimitRequestRatio": {"cpu": "4"}}
     limit_range = {"spec": {"limits": [rule | {"type": "Container"}]}}
 
-    drafted = Drafted(limit_ranges=[limit_range])
+    drafted = lowering(limit_ranges=[limit_range])
 
     assert (drafted.parameters["cpu"].min, drafted.parameters["cpu"].max) == (120, 600)
     load = drafted.load["resources"]
@@ -157,7 +166,7 @@ def test_a_jvms_heap_shrinks_with_its_memory_in_the_config_map_that_sets_it():
     obj = workload(command=["java"], envFrom=[{"configMapRef": {"name": "jvm"}}])
     options = "JAVA_TOOL_OPTIONS"
 
-    drafted = Drafted(obj, config_maps={"jvm": {options: '-Da="{{\\" -Xmx768m'}})
+    drafted = lowering(obj, config_maps={"jvm": {options: '-Da="{{\\" -Xmx768m'}})
 
     changed, _ = drafted.trial(memory=200, heap_percent=50).patches
     assert changed.data == {"data": {options: '-Da="{{\\" -Xmx100m'}}
@@ -172,7 +181,7 @@ def test_an_hpa_is_tuned_in_place_of_replicas_and_keeps_its_other_metrics():
 
     pods, scaler = drafted.trial().patches
     assert "replicas" not in pods.data["spec"]
-    assert scaler.data["spec"] == {"minReplicas": 3, "metrics": metrics}
+    assert scaler.data["spec"] == {"minReplicas": 3, "maxReplicas": 10, "metrics": metrics}
     assert drafted.metrics["cost"].cost.pods[0].autoscaled == "web"
     assert drafted.load["env"]["SHAPE"] == "peak"
     assert "'averageValue': '45000m'" in str(by_queue.patches[1].data)
@@ -205,7 +214,7 @@ def test_a_cron_jobs_trials_run_its_job_and_promote_changes_the_cron_job():
     cron = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata}
     cron["spec"] = {"jobTemplate": job}
 
-    drafted = Drafted(cron, services=[])
+    drafted = lowering(cron, services=[])
 
     (ran,) = drafted.trial(cpu=100).job["spec"]["template"]["spec"]["containers"]
     promoted = drafted.patched(cpu=100)["spec"]["jobTemplate"]["spec"]["template"]["spec"]
@@ -237,7 +246,7 @@ def test_a_config_map_that_other_pods_read_is_left_alone():
     obj = workload(command=["java"], envFrom=[{"configMapRef": {"name": "jvm"}}])
     maps = {"jvm": {"JAVA_TOOL_OPTIONS": "-Xmx768m"}}
 
-    drafted = Drafted(obj, config_maps=maps, shared_config_maps={"jvm": "billing-1"})
+    drafted = lowering(obj, config_maps=maps, shared_config_maps={"jvm": "billing-1"})
 
     assert [patch.target.kind for patch in drafted.trial(memory=900).patches] == ["Deployment"]
     assert "heap_percent" not in drafted.parameters
@@ -247,8 +256,8 @@ def test_a_config_map_that_other_pods_read_is_left_alone():
 def test_a_runtime_that_only_the_live_process_shows_is_tuned():
     obj = workload(command=None)
 
-    assert "heap_percent" not in Drafted(obj).parameters
-    assert "heap_percent" in Drafted(obj, command_lines={"web": ["java", "App"]}).parameters
+    assert "heap_percent" not in lowering(obj).parameters
+    assert "heap_percent" in lowering(obj, processes={"web": Process(["java", "App"])}).parameters
 
 
 def test_memory_stays_under_the_target_of_an_hpa():

@@ -228,4 +228,4 @@ def test_the_live_process_and_a_config_maps_other_readers_are_discovered(kube):
     found = Tuning(TuningRequest(workload="deploy/web", namespace=kube.namespace)).workload
 
     assert found.shared_config_maps == {"common": "billing"}
-    assert "httpd" in " ".join(found.command_lines["web"])
+    assert "httpd" in " ".join(found.processes["web"].command_line)

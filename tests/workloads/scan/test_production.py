@@ -1,7 +1,6 @@
-"""Load like production: the rate that matches a history, and the memory that it rules out."""
+"""Load like production: the rate that matches what the live pods used."""
 
 import json
-import math
 import random
 import re
 
@@ -10,11 +9,11 @@ import pytest
 from kubetrial.experiments.request import Request
 from kubetrial.experiments.tuning.calibration import (
     MOST_STEPS,
-    LiveUsage,
     LoadCalibration,
     next_percent,
 )
 from kubetrial.experiments.tuning.draft import compose
+from kubetrial.experiments.tuning.evidence import Evidence
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 from tests.support import light
@@ -26,7 +25,7 @@ from tests.workloads.support import Drafted, service, workload
 @pytest.mark.parametrize("seed", range(20))
 def test_a_few_steps_find_the_load_despite_idle_use_and_noise(seed):
     pick = random.Random(seed)
-    idle, each, best = pick.uniform(0, 20), pick.uniform(0.2, 3), pick.uniform(50, 5000)
+    idle, each, best = pick.uniform(0, 20), pick.uniform(0.2, 3), pick.uniform(100, 5000)
     wanted, steps = idle + each * best, {}
 
     for _ in range(MOST_STEPS):
@@ -40,35 +39,15 @@ def test_a_job_is_scaled_whatever_words_its_file_has(tmp_path):
     job = light.load_file(tmp_path, script="GENERATE_REPORT=1 run-load")
     found, options = Workload(workload(), [service()]), WorkloadOptions(job=str(job))
     request = Request(compose(found, options, copy=True).experiment())
-    calibration = LoadCalibration(found, options, LiveUsage(100, {}, frozenset(), 24), request)
+    calibration = LoadCalibration(found, options, Evidence(busy_cpu=100), request)
 
     load = Drafted(options=vars(calibration.with_load(300))).load
 
     assert (load["env"]["LOAD_PERCENT"], load["env"]["RATE"]) == ("300", "60")
 
 
-def test_a_workload_that_is_nearly_idle_still_gets_some_load():
-    assert next_percent({100: 50, 40: 35}, 1) == 25
-
-
-@pytest.mark.parametrize(
-    ("peak", "killed", "least"), [(400, False, (460, 488)), (990, False, 1024), (50, True, 1024)]
-)
-def test_no_less_memory_is_tried_than_the_live_pods_needed(peak, killed, least):
-    live = LiveUsage(100, {"web": peak, "injected": 30}, frozenset(["web"] * killed), 24)
-    options = WorkloadOptions()
-
-    drafted = compose(
-        Workload(workload(), [service()]),
-        options,
-        copy=True,
-        memory_floors=live.memory_floors(options),
-    )
-
-    (memory,) = (each for each in drafted.experiment().spec.parameters if each.name == "memory")
-    low, high = least if isinstance(least, tuple) else (least, least)
-    assert low <= memory.min <= high
-    assert memory.baseline == 1024 <= memory.max < math.inf
+def test_an_idle_workload_still_gets_the_load_as_it_was_written():
+    assert next_percent({100: 50}, 1) == 100
 
 
 def test_headroom_comes_on_top_of_the_matched_load():
@@ -89,13 +68,16 @@ def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(k
     ]
     load = ("--path=/cgi-bin/work?1000", "--duration=8", "--env=WARM_UP_SECONDS=0")
     tune = ("tune", "deploy/web", "-n", kube.namespace, "-y", "--max-latency=20000", *load)
+    tune += ("--lower-limits",)
 
     with prometheus_with(history) as url:
         briefly = ("--prometheus", url, "--budget=2", "--confirm=0", "--json")
         first, again = kubetrial(*tune, *briefly), kubetrial(*tune, *briefly)
         unknown = kubetrial(*tune, *briefly, "--prometheus-label=cluster=other", code=2)
 
-    said = r"At (\d+) requests a second, today's settings use (\d+)m.* live pods used 120m"
+    said = (
+        r"At (\d+) requests a second, today's settings use (\d+)m.* times the 120m of the live pods"
+    )
     rate, cpu = map(int, re.search(said, first.stderr).groups())
     baseline, tried = trials("web")
     assert cpu == pytest.approx(120, rel=0.3)
