@@ -192,6 +192,7 @@ def _verdict_of_search(findings: Findings) -> Verdict:
         conditions=(*scope.conditions, *_prices(findings)),
         evidence=scope.evidence,
         gaps=scope.gaps,
+        further=scope.further,
     )
     if best is None:
         return verdict

@@ -77,6 +77,8 @@ class WorkloadOptions(PriceOptions):
     """A bound on p95 latency in ms, in place of --max-slowdown's default."""
     headroom: float = 0
     """Percent more load that the answer must bear, and memory that it must spare (at least 15)."""
+    lower_limits: bool = False
+    """The load covers all that the service does, so limits and heaps may fall with the requests."""
     container: str | None = None
     """Tune only this container. By default all that have requests, sidecars too."""
     min_replicas: int | None = None

@@ -40,7 +40,8 @@ def without_roles(experiment):
 
 @pytest.mark.parametrize("read", [lambda experiment: experiment, without_roles])
 def test_a_jvm_sidecars_heap_is_a_share_of_its_own_memory(read):
-    drafted = Drafted(workload(sidecar("indexer", "java", "-Xmx128m", "-jar", "a.jar")))
+    obj = workload(sidecar("indexer", "java", "-Xmx128m", "-jar", "a.jar"))
+    drafted = Drafted(obj, options={"lower_limits": True})
 
     shares, _ = resources_of(read(drafted.experiment))
 
@@ -49,7 +50,8 @@ def test_a_jvm_sidecars_heap_is_a_share_of_its_own_memory(read):
 
 @pytest.mark.parametrize("read", [lambda experiment: experiment, without_roles])
 def test_the_workers_of_a_container_named_read_replica_are_no_replicas(read):
-    drafted = Drafted(workload(sidecar("read-replica", "gunicorn", "--workers=4", "app")))
+    obj = workload(sidecar("read-replica", "gunicorn", "--workers=4", "app"))
+    drafted = Drafted(obj, options={"lower_limits": True})
 
     _, replicas = resources_of(read(drafted.experiment))
 

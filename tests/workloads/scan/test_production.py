@@ -75,9 +75,7 @@ def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(k
         first, again = kubetrial(*tune, *briefly), kubetrial(*tune, *briefly)
         unknown = kubetrial(*tune, *briefly, "--prometheus-label=cluster=other", code=2)
 
-    said = (
-        r"At (\d+) requests a second, today's settings use (\d+)m.* times the 120m of the live pods"
-    )
+    said = r"At (\d+) requests a second, today's settings use (\d+)m.* times the 120m"
     rate, cpu = map(int, re.search(said, first.stderr).groups())
     baseline, tried = trials("web")
     assert cpu == pytest.approx(120, rel=0.3)

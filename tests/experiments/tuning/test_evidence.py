@@ -1,6 +1,7 @@
 """What production's evidence does to the experiments of `tune` and `check`, with no cluster."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -26,7 +27,7 @@ from tests.workloads.support import SIZED, Drafted, live, service, workload
 BURSTABLE = {"requests": SIZED, "limits": {"cpu": "2", "memory": "1Gi"}}
 WEEK = {"hours": 168, "source": "prometheus"}
 BY_CPU = {"type": "Resource", "resource": CPU_TARGET}
-BY_MEMORY = {"type": "Resource", "resource": CPU_TARGET | {"name": "memory"}}
+BY_MEMORY = {"type": "Resource", "resource": deepcopy(CPU_TARGET) | {"name": "memory"}}
 JVM = {"command": ["java", "-Xmx768m", "Main"]}
 
 
@@ -44,7 +45,7 @@ def test_by_default_requests_fall_to_what_the_live_pods_used_and_limits_stay():
     assert drafted.resources(**least(drafted), in_trial=True) == drafted.resources(**least(drafted))
     assert drafted.resources(memory=1200)["limits"]["memory"] == "1200Mi"
     assert "counters of 4 of 4 live pods, which cover 6 min" in drafted.scope.evidence[0]
-    assert not (drafted.scope.doubts or drafted.scope.further)
+    assert drafted.scope.doubts == drafted.scope.further == ()
 
 
 @pytest.mark.parametrize(
