@@ -199,9 +199,9 @@ class PodSizing:
 
     def serving_total(self, resource: Resource) -> tuple[str, int]:
         """An expression for what the serving containers request together, and today's amount."""
-        pod = self.sizes.get((POD, resource))
-        requests = [pod.parameter] if pod else self._requests(next(stages(self.spec)), resource)
-        terms = _terms(requests)
+        terms = _terms(self._requests(next(stages(self.spec)), resource))
+        if pod := self.sizes.get((POD, resource)):
+            terms = (pod.parameter,)
         today = sum(self.ranges[t].baseline if isinstance(t, str) else t for t in terms)
         return f"({_expression(terms)})", today
 
