@@ -19,7 +19,7 @@ def opaque(script):
 def web(kube):
     kube.apply(*light.app(cpu="50m"))
     kube("rollout", "status", "deploy/web")
-    return {"workload": "deploy/web", "namespace": kube.namespace}
+    return {"workload": "deploy/web", "namespace": kube.namespace, "lower_limits": True}
 
 
 @pytest.mark.usefixtures("prefect")

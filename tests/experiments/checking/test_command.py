@@ -40,7 +40,7 @@ def test_a_sound_manifest_holds_and_can_be_promoted(kube, tmp_path):
     (repo := tmp_path / "repo").mkdir()
     (repo / "web.yaml").write_text(yaml.safe_dump(today[0]))
 
-    given = ("--from", "-", "--confirm=2", "--json")
+    given = ("--from", "-", "--confirm=2", "--json", "--lower-limits")
     done = check(kube, light.load_file(tmp_path), *given, stdin=yaml.safe_dump_all(proposed))
 
     found = json.loads(done.stdout)
@@ -59,11 +59,12 @@ def test_timed_requests_fail_a_change_that_starves_cpu_and_pass_one_that_costs_m
     kube.apply(*light.app(cpu="200m"))
     load, bound = light.load_file(tmp_path, script=light.TIMED), "--max-latency=1000"
 
-    starved = check(kube, load, "--set=cpu=10m", "--set=cpu_limit=none", bound, code=1)
+    starved = check(kube, load, "--set=cpu=10m", bound, code=1)
+    borrowing = check(kube, load, "--set=cpu=10m", "--set=cpu_limit=none", bound, code=1)
     larger = check(kube, load, "--set=cpu=300m", bound)
 
     assert "broke the bound on p95_ms" in starved.stdout
-    assert "limited container web to 10m of cpu" in starved.stdout
+    assert "broke the bound on cpu_used_percent" in borrowing.stdout
     assert "Costs 1.70 more a month" in larger.stdout
 
 
@@ -95,7 +96,9 @@ def test_a_cron_job_is_checked_by_running_it(kube):
     cron = m.core("CronJob", "nightly", spec={"schedule": "@yearly", "jobTemplate": job})
     kube.apply(cron | {"apiVersion": "batch/v1"})
 
-    done = kubetrial("check", "cj/nightly", "-n", kube.namespace, "--set=memory=24Mi", code=1)
+    done = kubetrial(
+        "check", "cj/nightly", "-n", kube.namespace, "--set=memory=24Mi", "--lower-limits", code=1
+    )
 
     assert "OOMKilled" in done.stdout
 

@@ -24,7 +24,7 @@ def deploy(kube, folder, scripts=None, **cpus):
         (folder / f"{name}.yaml").write_text(yaml.safe_dump_all(light.app(name, cpu, team="shop")))
         kube("apply", "-f", folder / f"{name}.yaml")
         load = light.load_file(folder, name, (scripts or {}).get(name))
-        entries[f"deployment/{name}"] = {"job": load.name}
+        entries[f"deployment/{name}"] = {"job": load.name, "lower-limits": True}
     kube("wait", "deploy", "--all", "--for=condition=Available", "--timeout=120s")
     (folder / "kubetrial-loads.yaml").write_text(yaml.safe_dump(entries))
     return folder / "kubetrial-loads.yaml"

@@ -47,7 +47,9 @@ def test_scan_tune_and_promote_give_a_diff_that_deploys_cleanly(kube, tmp_path):
     before = deploy()
 
     ranked = json.loads(call(*COMMAND, "scan", *where, "--json"))
-    report = json.loads(call(*COMMAND, "tune", "--top=3", *where, *BRIEFLY, "--yes", "--json"))
+    report = json.loads(
+        call(*COMMAND, "tune", "--top=3", *where, *BRIEFLY, "--lower-limits", "--yes", "--json")
+    )
     written = json.loads(call(*COMMAND, "promote", "--write", ".", "--json"))
     call("git", "diff")
     changed = call("git", "ls-files", "--modified", "--others").split()

@@ -29,7 +29,7 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     kube("rollout", "status", "deployment/web", "--timeout=180s")
     before, init = resources(kube), ("init", "deploy/web", "-n", kube.namespace)
 
-    drafted = kubetrial(*init, *BRIEFLY)
+    drafted = kubetrial(*init, *BRIEFLY, "--lower-limits")
     baseline, _ = run(drafted.stdout, budget=2).trials
     declined = kubetrial("promote", "web", "--apply", stdin="n\n", code=1)
     unchanged = resources(kube)

@@ -107,7 +107,7 @@ def guarded(kube):
 @pytest.mark.usefixtures("prefect")
 def test_tune_works_with_only_its_roles_in_a_guarded_namespace_and_asks_first(kube, tmp_path):
     guarded(kube)
-    target = ("deploy/web", "-n", kube.namespace, *BRIEFLY)
+    target = ("deploy/web", "-n", kube.namespace, *BRIEFLY, "--lower-limits")
     drafted = kubetrial("init", *target, "--copy").stdout
     roles = kubetrial("rbac", "-", "--service-account=tuner", stdin=drafted).stdout
     kube("apply", "-f", "-", stdin=roles)
@@ -152,7 +152,7 @@ def test_a_killed_tune_has_touched_nothing_and_its_copy_is_swept(kube):
 def test_live_trials_patch_the_workload_itself_and_put_it_back(kube):
     kube.apply(m.workload(container={"resources": {"limits": SIZED}}), m.service())
     before, generation = kube.snapshot(), kube.get("deploy/web")["metadata"]["generation"]
-    briefly = (*BRIEFLY, "--budget=2", "--confirm=0")
+    briefly = (*BRIEFLY, "--budget=2", "--confirm=0", "--lower-limits")
 
     done = kubetrial("tune", "deploy/web", "-n", kube.namespace, "--live", "-y", *briefly)
 
@@ -184,7 +184,7 @@ def test_a_daemon_set_a_cron_job_and_a_pods_own_resources_are_tuned(kube):
     job["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": SIZED}
     cron = m.core("CronJob", "nightly", spec={"schedule": "@yearly", "jobTemplate": job})
     kube.apply(daemon, m.service(), cron | {"apiVersion": "batch/v1"})
-    before, init = untouched(kube), ("init", "-n", kube.namespace, "--copy")
+    before, init = untouched(kube), ("init", "-n", kube.namespace, "--copy", "--lower-limits")
     smaller = {"assignments": [{"cpu": 50, "memory": 32}]}
 
     (pods,) = run(kubetrial(*init, "ds/web", *BRIEFLY).stdout, **smaller).trials
@@ -204,7 +204,7 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
     with metrics_api(kube.kubeconfig):
         services.deploy(kube, "gunicorn")
         kube("wait", "hpa/invoices", "--for=condition=ScalingActive", "--timeout=180s")
-        load = ("--locust", locustfile, "--duration=75", "--max-latency=20000")
+        load = ("--locust", locustfile, "--duration=75", "--max-latency=20000", "--lower-limits")
         drafted = kubetrial("init", "deploy/invoices", "-n", kube.namespace, "--copy", *load).stdout
         baseline = Runner(drafted).plan.experiment.baseline
         (trial,) = run(drafted, assignments=[baseline | starved]).trials
