@@ -43,6 +43,7 @@ def of_any_load(options: WorkloadOptions, *, only_latency_is_sure: bool) -> list
             "How much slower it may get: maxIncrease is in percent of today's.",
             max=options.max_latency,
             shown_unit="ms",
+            role="p95Latency",
             **slowdown_bound(options),
         ),
         printed(
@@ -51,6 +52,7 @@ def of_any_load(options: WorkloadOptions, *, only_latency_is_sure: bool) -> list
             max_increase=0,
             tolerance=0.1,
             unit="%",
+            role="errorRate",
             optional=optional,
         ),
         printed("requests_per_second", minimize=False, unit="requests/s", optional=optional),

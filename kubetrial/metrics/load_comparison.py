@@ -67,7 +67,7 @@ def slow_tail(runs: Runs, baseline: Runs, allowed: Slowdown) -> list[str]:
     """Whether the 99th percentile rose by more than allowed.
 
     One hiccup of the node delays many requests at once. So the evidence is not the number of slow
-    requests, but the number of seconds that had them.
+    requests, but the number of windows that had them.
     """
     now, before = (
         percentile(tuple(pair for run in side for pair in run.latencies), 0.99)
@@ -76,8 +76,11 @@ def slow_tail(runs: Runs, baseline: Runs, allowed: Slowdown) -> list[str]:
     limit = allowed.limit(before)
     if now <= limit:
         return []
-    ours, theirs = ([ms for run in side for ms in run.p99_by_second] for side in (runs, baseline))
-    slow, slow_before = (sum(ms > limit for ms in seconds) for seconds in (ours, theirs))
+    ours, theirs = (
+        [percentile(window.latencies, 0.99) for run in side for window in run.windows]
+        for side in (runs, baseline)
+    )
+    slow, slow_before = (sum(ms > limit for ms in windows) for windows in (ours, theirs))
     if _chance_of_as_many(slow, len(ours), slow_before, len(theirs)) >= _CHANCE:
         return []
     return [f"p99 latency is {_in_ms(now)}, against the baseline's {_in_ms(before)}"]

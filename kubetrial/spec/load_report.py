@@ -67,6 +67,18 @@ class Route(_Stored):
     answers: tuple[Answer, ...] = ()
 
 
+class LoadWindow(_Stored):
+    """The requests that ended in a short stretch of the run. One with none is left out."""
+
+    start: float
+    """In seconds since the epoch, by the clock of the load's node."""
+    seconds: float = 1
+    requests: NonNegativeInt = 0
+    failed: NonNegativeInt = 0
+    """The most of its failed requests, its failed checks and its exceptions."""
+    latencies: Histogram = ()
+
+
 class LoadReport(_Stored):
     """One run of a load, without its warm-up, its setup and its teardown."""
 
@@ -74,8 +86,8 @@ class LoadReport(_Stored):
     failures: dict[str, PositiveInt] = {}
     """How often each thing went wrong, such as a status from a route, a check or an exception."""
     crossed_thresholds: tuple[str, ...] = ()
-    p99_by_second: tuple[float, ...] = ()
-    """The 99th percentile of latency in each second in which a request ended."""
+    windows: tuple[LoadWindow, ...] = ()
+    """In order. Each lasts a second, or in a long run as many as keep them to 300."""
     sent_bytes: NonNegativeInt = 0
     """How much the load sent, at the least."""
     times_replies: bool = True

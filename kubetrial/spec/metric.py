@@ -11,7 +11,7 @@ from kubetrial.spec.load_report import Slowdown
 MetricType = Literal[
     "kubernetes", "log", "prometheus", "jsonpath", "datadog", "newrelic", "cost", "load"
 ]
-MetricRole = Literal["monthlyCost", "cost", "startupTime", "other"]
+MetricRole = Literal["monthlyCost", "cost", "startupTime", "p95Latency", "errorRate", "other"]
 Aggregator = Literal["avg", "last", "max", "min", "sum"]
 
 

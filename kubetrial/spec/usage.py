@@ -43,7 +43,7 @@ class ContainerUsage(WorkloadFigures):
     """How fast memory was climbing when the load ended, or 0 if it had levelled off."""
     oom_killed: bool = False
     received_bytes: float | None = None
-    """What all the pods together received from the network under load, without headers."""
+    """What all the pods together received under load, without packets' headers and probes."""
     cpu_request_millicores: float | None = None
     memory_request_mib: Annotated[float | None, Field(alias="memoryRequestMiB")] = None
     source: UsageSource | None = None

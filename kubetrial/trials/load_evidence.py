@@ -11,6 +11,11 @@ from kubetrial.store import TrialRecord
 
 _LOGIN_PAGE = re.compile(r"log[-_]?[io]n|sign[-_]?in|auth(?!or\b|ors)|sso|saml|session", re.I)
 _MOST_CAUSES_NAMED = 3
+_LEAST_SHARE_RECEIVED = 0.25
+"""Of the bytes that a load sent. The rest may go to others, such as a server for logins."""
+_STRAY_BYTES = 256
+"""By which the count may be off, as a probe may fall on either side of a sample."""
+_IDLE_MILLICORES = 20
 
 
 def runs_to_compare(
@@ -33,6 +38,11 @@ def runs_to_compare(
 def why_it_proves_nothing(trial: TrialRecord) -> str | None:
     """What kept the load from testing the settings, and how to get one that does."""
     report = trial.load_report
+    if trial.load and (evidence := _sign_of_missing(trial)):
+        return (
+            f"the load did not reach the pods on trial: {evidence}; have it use the name of their "
+            "Service, or pass that in the variable that it reads, with --env"
+        )
     if report and (target := _turned_away_to(report)):
         return (
             f"most requests were redirected to {target}, so the service did none of its work; "
@@ -57,6 +67,25 @@ def what_failed(report: LoadReport | None) -> str:
         named.append(f"{more} more")
     named += [f"threshold {threshold}" for threshold in report.crossed_thresholds]
     return f"what failed: {', '.join(named)}" if named else ""
+
+
+def _sign_of_missing(trial: TrialRecord) -> str | None:
+    """What the pods' own counters show, if it is that the load went elsewhere.
+
+    A user's Job does not say how much it sent, and one short request may start much work. So it has
+    missed only if the pods neither received anything nor worked.
+    """
+    counted = [used for used in trial.usage or () if used.received_bytes is not None]
+    if not counted:
+        return None
+    received = max(used.received_bytes or 0 for used in counted)
+    if sent := trial.load_report and trial.load_report.sent_bytes:
+        has_missed = received + _STRAY_BYTES < _LEAST_SHARE_RECEIVED * sent
+        return f"it sent {sent:,} bytes, and they received {received:,.0f}" if has_missed else None
+    cpu = max(used.cpu_millicores or 0 for used in counted)
+    if received < _STRAY_BYTES and cpu < _IDLE_MILLICORES:
+        return f"they received {received:,.0f} bytes, and used {cpu:.0f}m of CPU"
+    return None
 
 
 def _turned_away_to(report: LoadReport) -> str | None:

@@ -183,7 +183,7 @@ def _note_load(attempt: Attempt, environment: TrialEnvironment) -> LoadRuns:
         attempt.trial = attempt.trial.but(load_report=read_report(environment))
         stored = attempt.run.trials.all()
     if problem := load_evidence.why_it_proves_nothing(attempt.trial):
-        raise TrialFailure(Reason.MEASUREMENT_VOID, problem)
+        raise TrialFailure(Reason.LOAD_PROVES_NOTHING, problem)
     return load_evidence.runs_to_compare(attempt.experiment, attempt.trial, stored)
 
 

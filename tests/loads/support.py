@@ -115,7 +115,7 @@ def serving(answer=lambda path: (200, "ok"), tls=None):
 
 def run_case(name, folder, *, memory, **variables):
     """Runs a case's script against its service, which has this many MiB, both on loopback."""
-    ports = {8080: _free_port(), 8081: _free_port()}
+    ports = {8080: free_port(), 8081: free_port()}
 
     def on_loopback(text):
         for port, free in ports.items():
@@ -127,16 +127,22 @@ def run_case(name, folder, *, memory, **variables):
     write(folder, files)
     deployment = next(yaml.safe_load_all(files["app.yaml"]))
     command = deployment["spec"]["template"]["spec"]["containers"][0]["command"]
-    with subprocess.Popen(command, env=os.environ | {"LIMIT_MIB": str(memory)}) as service:
+    script = folder / ("load.js" if "load.js" in files else "locustfile.py")
+    with listening(command, ports[8080], LIMIT_MIB=str(memory)) as url:
+        return run_script(script, LOCUST_HOST=url, **variables)
+
+
+@contextmanager
+def listening(command, port, **variables):
+    with subprocess.Popen(command, env=os.environ | variables) as service:
         try:
-            _await_port(ports[8080])
-            script = folder / ("load.js" if "load.js" in files else "locustfile.py")
-            return run_script(script, LOCUST_HOST=f"http://127.0.0.1:{ports[8080]}", **variables)
+            _await_port(port)
+            yield f"http://127.0.0.1:{port}"
         finally:
             service.kill()
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 

@@ -79,6 +79,7 @@ def test_each_kind_of_failure_is_counted_and_named(tmp_path):
           if (turn === 5) await Promise.reject(new RangeError('hunter2'));
         }
     """
+    began = time.time()
     with serving(lambda path: (404 if "absent" in path else 200, "")) as server:
         ran = run_k6(tmp_path, server, script)
 
@@ -91,6 +92,10 @@ def test_each_kind_of_failure_is_counted_and_named(tmp_path):
         "RangeError at load.js:16": 1,
     }
     assert "hunter2" not in ran.output
+    windows = ran.report.windows
+    assert sum(window.requests for window in windows) == 20
+    assert 4 <= sum(window.failed for window in windows) <= 6
+    assert all(began - 1 <= window.start <= time.time() for window in windows)
 
 
 def test_a_request_that_is_never_answered_is_an_error(tmp_path):

@@ -1,15 +1,20 @@
 """The load that the options give: its files, its requests and its bounds, and what is refused."""
 
 import base64
+import re
 import shutil
+import time
 
 import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.loads.model import LoadPod
+from kubetrial.metrics.load_comparison import slow_routes, unlike_answers
 from kubetrial.spec.load_report import Slowdown
+from kubetrial.store import TrialRecord
+from kubetrial.trials.load_evidence import why_it_proves_nothing
 from kubetrial.workloads.options import WorkloadOptions
-from tests.loads.support import CASES, run_pod, serving, write
+from tests.loads.support import CASES, free_port, listening, run_pod, run_script, serving, write
 from tests.workloads.support import Drafted, workload
 
 
@@ -170,3 +175,50 @@ def test_a_load_that_cannot_meet_its_bound_ends_early_and_still_gives_values(tmp
     assert ran["thresholds_failed"] == 0
     assert ran["p95_ms"] > 0.001
     assert len(server.seen) < 5 * 12 * 0.75
+
+
+def send_to_service(folder, name, path, edit=lambda source: source):
+    """The report of a second of plain requests to one of the cases' services."""
+    port = free_port()
+    source = (CASES / "services" / name).read_text().replace("(8080)", f"({port}, '127.0.0.1')")
+    with listening(["node", "-e", edit(source)], port) as url:
+        return send(folder, {"duration": 1}, url + path).report
+
+
+@pytest.mark.service
+def test_a_redirect_to_a_login_page_proves_nothing(tmp_path):
+    report = send_to_service(tmp_path, "redirect.js", "/dashboard")
+
+    trial = TrialRecord(number=1, role="baseline", assignments={}, load_report=report)
+    assert "redirected to /login" in why_it_proves_nothing(trial)
+
+
+@pytest.mark.service
+def test_errors_that_come_with_status_200_are_unlike_the_baselines_answers(tmp_path):
+    def throttled(count):
+        """There is no CPU limit here, so this stands in for the kernel's count of throttling."""
+        return lambda source: re.sub(r"(const throttled = \(\) =>).*", rf"\1 {count};", source)
+
+    today, starved = (
+        send_to_service(tmp_path, "shed.js", "/work", throttled(count)) for count in (0, "seen + 1")
+    )
+
+    (found,) = unlike_answers([starved], [today])
+    assert re.search(
+        r"GET /work are status 200 \{error:overloaded}.* gives status 200 \{data}", found
+    )
+
+
+@pytest.mark.service
+def test_a_starved_route_with_3_percent_of_the_requests_is_named(tmp_path):
+    def load(seconds):
+        with serving(lambda path: (200, time.sleep(seconds * (path == "/export")) or "")) as server:
+            script = (CASES / "starved-sidecar/load.js").read_text()
+            write(tmp_path, {"load.js": script.replace("http://web", server.url)})
+            return run_script(tmp_path / "load.js", LOAD_SECONDS="2", LOAD_PERCENT="1000")
+
+    today, starved = load(0.1), load(1)
+
+    (found,) = slow_routes([starved.report], [today.report], Slowdown(milliseconds=100))
+    assert found.startswith("GET /export takes")
+    assert starved["p95_ms"] < 900, "the overall p95 does not show it"

@@ -45,6 +45,7 @@ class Rise(LoadTestShape):
         ran = run_locust(tmp_path, server, text, **options)
 
     assert (len(server.seen), ran.report.requests) == (20, 16)
+    assert sum(window.requests for window in ran.report.windows) == 16
 
 
 def test_users_that_die_at_the_start_or_wait_for_ever_are_errors(tmp_path):

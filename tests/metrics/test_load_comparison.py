@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from kubetrial.metrics.load_comparison import slow_routes, slow_tail, unlike_answers
-from kubetrial.spec.load_report import Answer, LoadReport, Route, Slowdown, percentile
+from kubetrial.spec.load_report import Answer, LoadReport, LoadWindow, Route, Slowdown
 
 ROUTE, TAIL = Slowdown(), Slowdown(percent=100, milliseconds=20)
 CHECKS = 200
@@ -22,7 +22,7 @@ def run(requests):
         routes={
             n: Route(requests=c.total(), latencies=tuple(c.items())) for n, c in routes.items()
         },
-        p99_by_second=[percentile(tuple(second.items()), 0.99) for second in seconds.values()],
+        windows=[LoadWindow(start=n, latencies=tuple(c.items())) for n, c in seconds.items()],
     )
 
 

@@ -24,6 +24,8 @@ wget -qO- 'http://NAME/cgi-bin/work?100000'
 awk -v began=$began '{ print "p95_ms=" 1 + 1000 * ($1 - began) }' /proc/uptime
 """
 """Times one request that takes about a tenth of a second of CPU."""
+_BULK = 'wget -qO /dev/null --header "X-Bulk: $(printf %02000d 0)" http://NAME/ || true'
+"""Pods that received next to nothing count as missed by the load."""
 
 
 def app(name="web", cpu="500m", memory="128Mi", mib=1, **labels):
@@ -41,7 +43,8 @@ def app(name="web", cpu="500m", memory="128Mi", mib=1, **labels):
 
 def load_file(folder, name="web", script=None):
     """By default the load prints the latency that the application says it has, with no noise."""
-    script = (script or m.FETCH.replace("//web/", "//NAME/")).replace("NAME", name)
+    script = script or m.FETCH.replace("//web/", "//NAME/")
+    script = f"({script}\n) || exit\n{_BULK}".replace("NAME", name)
     job = m.core("Job", "load", **m.job(script)) | {"apiVersion": "batch/v1"}
     file = folder / f"{name}-load.json"
     file.write_text(json.dumps(job))

@@ -5,9 +5,12 @@ from itertools import pairwise
 from statistics import fmean
 
 from kubetrial.kube.status import pods
-from kubetrial.kube.usage.readings import UsageReading
+from kubetrial.kube.usage.readings import UsageReading, lasting_containers
 from kubetrial.spec.objects import Object, Ref, dig, parse_quantity, parse_time
 from kubetrial.spec.usage import MIB, ContainerUsage, PodCount, UsageSource
+
+_BYTES_OF_A_PROBE = 112
+"""The kubelet's request line and headers, without the path."""
 
 
 def container_usage(
@@ -39,11 +42,25 @@ def container_usage(
             max, (r.memory_growth_mib_per_minute for r in readings)
         ),
         oom_killed=oom_killed,
-        received_bytes=_known(sum, (reading.received_bytes for reading in readings)),
         cpu_request_millicores=_known(max, [amount("requests", "cpu", 0.001)]),
         memory_request_mib=_known(max, [amount("requests", "memory", MIB)]),
         source=source,
     )
+
+
+def received_bytes(
+    all_pods: Sequence[Object], readings: Sequence[UsageReading], seconds: float
+) -> float | None:
+    """What a workload's pods received besides their probes. Not every pod need have a reading."""
+    mean = _known(fmean, (reading.received_bytes for reading in readings))
+    if mean is None:
+        return None
+    for container in lasting_containers(all_pods[0]["spec"]):
+        for probe in filter(None, map(container.get, ("livenessProbe", "readinessProbe"))):
+            if request := probe.get("httpGet") or probe.get("grpc"):
+                size = _BYTES_OF_A_PROBE + len(request.get("path", ""))
+                mean -= size * seconds / probe.get("periodSeconds", 10)
+    return round(max(mean, 0) * len(all_pods))
 
 
 def pod_count(

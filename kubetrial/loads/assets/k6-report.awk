@@ -5,13 +5,14 @@
 # `locust_report.py` does the same for Locust.
 
 BEGIN {
-  MOST_ROUTES = 500; MOST_ANSWERS = 20; MOST_CAUSES = 50
+  MOST_ROUTES = 500; MOST_ANSWERS = 20; MOST_CAUSES = 50; MOST_WINDOWS = 300
+  DAY = 86400
   GIVEN_UP_MS = 5000  # a request that had waited this long when k6 ended has failed
   LOGIN_PAGE = "/(log|sign)[-_]?in|/(o?auth|sso|saml)"  # all that a private load tells of a redirect
   SAMPLE = ENVIRON["HOME"] "/sample"
   # Latencies are rounded to steps of 0.2%, from a microsecond to hours. The report's histograms
   # have buckets of 25 steps, or 5%. BusyBox's awk may have no logarithm, so the steps are a table.
-  STEPS = 12000; FINE = 1; COARSE = 25
+  STEPS = 12000; COARSE = 25
   step_ms[0] = 0.001
   for (i = 1; i <= STEPS; i++) step_ms[i] = step_ms[i - 1] * 1.0019535121903
 }
@@ -39,7 +40,7 @@ function take_sample(metric, time, value) {
     take_request(time, -1, tag("status") != "101", "status " tag("status"))
   } else if (metric == "checks") {
     checks++
-    if (!value) { failed_checks++; blame("check '" tag("check") "'") }
+    if (!value) { failed_checks++; by_second["checks", second_of(time)]++; blame("check '" tag("check") "'") }
   } else if (metric == "iterations") {
     iterations++
   } else if (metric == "kubetrial_sent") {
@@ -51,7 +52,7 @@ function take_sample(metric, time, value) {
   } else if (metric == "data_sent") {  # which ends every iteration, also one that was cut off
     sent_bytes += value
     if (waiting[user()] > 0 && time - waiting_since[user()] >= GIVEN_UP_MS) {
-      requests++; failed++; blame("no answer")
+      count_request(time, 1); blame("no answer")
     }
     waiting[user()] = 0
   } else if (metric == "kubetrial_sampled") {
@@ -65,25 +66,37 @@ function take_sample(metric, time, value) {
 # A negative `milliseconds` is a request whose time says nothing, such as a WebSocket's handshake.
 function take_request(time, milliseconds, has_failed, cause,    route) {
   route = route_of_row()
-  requests++; route_requests[route]++
+  count_request(time, has_failed); route_requests[route]++
   if (has_failed) {
-    failed++; route_failed[route]++
+    route_failed[route]++
     blame((cause == "status 0" ? "no answer" : cause) " from " route)
   }
   if (milliseconds >= 0 && tag("scenario") != "") take_latency(route, time, milliseconds)
 }
 
-function take_latency(route, time, milliseconds,    bucket, second, step) {
+function count_request(time, has_failed) {
+  requests++; failed += has_failed
+  if (tag("scenario") == "") return
+  by_second["requests", second_of(time)]++
+  by_second["failed", second_of(time)] += has_failed
+}
+
+# Counted from the first sample's second. Samples are not quite in order, so it may be negative.
+function second_of(time,    second) {
+  if (!origin) origin = int(time / 1000)
+  second = int(time / 1000) - origin
+  if (second < first_second) first_second = second
+  if (second > last_second) last_second = second
+  return second
+}
+
+function take_latency(route, time, milliseconds,    bucket, step) {
   if (!timed++ || time - milliseconds < began) began = time - milliseconds
   if (time > ended) ended = time
-  if (timed == 1) origin = time
-  second = int((time - origin) / 1000)
-  if (second < 0) second = 0
-  if (second > last_second) last_second = second
   step = step_of(milliseconds); bucket = int(step / COARSE + 0.5)
-  add("all", step)
-  add("route " route, bucket)
-  add("second " second, bucket)
+  add("all", step, 1)
+  add("route " route, bucket, 1)
+  add("second " second_of(time), bucket, 1)
 }
 
 function take_answer(route,    answer, redirect, shaped, size) {
@@ -102,8 +115,11 @@ function take_answer(route,    answer, redirect, shaped, size) {
 }
 
 # The message may quote an answer, so the report gets only the error's class and its place.
-function take_exception(    message, class, place) {
+function take_exception(    class, clock, message, place) {
   exceptions++
+  if (match($0, /"time":"[0-9-]+T/) && split(substr($0, RSTART + RLENGTH, 8), clock, ":")) {
+    by_second["exceptions", (clock[1] * 3600 + clock[2] * 60 + clock[3] - origin % DAY + DAY) % DAY]++
+  }
   message = $0
   sub(/.*"msg":"/, "", message)
   class = match(message, /[A-Za-z]*Error/) ? substr(message, RSTART, RLENGTH) : "exception"
@@ -155,19 +171,25 @@ function step_of(milliseconds,    high, low, middle) {
   return low
 }
 
-function add(histogram, bucket) {
-  if (!total[histogram]++ || bucket < lowest[histogram]) lowest[histogram] = bucket
+function add(histogram, bucket, count) {
+  if (!total[histogram] || bucket < lowest[histogram]) lowest[histogram] = bucket
   if (bucket > highest[histogram]) highest[histogram] = bucket
-  counts[histogram, bucket]++
+  total[histogram] += count; counts[histogram, bucket] += count
 }
 
-function percentile(histogram, share, width,    bucket, seen) {
+function merge(from, into,    bucket) {
+  for (bucket = lowest[from]; total[from] && bucket <= highest[from]; bucket++) {
+    if ((from, bucket) in counts) add(into, bucket, counts[from, bucket])
+  }
+}
+
+function percentile(histogram, share,    bucket, seen) {
   if (!total[histogram]) return 0
   for (bucket = lowest[histogram]; bucket < highest[histogram]; bucket++) {
     if ((histogram, bucket) in counts) seen += counts[histogram, bucket]
     if (seen >= share * total[histogram]) break
   }
-  return step_ms[bucket * width]
+  return step_ms[bucket]
 }
 
 # CSV and JSON
@@ -201,32 +223,49 @@ function quoted(text) {
 
 function listed(list, item) { return list == "" ? item : list "," item }
 
-function route_as_json(route,    bucket, histogram, i, kinds_seen, latencies) {
-  histogram = "route " route
+function histogram_as_json(histogram,    bucket, latencies) {
   for (bucket = lowest[histogram]; total[histogram] && bucket <= highest[histogram]; bucket++) {
     if (!((histogram, bucket) in counts)) continue
     latencies = listed(latencies, sprintf("[%.4g,%d]", step_ms[bucket * COARSE], counts[histogram, bucket]))
   }
+  return "\"latencies\":[" latencies "]"
+}
+
+# Nothing if no request ended in it.
+function window_as_json(first, seconds,    ended_in, second, went_wrong) {
+  for (second = first; second < first + seconds; second++) {
+    merge("second " second, "window " first)
+    ended_in += by_second["requests", second]
+    went_wrong += larger(by_second["failed", second], larger(by_second["checks", second], by_second["exceptions", second]))
+  }
+  ended_in = larger(ended_in, total["window " first])
+  if (!ended_in && !went_wrong) return ""
+  return sprintf("{\"start\":%.0f,\"seconds\":%d,\"requests\":%d,\"failed\":%d,", origin + first, seconds, ended_in, went_wrong) \
+    histogram_as_json("window " first) "}"
+}
+
+function route_as_json(route,    i, kinds_seen) {
   for (i = 1; i <= kinds[route]; i++) {
     kinds_seen = listed(kinds_seen, "{" kind[route, i] ",\"count\":" answers[route, kind[route, i]] "}")
   }
   return sprintf("{\"requests\":%d,\"failed\":%d,", route_requests[route], route_failed[route]) \
-    "\"latencies\":[" latencies "],\"answers\":[" kinds_seen "]}"
+    histogram_as_json("route " route) ",\"answers\":[" kinds_seen "]}"
 }
 
-function print_report(    cause, failures, i, route, rules, separator, tail) {
+function print_report(    cause, failures, i, route, rules, seconds, separator, window, windows) {
   for (cause in causes) failures = listed(failures, quoted(cause) ":" causes[cause])
   for (i = 1; i <= thresholds; i++) rules = listed(rules, quoted(crossed[i]))
-  for (i = 0; i <= last_second; i++) {
-    if (total["second " i]) tail = listed(tail, sprintf("%.4g", percentile("second " i, 0.99, COARSE)))
+  seconds = 1 + int((last_second - first_second) / MOST_WINDOWS)
+  for (i = first_second + 0; i <= last_second; i += seconds) {
+    if ((window = window_as_json(i, seconds)) != "") windows = listed(windows, window)
   }
   printf "load_report={\"sentBytes\":%.0f,\"timesReplies\":%s,", sent_bytes, is_timed ? "true" : "false"
-  printf "%s", "\"failures\":{" failures "},\"crossedThresholds\":[" rules "],\"p99BySecond\":[" tail "],\"routes\":{"
+  printf "%s", "\"failures\":{" failures "},\"crossedThresholds\":[" rules "],\"windows\":[" windows "],\"routes\":{"
   for (route in routes) { printf "%s", separator quoted(route) ":" route_as_json(route); separator = "," }
   print "}}"
 }
 
-function larger(a, b) { return a > b ? a : b }
+function larger(a, b) { return a + 0 > b + 0 ? a + 0 : b + 0 }
 
 END {
   # Where k6 cannot time the replies, the script's own timers stand in.
@@ -245,7 +284,7 @@ END {
   if (sample != "") print "A sample: " sample >SAMPLE
   print_report()
   for (i = 1; i <= thresholds; i++) print "Threshold crossed: " crossed[i]
-  printf "p95_ms=%.3f\n", percentile("all", 0.95, FINE)
+  printf "p95_ms=%.3f\n", percentile("all", 0.95)
   printf "errors_percent=%.3f\n", 100 * errors
   printf "requests_per_second=%.2f\n", 1000 * timed / larger(ended - began, 1000)
   printf "thresholds_failed=%d\n", thresholds

@@ -1,6 +1,6 @@
 # Warms the service up until its latency stops falling, and then runs the load that counts.
 HOME=$(mktemp -d)
-export HOME LOAD_FOLDER="$HOME" K6_NO_USAGE_REPORT=true K6_CSV_TIME_FORMAT=unix_milli
+export HOME TZ=UTC LOAD_FOLDER="$HOME" K6_NO_USAGE_REPORT=true K6_CSV_TIME_FORMAT=unix_milli
 REPORT=$(dirname "$0")/kubetrial-report.awk
 UNUSED_SAMPLES='^(http_req_(blocked|connecting|tls_handshaking|sending|waiting|receiving|failed)|http_reqs|data_received|iteration_duration|group_duration|vus|vus_max),'
 : >~/setup.json

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-MOST_ROUTES, MOST_ANSWERS, MOST_CAUSES = 500, 20, 50
+MOST_ROUTES, MOST_ANSWERS, MOST_CAUSES, MOST_WINDOWS = 500, 20, 50, 300
 BUCKET_WIDTH = math.log(1.05)
 LONGEST_BODY_READ = 4096
 """Error messages are short, and parsing costs the load's CPU."""
@@ -46,9 +46,18 @@ class Route:
         return {
             "requests": len(self.latencies),
             "failed": self.failed,
-            "latencies": sorted(Counter(map(bucket_of, self.latencies)).items()),
+            "latencies": histogram_of(self.latencies),
             "answers": [json.loads(kind) | {"count": n} for kind, n in self.answers.items()],
         }
+
+
+@dataclass
+class Second:
+    """The requests that ended in one second, and the exceptions in it."""
+
+    latencies: list[float] = field(default_factory=list)
+    failed: int = 0
+    exceptions: int = 0
 
 
 class Tally:
@@ -57,7 +66,7 @@ class Tally:
     def __init__(self) -> None:
         self.began = time.monotonic()
         self.routes: dict[str, Route] = defaultdict(Route)
-        self.by_second: dict[int, list[float]] = defaultdict(list)
+        self.by_second: dict[int, Second] = defaultdict(Second)
         self.causes: Counter[str] = Counter()
         self.sample = ""
         """One failure in full. It may quote an answer, so the report does not get it."""
@@ -73,7 +82,8 @@ class Tally:
             name = "other routes"
         route, status = self.routes[name], getattr(response, "status_code", None)
         route.latencies.append(milliseconds)
-        self.by_second[int(time.monotonic() - self.began)].append(milliseconds)
+        second = self.by_second[int(time.time())]
+        second.latencies.append(milliseconds)
         if status:
             self.sent_bytes += FEWEST_BYTES_OF_AN_HTTP_REQUEST
         if isinstance(status, int) and 200 <= status < 400:
@@ -81,6 +91,7 @@ class Tally:
         if not error:
             return
         route.failed += 1
+        second.failed += 1
         if status == 0:
             cause = "no answer"
         elif isinstance(status, int) and status >= 400:
@@ -92,6 +103,7 @@ class Tally:
 
     def add_exception(self, error: BaseException) -> None:
         self.exceptions += 1
+        self.by_second[int(time.time())].exceptions += 1
         self.blame(cause_of(error), repr(error)[:300])
 
     def blame(self, cause: str, sample: str = "", count: int = 1) -> None:
@@ -102,7 +114,7 @@ class Tally:
 
     @property
     def latencies(self) -> list[float]:
-        return [latency for second in self.by_second.values() for latency in second]
+        return [latency for second in self.by_second.values() for latency in second.latencies]
 
     @property
     def error_share(self) -> float:
@@ -111,19 +123,39 @@ class Tally:
         return min(max(failed, self.exceptions) / requests, 1) if requests else 1
 
     def report(self, crossed_thresholds: list[str]) -> str:
-        tail = [bucket_of(percentile(second, 0.99)) for second in self.by_second.values()]
         report = {
             "sentBytes": self.sent_bytes,
             "failures": self.causes,
             "crossedThresholds": crossed_thresholds,
-            "p99BySecond": tail,
+            "windows": self._windows(),
             "routes": {name: route.as_json() for name, route in self.routes.items()},
         }
         return json.dumps(report, separators=(",", ":"))
 
+    def _windows(self) -> list[dict[str, Any]]:
+        first, last = min(self.by_second, default=0), max(self.by_second, default=0)
+        length = 1 + (last - first) // MOST_WINDOWS
+        by_start: dict[int, list[Second]] = defaultdict(list)
+        for moment, second in sorted(self.by_second.items()):
+            by_start[moment - (moment - first) % length].append(second)
+        return [
+            {
+                "start": start,
+                "seconds": length,
+                "requests": sum(len(second.latencies) for second in seconds),
+                "failed": sum(max(second.failed, second.exceptions) for second in seconds),
+                "latencies": histogram_of([ms for second in seconds for ms in second.latencies]),
+            }
+            for start, seconds in by_start.items()
+        ]
+
 
 def percentile(values: list[float], share: float) -> float:
     return sorted(values)[math.ceil(share * len(values)) - 1] if values else 0
+
+
+def histogram_of(latencies: list[float]) -> list[tuple[float, int]]:
+    return sorted(Counter(map(bucket_of, latencies)).items())
 
 
 def bucket_of(milliseconds: float) -> float:

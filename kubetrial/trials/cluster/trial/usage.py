@@ -22,7 +22,12 @@ from kubetrial.kube.usage import ContainerKey, UsageReading, cgroup, metrics_ser
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
 from kubetrial.kube.usage.ephemeral import ImageUsers
 from kubetrial.kube.usage.readings import lasting_containers
-from kubetrial.kube.usage.workloads import container_usage, pod_count, startup_seconds
+from kubetrial.kube.usage.workloads import (
+    container_usage,
+    pod_count,
+    received_bytes,
+    startup_seconds,
+)
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.spec.usage import ContainerUsage, TrialUsage, UsageSource
 from kubetrial.trials.backend import AttemptInputs
@@ -202,6 +207,8 @@ class UsageRecorder:
                         readings = [replace(r, memory_growth_mib_per_minute=None) for r in readings]
                     killed = container["name"] in seen.oom_killed
                     usage = container_usage(ref, container, readings, source, oom_killed=killed)
+                    received = received_bytes(list(seen.pods.values()), readings, end - start)
+                    usage = usage.model_copy(update={"received_bytes": received})
                     log.debug("trial %d used %r", self._attempt.number, usage)
                     found.append(usage)
         return found
