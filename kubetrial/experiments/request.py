@@ -9,6 +9,7 @@ from kubetrial.errors import InputError
 from kubetrial.files import Source, check_assignments
 from kubetrial.files.hosting import KIND as HOSTING
 from kubetrial.files.scheduler import SchedulerFile, read_schedulers
+from kubetrial.search.capacity.planning import with_plans
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.store import LOCAL, Database, ExperimentRecord, Experiments, Identity, RunSettings
@@ -75,8 +76,8 @@ class Request(RunOptions):
 
     @property
     def definition(self) -> Experiment:
-        """The experiment with the requested budget."""
-        return _with_budget(self.experiment, self.budget)
+        """The experiment with the requested budget, and with the plans for its week."""
+        return with_plans(_with_budget(self.experiment, self.budget))
 
     def trials(self) -> list[Assignments]:
         """The requested trials, checked against the parameters and the constraints."""

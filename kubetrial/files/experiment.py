@@ -12,6 +12,7 @@ from kubetrial.files.checks.trials import (
     check_setup,
     check_trial,
 )
+from kubetrial.files.checks.week import check_week
 from kubetrial.files.problems import Finding, Problems, build
 from kubetrial.files.redsky.layouts import API_VERSIONS, upgrade
 from kubetrial.files.sources import Documents
@@ -26,6 +27,7 @@ _CHECKS = (
     check_patches,
     check_trial,
     check_setup,
+    check_week,
 )
 
 
@@ -48,7 +50,7 @@ def build_experiment(root: Node, documents: Documents) -> Experiment | None:
     if _is_sound(root, problems, earlier, "parameters"):
         _report(check_space(experiment), root, problems, cut)
     if known:
-        render = _is_sound(root, problems, earlier, "parameters", "constraints")
+        render = _is_sound(root, problems, earlier, "parameters", "constraints", "week")
         for note in check_templates(experiment, root, documents.lines, render=render):
             _add(note, problems, cut)
     return _with_typed_baselines(experiment)

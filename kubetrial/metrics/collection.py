@@ -41,7 +41,8 @@ def _read_cost(metric_query: MetricQuery) -> MetricValue:
     cost, window = metric_query.metric.cost, metric_query.window
     assert cost, "the reader refuses a cost metric without one"
     seconds = (window.end - window.start).total_seconds()
-    value = cost.of(metric_query.trial.assignments, metric_query.usage, seconds)
+    values = metric_query.experiment.values_for(metric_query.trial.assignments)
+    value = cost.of(values, metric_query.usage, seconds)
     if value is None:
         raise NoValue("the autoscaled pods were not counted", "Check the name in `autoscaled`")
     return MetricValue(value)

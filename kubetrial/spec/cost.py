@@ -117,6 +117,10 @@ class Cost(Model):
         return total * self.runs * seconds / _SECONDS_A_MONTH
 
 
+def sum_of(amounts: tuple[Amount, ...], assignments: Mapping[str, Value]) -> float:
+    return sum(_number(amount, assignments) for amount in amounts)
+
+
 def _number(amount: Amount, assignments: Mapping[str, Value]) -> float:
     return float(assignments[amount] if isinstance(amount, str) else amount)
 
@@ -124,5 +128,5 @@ def _number(amount: Amount, assignments: Mapping[str, Value]) -> float:
 def _largest_sum(stages: tuple[tuple[Amount, ...], ...], assignments: Mapping[str, Value]) -> float:
     largest = 0.0
     for stage in stages:
-        largest = max(largest, sum(_number(amount, assignments) for amount in stage))
+        largest = max(largest, sum_of(stage, assignments))
     return largest

@@ -1,5 +1,6 @@
 """The one model of an experiment, to which every accepted API version is converted."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from kubetrial.spec.metric import Metric
 from kubetrial.spec.objects import Object
 from kubetrial.spec.space import Constraint, Parameter, Search
 from kubetrial.spec.trial import Patch, TrialSpec, TrialTemplate
+from kubetrial.spec.week import Week
 
 API_VERSION = "kubetrial.dev/v1"
 
@@ -110,6 +112,8 @@ class ExperimentSpec(Model):
     """Labels that the experiment's trials must match."""
     trial_template: TrialTemplate = TrialTemplate()
     """What each trial does."""
+    week: Week | None = None
+    """The traffic for which an HPA is [sized](autoscaling.md)."""
     scope: Scope = Scope()
     """What a result is for, and what it covers."""
 
@@ -175,6 +179,11 @@ class Experiment(Model):
 
     def named(self, name: str) -> Self:
         return self.model_copy(update={"metadata": self.metadata.model_copy(update={"name": name})})
+
+    def values_for(self, assignments: Mapping[str, Value]) -> Assignments:
+        """What a trial's templates and costs may refer to: its settings, and what a week adds."""
+        week, today = self.spec.week, self.baseline or assignments
+        return dict(assignments) | (week.derived_values(assignments, today) if week else {})
 
     def admits(self, assignments: Assignments) -> bool:
         """Whether a trial's assignments are within the ranges and constraints as they are now."""

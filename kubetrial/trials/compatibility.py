@@ -54,6 +54,7 @@ def measuring(experiment: Experiment) -> dict[str, Any]:
             for m in spec.metrics
         },
         "patches": [patch.to_object() for patch in spec.patches],
+        **({"week": spec.week.to_object()} if spec.week else {}),
         "trialTemplate": without(experiment.trial.to_object(), _TRIAL_LIMITS),
         "documents": {
             f"{obj['kind']}/{obj['metadata']['name']}": without(obj, ("metadata",))

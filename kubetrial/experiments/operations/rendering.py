@@ -1,6 +1,7 @@
 """One trial in the form that `render` prints."""
 
 from kubetrial.files.templates import RenderedPatch, render_trial
+from kubetrial.search.capacity.planning import with_plans
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.objects import Object
 
@@ -8,7 +9,7 @@ from kubetrial.spec.objects import Object
 def rendered(experiment: Experiment, assignments: Assignments, namespace: str | None) -> Object:
     own = experiment.spec.trial_template.metadata.namespace
     place = own or namespace or experiment.metadata.namespace or "default"
-    trial = render_trial(experiment, assignments, number=1, namespace=place)
+    trial = render_trial(with_plans(experiment), assignments, number=1, namespace=place)
     return {
         "assignments": assignments,
         "helmValues": {

@@ -10,6 +10,7 @@ from kubetrial.files.syntax import Path, suggestion
 from kubetrial.spec import Credential, Experiment, Metric
 from kubetrial.spec.load_report import LoadComparison
 from kubetrial.spec.objects import dig
+from kubetrial.spec.week import DERIVED_VALUES
 
 _METRICS = ("spec", "metrics")
 _JSON_PATH = ("{.", "{$", "{[", "$")
@@ -136,6 +137,7 @@ def _check_cost(metric: Metric, experiment: Experiment, path: Path) -> Iterator[
         return
     names = [parameter.name for parameter in experiment.spec.parameters]
     numeric = [parameter.name for parameter in experiment.spec.parameters if not parameter.values]
+    numeric += DERIVED_VALUES if experiment.spec.week else ()
     for index, pods in enumerate(metric.cost.pods):
         for name in sorted((pods.parameters - set(numeric)) | (pods.when.keys() - names)):
             problem = f"there is no numeric parameter `{name}`; {suggestion(name, numeric)}"

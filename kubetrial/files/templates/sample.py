@@ -28,6 +28,7 @@ from kubetrial.files.templates.scope import (
 from kubetrial.files.templates.trial import render_priority, render_trial, trial_name
 from kubetrial.spec import Assignments, Experiment, Metric, Patch
 from kubetrial.spec.objects import Object
+from kubetrial.spec.week import DERIVED_VALUES
 
 _START = datetime(2024, 1, 1, tzinfo=UTC)
 _POD: Object = {
@@ -41,6 +42,7 @@ def unknown_names(
 ) -> Iterator[tuple[str, TemplateError]]:
     """Each name that a template reads but will not be given, also in branches not taken."""
     parameters = [parameter.name for parameter in experiment.spec.parameters]
+    parameters += DERIVED_VALUES if experiment.spec.week else ()
     known = QUERY_NAMES if query else PATCH_NAMES
     written = to_snake if experiment.dialect == "jinja" else ".{}".format
     for path, line in dict.fromkeys(compile_template(experiment.dialect, text).uses):
@@ -108,7 +110,7 @@ class SampleTrial:
     @cached_property
     def _scope(self) -> Scope:
         trial = trial_object(self._experiment, self._name, self._namespace, self._assignments)
-        return patch_scope(trial, self._assignments)
+        return patch_scope(self._experiment, trial, self._assignments)
 
     @cached_property
     def _bare_trial(self) -> RenderedTrial:

@@ -32,8 +32,8 @@ def values_scope(assignments: Assignments) -> Scope:
     return Scope(Values=ExactFields(values))
 
 
-def patch_scope(trial: Object, assignments: Assignments) -> Scope:
-    return Scope(values_scope(assignments), Trial=view(trial))
+def patch_scope(experiment: Experiment, trial: Object, assignments: Assignments) -> Scope:
+    return Scope(values_scope(experiment.values_for(assignments)), Trial=view(trial))
 
 
 def query_scope(
@@ -47,7 +47,7 @@ def query_scope(
     trial, window = context.trial, context.window
     times = {"startTime": Time.of(window.start), "completionTime": Time.of(window.end)}
     described = trial_object(experiment, trial.name, trial.namespace, trial.assignments)
-    scope = patch_scope(described | {"status": times}, trial.assignments)
+    scope = patch_scope(experiment, described | {"status": times}, trial.assignments)
     target = scope["Trial"] if context.target is None else view(context.target)
     scope.update(StartTime=times["startTime"], CompletionTime=times["completionTime"])
     scope.update(Range=promql_range(window), Name=trial.name, Namespace=trial.namespace)

@@ -41,7 +41,8 @@ def render_trial(
     assignments = _checked(experiment, assignments)
     name = trial_name(experiment, number)
     target_namespace = experiment.trial.target_namespace or namespace
-    scope = patch_scope(trial_object(experiment, name, namespace, assignments), assignments)
+    trial = trial_object(experiment, name, namespace, assignments)
+    scope = patch_scope(experiment, trial, assignments)
     environment = {variable_name(key): spell(value) for key, value in assignments.items()}
     labels = {role: _labels(experiment, name, role) for role in _ROLES}
     patches = [_patch(experiment, p, i, scope) for i, p in enumerate(experiment.spec.patches)]
@@ -144,7 +145,8 @@ def render_placement(
 ) -> tuple[dict[str, str], int]:
     """The properties, without those that come out empty, and the priority."""
     trial = trial_object(experiment, trial_name(experiment, number), "", assignments)
-    scope, templates = patch_scope(trial, assignments), experiment.spec.placement.properties
+    scope = patch_scope(experiment, trial, assignments)
+    templates = experiment.spec.placement.properties
     rendered = {name: _render(experiment, text, scope) for name, text in templates.items()}
     properties = {name: value for name, value in rendered.items() if value}
     return properties, render_priority(experiment, scope)
@@ -177,10 +179,11 @@ def exact_value(experiment: Experiment, metric: Metric, assignments: Assignments
     if not is_exact(experiment, metric):
         return None
     if metric.cost:
-        return metric.cost.of(assignments, UNMEASURED, 0)
+        return metric.cost.of(experiment.values_for(assignments), UNMEASURED, 0)
     cast = {p.name: p.cast(assignments[p.name]) for p in experiment.spec.parameters}
+    scope = values_scope(experiment.values_for(cast))
     try:
-        value = float(compile_template(experiment.dialect, metric.query).render(values_scope(cast)))
+        value = float(compile_template(experiment.dialect, metric.query).render(scope))
     except (TemplateError, ValueError):
         return None
     return value if math.isfinite(value) else None
