@@ -234,15 +234,21 @@ class CopyBuilder:
 
     def _add_autoscaler(self, ref: Ref, copy: Ref) -> Object:
         """Returns what it changes in the copy's spec: a tuned HPA starts from its fewest pods."""
-        for live in self._neighbours(_AUTOSCALERS, ref.namespace):
-            if scale_target(live) == ref:
-                same = (o for r, o in self._patched.items() if r[1:] == Ref.of(live)[1:])
-                tuned = next(same, None)  # whichever API version the patch is for
-                target = {"apiVersion": copy.api_version, "kind": copy.kind, "name": copy.name}
-                spec = (tuned or live)["spec"] | {"scaleTargetRef": target}
-                self._add(Ref.of(tuned or live), spec=spec)
-                return {"replicas": spec.get("minReplicas", 1)} if tuned else {}
-        return {}
+        autoscalers = self._neighbours(_AUTOSCALERS, ref.namespace)
+        live = next((hpa for hpa in autoscalers if scale_target(hpa) == ref), None)
+        if live is None:
+            return {}
+        same = (obj for other, obj in self._patched.items() if other[1:] == Ref.of(live)[1:])
+        tuned = next(same, None)  # whichever API version the patch is for
+        target = {"apiVersion": copy.api_version, "kind": copy.kind, "name": copy.name}
+        spec = (tuned or live)["spec"] | {"scaleTargetRef": target}
+        if metrics := spec.get("metrics"):
+            # The other kinds, such as KEDA's, would scale the copy by production's queue.
+            spec["metrics"] = [m for m in metrics if m["type"] not in ("External", "Object")]
+            if not spec["metrics"]:
+                return {}
+        self._add(Ref.of(tuned or live), spec=spec)
+        return {"replicas": spec.get("minReplicas", 1)} if tuned else {}
 
     def _neighbours(self, kind: Ref, namespace: str) -> list[Object]:
         """Those in the namespace, but not the ones that belong to other copies."""

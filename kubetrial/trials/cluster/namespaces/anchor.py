@@ -18,7 +18,7 @@ from kubetrial.waiting import backoff
 
 LIFETIME = 180
 """Seconds for which a sandbox outlives its run. Its pods have two more minutes in which to stop."""
-_EXTEND_EVERY = 20
+_EXTENSIONS_PER_LIFETIME = 9
 _REPLACE_TIMEOUT = 30
 
 
@@ -34,8 +34,8 @@ def anchor_ref(namespace: str, owner: str) -> Ref:
 class Anchor:
     """One experiment's anchor in one namespace. A resumed run takes over the one that it finds."""
 
-    def __init__(self, api: Api, namespace: str, owner: str) -> None:
-        self._ref = anchor_ref(namespace, owner)
+    def __init__(self, api: Api, namespace: str, owner: str, lifetime: int = LIFETIME) -> None:
+        self._ref, self._lifetime = anchor_ref(namespace, owner), lifetime
         self._job = self._create_or_adopt(api, owner)
         age = (api.clock() - pods.created(self._job)).total_seconds()
         self._created_at = time.time() - age
@@ -50,8 +50,8 @@ class Anchor:
     def extend(self, api: Api) -> None:
         """Move the deadline, unless that was done a moment ago."""
         now = time.time()
-        if now - self._extended_at >= _EXTEND_EVERY:
-            deadline = int(now - self._created_at) + LIFETIME
+        if now - self._extended_at >= self._lifetime / _EXTENSIONS_PER_LIFETIME:
+            deadline = int(now - self._created_at) + self._lifetime
             api.merge(self._ref, {"spec": {"activeDeadlineSeconds": deadline}})
             self._extended_at = now
 

@@ -101,7 +101,7 @@ class Opening:
         return [port for port in ports if self.port in (None, port["port"])]
 
     @property
-    def may_be_database(self) -> bool:
+    def is_database(self) -> bool:
         numbers = {self.port}
         for port in self.service_ports:
             numbers |= {port["port"], port.get("targetPort")}

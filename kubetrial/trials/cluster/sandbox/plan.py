@@ -21,7 +21,7 @@ from kubetrial.trials.cluster.copies.builder import POD_MONITORS, POLICIES, SERV
 from kubetrial.trials.cluster.namespaces.anchor import name_for
 from kubetrial.trials.cluster.sandbox import policies, volumes
 from kubetrial.trials.cluster.sandbox.clones import SEED_VOLUME, CannotClone, CloneSource
-from kubetrial.trials.cluster.sandbox.openings import Host, Opening, read_openings
+from kubetrial.trials.cluster.sandbox.openings import DATABASE_PORTS, Host, Opening, read_openings
 from kubetrial.trials.cluster.sandbox.seal import Demands, Privileges, Seal, Seed, security_context
 from kubetrial.trials.cluster.sandbox.settings import PodSettings
 
@@ -294,13 +294,35 @@ class SandboxPlan:
                         f"the sandbox has its own {host.name}, so that name cannot also be allowed "
                         "or be part of a stand-in; drop one of the two"
                     )
-        databases = [opening for opening in self.surroundings.allowed if opening.may_be_database]
-        for member in self.copies.members if databases else ():
+        for member in self.copies.members:
             for source in self.volumes[member.ref]:
-                if source.claims or source.name in self.sandbox.empty_volumes:
-                    raise database_beside_volume(
-                        databases[0].name.name, source.name, Ref.of(member.original)
+                is_claim = source.claims or source.name in self.sandbox.empty_volumes
+                if is_claim and (database := next(self._real_databases(member), None)):
+                    raise InputError(
+                        f"the copy of {Ref.of(member.original)} would write rows to {database} and "
+                        f"files to its own volume {source.name}, which leaves production with rows "
+                        "whose files are missing. Let the database be cloned, give it a "
+                        "--stand-in, or use --live on a staging system"
                     )
+
+    def _real_databases(self, member: Member) -> Iterator[str]:
+        """Those that the member may reach, and the allowed hosts that may be one."""
+        for opening in self.surroundings.allowed:
+            if opening.is_database:
+                yield f"the real {opening.name.name}"
+            elif opening.port is None and not opening.service_ports:
+                yield f"the real {opening.name.name} (if that is no database, add its :PORT)"
+        if self.sandbox.is_sealed:
+            return
+        stood_in_for = {opening.name for opening in self.surroundings.stand_ins}
+        for destination, is_certain in self.settings(member).mentions():
+            if is_certain or destination.port in DATABASE_PORTS:
+                api, namespace = self.surroundings.api, member.ref.namespace
+                opening = Opening.read(api, destination.host, destination, namespace)
+                is_own = opening.service and Ref.of(opening.service) in self.copies.names
+                is_local = destination.host in ("localhost", "127.0.0.1")
+                if opening.is_database and not (is_own or is_local or opening.name in stood_in_for):
+                    yield f"the real {destination.host}"
 
     def _reasons_to_stop_addresses(self, member: Member) -> Iterator[str]:
         if member.role is Role.DATA_STORE:  # which runs with none of its own settings
@@ -328,11 +350,3 @@ class SandboxPlan:
         return (
             self.surroundings.optional(kind) if kind[:2] == POD_MONITORS[:2] else self._list(kind)
         )
-
-
-def database_beside_volume(database: str, volume: str, workload: Ref) -> InputError:
-    return InputError(
-        f"the copy of {workload} would write rows to the real {database} and files to its own "
-        f"volume {volume}, which leaves production with rows whose files are missing. Let "
-        "the database be cloned, give it a --stand-in, or use --live on a staging system"
-    )
