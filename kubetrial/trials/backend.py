@@ -36,6 +36,8 @@ class Plan:
     where: str
     actions: tuple[Action, ...]
     warnings: tuple[str, ...] = ()
+    sandboxes_that_fit: int | None = None
+    """How many trials on copies have room at once, if anything is known to limit that."""
 
 
 def no_blocks(name: str) -> str:

@@ -5,8 +5,7 @@ when the sealed copy asks for it. Whatever is missed is blocked, so a mistake he
 """
 
 import ipaddress
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cache
 from typing import NamedTuple
@@ -26,7 +25,6 @@ from kubetrial.trials.cluster.sandbox.clones import CloneSource
 from kubetrial.trials.cluster.sandbox.openings import DATABASE_PORTS, Host, find_service
 from kubetrial.trials.cluster.sandbox.settings import Mention, PodSettings
 from kubetrial.workloads.discovery import Workload
-from kubetrial.workloads.options import WorkloadOptions
 
 _EXEC_TIMEOUT = 20
 _MOST_NAMES = 300
@@ -50,16 +48,18 @@ class Client(NamedTuple):
 
 
 def sandbox_for(
-    api: Api, workload: Workload, options: WorkloadOptions, other_pod_specs: Iterable[Object] = ()
+    api: Api, workload: Workload, asked: Sandbox, other_pod_specs: Iterable[Object] = ()
 ) -> Sandbox:
-    """`other_pod_specs` are those of the load, and of the workload as a change would leave it."""
-    asked = options.sandbox
+    """What the user has `asked` for, with every other dependency cloned or listed as blocked.
+
+    `other_pod_specs` are those of the load, and of the workload as a change would leave it.
+    """
     if not asked.is_sealed:
         return asked
     namespace = workload.ref.namespace
     search = _Search(api, workload, asked)
-    for name in options.clone:
-        search.add_by_name(name)
+    for clone in asked.clone:
+        search.add_by_name(clone)
     search.add_client(Client(namespace, workload.template["spec"], workload.pod))
     for pod_spec in other_pod_specs:
         search.add_client(Client(namespace, pod_spec))
@@ -85,13 +85,12 @@ class _Search:
         self._decided = {self._find_service(d.host, self._namespace)[0] for d in decided}
         self.clones: dict[Ref, Clone] = {}
 
-    def add_by_name(self, name: str) -> None:
-        _, service = self._find_service(name, self._namespace)
+    def add_by_name(self, clone: Clone) -> None:
+        ref = Ref("v1", "Service", clone.namespace or self._namespace, clone.service)
+        service = self._get(ref)
         if service is None:
-            raise InputError(
-                f"--clone {name}: there is no such Service; name it as NAME or NAME.NAMESPACE"
-            )
-        self._seen.add(Ref.of(service))
+            raise InputError(f"there is no {ref} to clone; give --clone NAME or NAME.NAMESPACE")
+        self._seen.add(ref)
         self._clone(service)
 
     def add_client(self, client: Client) -> None:
@@ -108,7 +107,9 @@ class _Search:
         blocked = set(self._blocked)
         for remote in self._unexplained:
             has_usual_port = remote.port in _WEB_PORTS | DATABASE_PORTS
-            if remote.port not in self._outside_ports and not (has_usual_port and None in self._outside_ports):
+            if remote.port not in self._outside_ports and not (
+                has_usual_port and None in self._outside_ports
+            ):
                 blocked.add(remote)
         with_ports = {destination.host for destination in blocked if destination.port}
         listed = [d for d in blocked if d.port or d.host not in with_ports]
@@ -133,7 +134,9 @@ class _Search:
             self._block(host, destination)
 
     def _add_connection(self, remote: Destination, namespace: str) -> None:
-        services = self._listed(Ref("v1", "Service")) or self._listed(Ref("v1", "Service", namespace))
+        services = self._listed(Ref("v1", "Service")) or self._listed(
+            Ref("v1", "Service", namespace)
+        )
         for service in services:
             if remote.host in dig(service, "spec", "clusterIPs", default=()):
                 return self._add_service(service, remote.port)
@@ -152,7 +155,7 @@ class _Search:
         ref = Ref.of(service)
         host = Host(ref.name, ref.namespace)
         if ref in self._seen or host in self._decided or OWNER in labels_of(service):
-            return
+            return None
         self._seen.add(ref)
         if ref.namespace not in _PLATFORM_NAMESPACES and port not in _TELEMETRY_PORTS:
             try:
@@ -194,7 +197,10 @@ class _Search:
     def _cloner_by_process(self, source: CloneSource) -> str:
         """A team's own image of a database may have any name, and be started by any script."""
         running = self._output(source.pod, _READ_PROGRAMS).split()
-        ports = [target_port(port, source.pod["spec"]) for port in source.service["spec"].get("ports", ())]
+        ports = [
+            target_port(port, source.pod["spec"])
+            for port in source.service["spec"].get("ports", ())
+        ]
         for cloner in CLONERS.values():
             if cloner.port in ports and set(cloner.programs) & set(running):
                 return cloner.name

@@ -74,7 +74,6 @@ class DryRun:
                 self._try_pods(obj, every_trial=False)
                 yield Action("create", Ref.of(obj), note)
             yield from sandbox.readings()
-            self.warnings += sandbox.check_room()
 
     def _patches(self) -> Iterator[Action]:
         footprint = self._footprint

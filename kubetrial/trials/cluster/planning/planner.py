@@ -35,6 +35,8 @@ def plan(footprints: list[Footprint], *, allow_cluster_roles: bool) -> Plan:
         refuse_cluster_roles(list(map(Ref.of, created)))
     dry_runs = list(map(DryRun, footprints))
     warnings = [warning for dry_run in dry_runs for warning in dry_run.warnings]
+    rooms = [footprint.sandbox.room() for footprint in footprints if footprint.sandbox]
+    warnings += [warning for room in rooms for warning in room.warnings]
     if permissions.refused("pods/exec", "get"):
         warnings.append(
             "without the right to pods/exec, usage comes only from Prometheus or metrics-server, "
@@ -48,4 +50,5 @@ def plan(footprints: list[Footprint], *, allow_cluster_roles: bool) -> Plan:
         )
     actions = (action for dry_run in dry_runs for action in dry_run.actions)
     where = str(footprints[0].api.transport.kubeconfig)
-    return Plan(where, (*dict.fromkeys(actions),), (*dict.fromkeys(warnings),))
+    fitting = min((room.sandboxes for room in rooms if room.sandboxes), default=None)
+    return Plan(where, (*dict.fromkeys(actions),), (*dict.fromkeys(warnings),), fitting)

@@ -1,12 +1,8 @@
 """A trial's sandbox as the plan shows it: its objects, what it reads, and whether it has room."""
 
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Iterator
 
-from kubetrial.errors import InputError
-from kubetrial.kube.labels import OWNER
-from kubetrial.kube.status import pods, workloads
-from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
+from kubetrial.spec.objects import Object, Ref
 from kubetrial.trials.backend import Action
 from kubetrial.trials.cluster.copies import Role
 from kubetrial.trials.cluster.namespaces import anchor
