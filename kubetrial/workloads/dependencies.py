@@ -145,7 +145,7 @@ class _Search:
                 nearby = [s for s in services if Ref.of(s).namespace == Ref.of(pod).namespace]
                 for service in selecting(labels_of(pod), nearby):
                     ports = dig(service, "spec", "ports", default=())
-                    if remote.port in (target_port(port, pod["spec"]) for port in ports):
+                    if remote.port in [target_port(port, pod["spec"]) for port in ports]:
                         return self._add_service(service, remote.port)
         if Host(remote.host) not in self._decided and remote.port not in _TELEMETRY_PORTS:
             self._unexplained.add(remote)

@@ -55,7 +55,7 @@ def room_for(api: Api, members: list[Object], shared: list[Object], at_once: int
         for resource, free in space.free.items():
             if not each[resource]:
                 continue
-            count = int(max(free - once[resource], 0) / each[resource])
+            count = max(int((free - once[resource]) / each[resource]), 0)
             left = f"{space.name} has {_shown(resource, free)} left"
             if count == 0:
                 needed = _shown(resource, each[resource] + once[resource])

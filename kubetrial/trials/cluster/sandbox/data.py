@@ -54,7 +54,16 @@ for status in /proc/[0-9]*/status; do
 done
 """
 _SIZE_OF_FILES = "du -sk /volume 2>/dev/null | awk '{ printf \"%.0f\", $1 * 1024 }'"
-_ARCHIVE = "exec tar -cf - -C /volume --exclude ./lost+found ."
+# Only root may read a file system's `lost+found`, and not every build of tar can exclude a name.
+_ARCHIVE = """
+cd /volume
+if [ -r lost+found ] || [ ! -e lost+found ]; then exec tar -cf - .; fi
+for entry in ./* ./.[!.]* ./..?*; do
+  if [ -e "$entry" ] && [ "$entry" != ./lost+found ]; then set -- "$@" "$entry"; fi
+done
+[ $# != 0 ] || set -- --no-recursion .
+exec tar -cf - "$@"
+"""
 _TRIES_FOR_FILES = 3  # tar fails if a file goes while it is at work
 
 

@@ -41,7 +41,7 @@ for seed in $SEEDS; do # each is HOW:VOLUME:FILE, with a further FILE for each p
   if [ "$how" = fetch ]; then
     wget -Y off -qO "$folder/seed" "$url" && chmod 644 "$folder/seed"
   else
-    wget -Y off -qO- "$url" | tar -xf - -C "$folder"
+    wget -Y off -qO- "$url" | tar -xf - --numeric-owner -C "$folder"
   fi || end 1 "cannot fetch $1 from the sandbox's store"
   # Unless it is root or the application's own user, it cannot give the files to their owner.
   [ -z "$OPEN_FILES" ] || chmod -R a+rwX "$folder" 2>/dev/null
