@@ -16,7 +16,6 @@ _METRIC_GOALS = (
     "voids",
     "role",
     "shownUnit",
-    "role",
     "headers",
     "bearerToken",
 )
