@@ -4,6 +4,7 @@ The integrations' blocks are read as plain documents, so their packages need not
 """
 
 import json
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,13 +25,14 @@ from kubetrial.blocks.connections import (
     Scheduler,
     Store,
 )
-from kubetrial.environment import overridden
+from kubetrial.environment import overridden, override
 from kubetrial.errors import InputError
 from kubetrial.prefect_internals import call_sync
 from kubetrial.redaction import remember
 from kubetrial.spec.objects import Object, dig
 
 _CONNECTIONS = (Cluster, Store, Datadog, NewRelic, Aws)
+_IN_USE = "connections"
 _PAGE = 200  # the most that Prefect's API returns at once
 
 
@@ -73,8 +75,15 @@ def using(blocks: Sequence[str] | None) -> Iterator[None]:
             if settings.keys() & more.keys():
                 raise InputError(f"block {block} is the second of its kind; give only one")
             settings |= more
+        if blocks:
+            settings[_IN_USE] = shlex.join(f"--connection={block}" for block in blocks)
         with overridden(settings):
             yield
+
+
+def with_connections(command: str) -> str:
+    """A command for the user to copy, which uses the same blocks as the run that prints it."""
+    return f"{command} {override(_IN_USE) or ''}".rstrip()
 
 
 def read_scheduler(name: str) -> str:

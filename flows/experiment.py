@@ -24,6 +24,7 @@ from kubetrial.files import load_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.scheduled import scheduled_run
 from kubetrial.flows.submitted import (
+    chosen_run_name,
     is_pasted,
     submitted_experiment,
     submitted_namespace,
@@ -191,6 +192,8 @@ def _call(plan: RunPlan, stop: Stop, blocks: list[str] | None, *listeners: Liste
 
 
 def _run_name() -> str:
+    if chosen := chosen_run_name():
+        return chosen
     text = str(flow_run.parameters["experiment"])
     try:
         return load_experiment(text).name if "\n" in text else text.partition("@")[0][:100]

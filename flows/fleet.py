@@ -10,13 +10,16 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
+from urllib.parse import urlsplit
 
 from prefect import get_run_logger
+from prefect.runtime import flow_run
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.fleet.report import FleetReport
 from kubetrial.experiments.fleet.request import DEFAULT_AT_ONCE, FleetRequest
 from kubetrial.experiments.fleet.run import FleetRun, in_turns
+from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.tuning.steps import Tuning
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
@@ -28,8 +31,11 @@ from kubetrial.flows.submitted import (
 )
 from kubetrial.flows.supervision import supervised
 from kubetrial.flows.tune import Watcher, tune_workload
+from kubetrial.report import summarize
 from kubetrial.spec.objects import Object
-from kubetrial.tasks.fleet import pick, report, scan
+from kubetrial.store.fleets import FleetMember
+from kubetrial.tasks.fleet import FleetCard, pick, report, scan
+from kubetrial.trials.events import Event, TrialChanged
 from kubetrial.waiting import Stop
 from kubetrial.workloads.saved_options import SavedOptions, given_in
 
@@ -39,6 +45,31 @@ class FleetWatcher(Watcher):
 
     def picked(self, run: FleetRun) -> None:
         """Called before the first trial. It raises to refuse."""
+
+
+class _Relay(Watcher):
+    """Passes on what the workloads' subflows report, and shows it in the fleet's own run too."""
+
+    def __init__(self, watcher: FleetWatcher, card: FleetCard) -> None:
+        self._watcher, self._card, self._log = watcher, card, get_run_logger()
+        self._logged: set[tuple[object, ...]] = set()
+
+    def began(self, tuning: Tuning) -> None:
+        self._log.info("%s is being tuned", tuning.ref)
+        # With no host, as the embedded server has another port each time that it starts.
+        self._card.evidence[tuning.ref] = urlsplit(flow_run.ui_url or "").path
+
+    def say(self, line: str) -> None:
+        self._log.info("%s", line)
+        self._watcher.say(line)
+
+    def heard(self, plan: RunPlan, event: Event) -> None:
+        self._watcher.heard(plan, event)
+        if isinstance(event, TrialChanged) and event.trial.decided:
+            identity, trial = plan.identity, event.trial
+            if (identity, trial.started_at, trial.number) not in self._logged:
+                self._logged.add((identity, trial.started_at, trial.number))
+                self._log.info("%s/%s: %s", identity.namespace, identity.name, summarize(trial))
 
 
 def run_fleet(
@@ -52,22 +83,33 @@ def run_fleet(
         watcher.say(line)
 
     def tune_subflow(tuning: Tuning) -> None:
-        tune_workload.start(tuning, run.stop, watcher, blocks)
+        tune_workload.start(tuning, run.stop, relay, blocks)
+
+    def tune(member: FleetMember) -> None:
+        run.tune(member, tune_subflow)
+        card.show()
 
     with supervised(stop), FleetRun(request, stop, say) as run:
         members = pick(run, scan(run))
         watcher.picked(run)
         run.begin()
-        with ThreadPoolExecutor(request.at_once) as pool:
-            try:
-                in_turns(
-                    members,
-                    request.at_once,
-                    lambda one: pool.submit(copy_context().run, run.tune, one, tune_subflow),
-                )
-            finally:  # a signal lands in this thread, and the others have to clean up
-                run.stop.set()
-        total = report.after(members, run)
+        card = FleetCard(run)
+        relay = _Relay(watcher, card)
+        card.show()
+        try:
+            with ThreadPoolExecutor(request.at_once) as pool:
+                try:
+                    in_turns(
+                        members,
+                        request.at_once,
+                        lambda member: pool.submit(copy_context().run, tune, member),
+                    )
+                finally:  # a signal lands in this thread, and the others have to clean up
+                    run.stop.set()
+        except BaseException:
+            log.info("Stopped. %s", card.show().headline)
+            raise
+        total = report.after(members, card)
     stop.check()
     if failed := [each.name for each in total.in_state("failed")]:
         raise FailedWithResult(f"{total.headline} Failed: {', '.join(failed)}.", total)

@@ -3,11 +3,14 @@
 import os
 import re
 
+from prefect.runtime import flow_run
+
 from kubetrial.blocks import read_scheduler
 from kubetrial.errors import InputError
 from kubetrial.files import load_experiment
 from kubetrial.files.scheduler import SchedulerFile, read_schedulers
 from kubetrial.flows.served import ALLOW_LOCAL
+from kubetrial.prefect_internals import is_generated_name
 from kubetrial.spec import Experiment
 from kubetrial.store import LOCAL, Database, Experiments
 from kubetrial.tasks.form_fields import quoted_title, reading_field
@@ -19,6 +22,12 @@ from kubetrial.workloads.scan.options import HistoryOptions
 def is_pasted(text: str) -> bool:
     """Whether this is a document's text, and not a saved name."""
     return any(mark in text.strip() for mark in "\n{")
+
+
+def chosen_run_name() -> str | None:
+    """The name that the user gave this run, unless Prefect made it up."""
+    name = flow_run.name
+    return None if not name or is_generated_name(name) else str(name)
 
 
 def submitted_namespace(text: str | None) -> str | None:

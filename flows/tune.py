@@ -21,6 +21,7 @@ from kubetrial.experiments.tuning.steps import Proposal, Tuning, TuningRequest
 from kubetrial.flows.experiment import run_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.submitted import (
+    chosen_run_name,
     is_pasted,
     submitted_history,
     submitted_namespace,
@@ -44,6 +45,9 @@ _OPTIONS = {option.name for option in fields(WorkloadOptions)}
 class Watcher:
     """Hears how a run goes. The command line has its own, which prints."""
 
+    def began(self, tuning: Tuning) -> None:
+        """Called first, from within the flow run."""
+
     def say(self, line: str) -> None:
         """A line on the run as a whole."""
 
@@ -61,6 +65,7 @@ def run_tuning(tuning: Tuning, stop: Stop, blocks: list[str] | None, watcher: Wa
     def experiment_subflow(plan: RunPlan) -> None:
         run_experiment.start(plan, stop, lambda event: watcher.heard(plan, event), blocks=blocks)
 
+    watcher.began(tuning)
     with supervised(stop):
         workload = discover(tuning)
         production = observe.after(workload, tuning)
@@ -251,7 +256,7 @@ def _call(tuning: Tuning, stop: Stop, blocks: list[str] | None, watcher: Watcher
 
 
 def _run_name() -> str:
-    return str(flow_run.parameters["workload"])[:100]
+    return chosen_run_name() or str(flow_run.parameters["workload"])[:100]
 
 
 tune_workload = TuningFlow(

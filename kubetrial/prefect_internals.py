@@ -38,6 +38,18 @@ def set_form(deployment: "RunnerDeployment", schema: "ParameterSchema") -> None:
     deployment._parameter_openapi_schema = schema
 
 
+def is_generated_name(name: str) -> bool:
+    """Whether a run's name is one that Prefect's server makes up: two words from its lists."""
+    from coolname.data import config
+
+    known: set[str] = set()
+    lists: Any = config
+    for entry in lists.values():
+        known.update(entry.get("words", ()))
+    words = name.split("-")
+    return len(words) == 2 and known.issuperset(words)
+
+
 def next_cron_time(expression: str) -> datetime:
     """Ask the parser that will run the schedule. Raises `ValueError` if that time never comes."""
     from prefect._vendor.croniter.croniter import croniter

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +16,7 @@ from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.runtime import flow_run
 
+from kubetrial.blocks.loading import with_connections
 from kubetrial.errors import KubetrialError
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.experiments.run import ExperimentRun
@@ -63,7 +65,7 @@ def show_verdict(
     answer: Verdict, notes: Sequence[str], commands: Sequence[str], title: str
 ) -> None:
     """The top of the report, and the commands that go on from it."""
-    code = "\n".join(f"    {command}" for command in commands)
+    code = "\n".join(f"    {with_connections(command)}" for command in commands)
     parts = [answer.as_markdown(), *(as_markdown([[note]]) for note in notes), "Next:", code]
     Artifact("markdown").show("\n\n".join(parts), title)
 
@@ -91,9 +93,11 @@ def showing_progress(run: ExperimentRun) -> Iterator[None]:
         changed.clear()
         with suppress(KubetrialError):
             progress, findings = latest[0], run_findings(run)
-            ended = findings.record.phase == ExperimentPhase.COMPLETED
+            ended = findings.record.phase in (ExperimentPhase.COMPLETED, ExperimentPhase.FAILED)
             percent = 100 if ended else round(100 * progress.done / max(progress.total, 1))
-            bar.show(percent, progress_card(findings, progress.best))
+            bar.show(
+                percent, progress_card(findings, progress.best, progress.total - progress.done)
+            )
             header, *rows = trial_table(run.record.definition, findings.trials)
             table.show([dict(zip(header, row, strict=True)) for row in rows], "Trials")
 
@@ -112,16 +116,22 @@ def showing_progress(run: ExperimentRun) -> Iterator[None]:
         thread.join(timeout=10)
 
 
-def progress_card(findings: Findings, best_so_far: TrialRecord | None) -> str:
+def progress_card(findings: Findings, best_so_far: TrialRecord | None, runs_left: int = 0) -> str:
     """The progress bar's caption, in short lines because Prefect's card cuts long ones off.
 
     The best single trial may have been lucky, so the recommendation replaces it at the end.
     """
     searched = sum(trial.decided for trial in findings.spent)
-    repeats = sum(trial.counts and trial.role == TrialRole.CONFIRM for trial in findings.trials)
+    # The confirmation runs of an earlier, smaller budget are no part of this proof.
+    proof = takewhile(lambda trial: trial.role == TrialRole.CONFIRM, reversed(findings.trials))
+    repeats = sum(trial.counts for trial in proof)
     lines = [f"{searched} of {findings.experiment.budget} search trials"]
     if repeats:
-        lines.append(f"{repeats} confirmation run{'s' * (repeats > 1)}")
+        lines.append("1 confirmation run" if repeats == 1 else f"{repeats} confirmation runs")
+    if findings.record.phase == ExperimentPhase.FAILED:
+        lines.append("The run has failed")
+    elif findings.provisional and runs_left > 0:
+        lines.append(f"About {runs_left} more to run")
     settings: Assignments = {}
     if not findings.provisional and (best := findings.recommendation):
         settings = best.assignments

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from prefect import get_run_logger
 
+from kubetrial.blocks.loading import with_connections
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.rounds import earlier_recommendation
 from kubetrial.experiments.run import ExperimentRun
@@ -38,7 +39,7 @@ def report(run: ExperimentRun) -> Result:
     commands = findings.next_commands
     show_verdict(answer, list(filter(None, notes)), commands, "Recommendation")
     settings = f"Settings: {describe(best.assignments)}" if best else ""
-    lines = (answer.summary, settings, answer.saving, f"Next: {commands[0]}")
+    lines = (answer.summary, settings, answer.saving, f"Next: {with_connections(commands[0])}")
     get_run_logger().info("%s", "\n".join(filter(None, lines)))
     return result
 

@@ -9,6 +9,7 @@ import gc
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from kubetrial.cli import check, files, hosting, manage, promote, results, run, 
 from kubetrial.cli.output import DebugLines, WarningLines, discard_output, print_text, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
+from kubetrial.waiting import Stop
 
 app = App(
     name="kubetrial",
@@ -66,11 +68,22 @@ def _with_common_options(
         bool,
         Parameter(name=("--verbose", "-v"), help="Show API requests, and why things are done."),
     ] = False,
+    connection: Annotated[
+        tuple[str, ...],
+        Parameter(help="A block in Prefect, as TYPE/NAME, to use in place of the environment."),
+    ] = (),
 ) -> None:
     logger = logging.getLogger("kubetrial")
     logger.handlers = [DebugLines() if verbose else WarningLines()]
     logger.setLevel(logging.DEBUG if verbose else logging.NOTSET)
-    app(arguments, exit_on_error=False)
+    with ExitStack() as stack:
+        if connection:
+            from kubetrial.blocks.loading import using
+            from kubetrial.flows.public import prefect_api
+
+            stack.enter_context(prefect_api(Stop()))
+            stack.enter_context(using(connection))
+        app(arguments, exit_on_error=False)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,28 +1,22 @@
 """The report as one HTML file, with its scripts and styles, and a policy that it fetch nothing."""
 
 from functools import partial
-from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from kubetrial.report import charts, effects
 from kubetrial.report.findings import Findings
-from kubetrial.report.summary import number, span
+from kubetrial.report.html import render_page
 from kubetrial.report.timing import seconds_by_step
-from kubetrial.report.units import labelled
 from kubetrial.store import now
 
 
 def as_html(findings: Findings) -> str:
     experiment, measured = findings.experiment, findings.measured
     explanations = effects.explain(experiment, measured)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"labelled": labelled, "number": number, "span": span}
-    return environment.from_string(_asset("page.html.jinja")).render(
+    return render_page(
+        __package__,
         findings=findings,
         record=findings.record,
         spec=experiment.spec,
@@ -40,8 +34,7 @@ def as_html(findings: Findings) -> str:
         fewest=effects.FEWEST,
         effect_chart=partial(charts.effect, findings),
         seconds=seconds_by_step(findings.trials),
-        style=Markup(_asset("page.css")),
-        scripts=[Markup(s) for s in (get_plotlyjs() if measured else "", _asset("page.js")) if s],
+        plotly=Markup(get_plotlyjs() if measured else ""),
     )
 
 
@@ -50,7 +43,3 @@ def _unitless(findings: Findings) -> list[str]:
     spec, units = findings.experiment.spec, findings.units
     parameters = [p.name for p in spec.parameters if not (p.values or units.parameters[p.name])]
     return parameters + [name for name, unit in units.metrics.items() if not unit]
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")

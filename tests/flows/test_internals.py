@@ -59,6 +59,13 @@ def test_set_form_reaches_the_server(prefect):
     assert stored["properties"] == fields
 
 
+def test_is_generated_name_tells_prefects_names_from_peoples():
+    from prefect.utilities.names import generate_slug
+
+    assert all(internals.is_generated_name(generate_slug(2)) for _ in range(200))
+    assert not any(map(internals.is_generated_name, ("nightly-check", "orders", "before the sale")))
+
+
 def test_next_cron_time_knows_a_date_that_never_comes():
     assert isinstance(internals.next_cron_time("0 3 * * 1"), datetime)
     with pytest.raises(ValueError, match="next date"):

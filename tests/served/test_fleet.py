@@ -37,9 +37,15 @@ def test_a_fleet_is_started_from_the_form_and_shows_its_total(
         report = json.loads(kubetrial("report", "--json").stdout)
         assert report["provenSaving"] > 4
         open_tab(page, prefect, run, "Artifacts").get_by_text("Proven saving").first.click()
-        page.get_by_text(f"Proven saving: {report['provenSaving']:.2f} a month").first.wait_for()
+        page.get_by_text(
+            f"Proven saving: {report['provenSaving']:.2f} USD a month"
+        ).first.wait_for()
         page.get_by_role("cell", name="deployment/web").wait_for()
         page.screenshot(path=tmp_path / "total.png")
+        page.get_by_role("link", name=f"Deployment {kube.namespace}/web").click()
+        page.wait_for_url(f"**/flow-run/{api.subflows(run)[0]['id']}*")
+        logs = open_tab(page, prefect, run, "Logs")
+        logs.get_by_text("web: trial 1 (baseline) Completed").wait_for()
         kubetrial("report", "-o", tmp_path / "fleet.html")
         page.set_content((tmp_path / "fleet.html").read_text())
         page.get_by_role("heading", name=f"deployment/web in {kube.namespace}").wait_for()

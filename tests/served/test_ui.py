@@ -76,6 +76,7 @@ def test_an_experiment_is_started_from_the_form_and_shows_its_results(
         form.get_by_label("Select Pick").click()
         page.get_by_role("option", name=f"kubetrial-store/{name}").click()
         page.keyboard.press("Escape")
+        page.get_by_label("Run Name").fill("before the sale")
         page.screenshot(path=tmp_path / "form.png", full_page=True)
         assert "Property is type" not in form.inner_text()
         run, ending = submit(page, api)
@@ -83,6 +84,7 @@ def test_an_experiment_is_started_from_the_form_and_shows_its_results(
         assert ending["type"] == "COMPLETED", ending
         assert run["parameters"]["blocks"] == [f"kubetrial-store/{name}"]
         cards = open_tab(page, prefect, run, "Artifacts")
+        page.get_by_text("before the sale").first.wait_for()
         for line in ("4 of 4 search trials", "confirmation run", "Recommended:", "size=2"):
             assert not is_cut_off(cards.get_by_text(line))
         page.screenshot(path=tmp_path / "run.png")
@@ -92,6 +94,11 @@ def test_an_experiment_is_started_from_the_form_and_shows_its_results(
             for content in contents:
                 page.get_by_text(content).first.wait_for()
             page.screenshot(path=tmp_path / f"{title}.png")
+            if title == "Recommendation":
+                command = re.search(r"kubetrial (report .*)", page.inner_text("body"))[1]
+                elsewhere = {"KUBETRIAL_STORE": f"sqlite:///{tmp_path}/another.db"}
+                reported = kubetrial(*command.split(), "--json", **elsewhere)
+                assert json.loads(reported.stdout)["name"] == name
             page.go_back()
 
         logs = open_tab(page, prefect, run, "Logs")

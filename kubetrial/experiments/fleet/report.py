@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Self
-
-from jinja2 import Environment, StrictUndefined
-from markupsafe import Markup
 
 from kubetrial.errors import InputError
 from kubetrial.experiments.request import cluster_of
 from kubetrial.report import Findings, Result, as_markdown, number
+from kubetrial.report.html import render_page
 from kubetrial.report.units import with_unit
+from kubetrial.spec.cost import Prices
 from kubetrial.spec.objects import Object
 from kubetrial.store import Database, Experiments, Trials
 from kubetrial.store.fleets import FleetMember, FleetRecord, Fleets
@@ -120,10 +118,20 @@ class FleetReport:
         states = Counter(each.member.state for each in self.workloads)
         picked = len(self.workloads) - states["skipped"]
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
-        return (
-            f"Proven saving: {self.proven_saving:,.2f} a month, from {proven} of {picked} "
-            f"workload{'s' * (picked != 1)} ({counts})."
-        )
+        workloads = "workload" if picked == 1 else "workloads"
+        amount, assumed = f"{self.proven_saving:,.2f}", ""
+        if self.prices:
+            amount, assumed = f"{amount} {self.prices.currency}", f", at {self.prices}"
+        source = f"from {proven} of {picked} {workloads} ({counts})"
+        return f"Proven saving: {amount} a month, {source}{assumed}."
+
+    @property
+    def prices(self) -> Prices | None:
+        """Those that its experiments were given, if any has run."""
+        for outcome in self.workloads:
+            if outcome.findings and outcome.findings.cost and outcome.findings.cost.cost:
+                return outcome.findings.cost.cost.prices
+        return None
 
     @property
     def table(self) -> list[list[str]]:
@@ -159,19 +167,10 @@ class FleetReport:
         return "\n\n".join([*map(as_markdown, blocks), *self.next_steps]) + "\n"
 
     def as_html(self) -> str:
-        """With the style, and the sorting of tables, that an experiment's report has."""
-
-        def asset(package: str, name: str) -> str:
-            return files("kubetrial").joinpath(package, name).read_text(encoding="utf-8")
-
-        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        answers = [(w, w.findings.verdict) for w in self.workloads if w.findings]
-        return environment.from_string(asset("experiments/fleet", "page.html.jinja")).render(
-            report=self,
-            answers=answers,
-            style=Markup(asset("report", "page.css")),
-            script=Markup(asset("report", "page.js")),
-        )
+        answers = [
+            (outcome, outcome.findings.verdict) for outcome in self.workloads if outcome.findings
+        ]
+        return render_page(__package__, report=self, answers=answers)
 
     def to_object(self) -> Object:
         return {

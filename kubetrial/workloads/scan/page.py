@@ -1,10 +1,8 @@
 """A scan as a table for the terminal, and as one HTML file that fetches nothing."""
 
-from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
-from markupsafe import Markup
 
+from kubetrial.report.html import render_page
 from kubetrial.workloads.scan.run import Scan
 
 
@@ -24,16 +22,4 @@ def as_table(scan: Scan) -> list[tuple[str, ...]]:
 
 
 def as_html(scan: Scan) -> str:
-    """With the style, and the sorting of tables, that an experiment's report has."""
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(_asset("workloads/scan", "page.html.jinja")).render(
-        scan=scan,
-        style=Markup(_asset("report", "page.css")),
-        script=Markup(_asset("report", "page.js")),
-    )
-
-
-def _asset(package: str, name: str) -> str:
-    return files("kubetrial").joinpath(package, name).read_text(encoding="utf-8")
+    return render_page(__package__, scan=scan)

@@ -9,6 +9,7 @@ from statistics import median
 
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
+from kubetrial.spec.cost import Prices
 from kubetrial.spec.objects import Ref
 from kubetrial.workloads.production import Production, Source
 from kubetrial.workloads.scan import current
@@ -30,13 +31,17 @@ class Scan:
     warnings: Sequence[str]
     context: str
     time: datetime
+    prices: Prices
 
     @property
     def headline(self) -> str:
         cost = sum(row.monthly_cost for row in self.rows)
         saving = sum(row.estimated_saving for row in self.rows)
         count = f"{len(self.rows):,} workload{'s reserve' if len(self.rows) != 1 else ' reserves'}"
-        return f"{count} {cost:,.2f} a month, of which an estimated {saving:,.2f} could be saved."
+        return (
+            f"{count} {cost:,.2f} {self.prices.currency} a month, of which an estimated "
+            f"{saving:,.2f} could be saved, at {self.prices}."
+        )
 
     @property
     def basis(self) -> str:
@@ -92,7 +97,7 @@ def scan_cluster(api: Api, options: ScanOptions) -> Scan:
             f"the usage of {_some({each.ref.name for each in wanted})} could not be read, so no "
             "saving is shown; give --prometheus URL, or install metrics-server"
         )
-    return Scan(rank(workloads, usage, options), warnings, config.context, now)
+    return Scan(rank(workloads, usage, options), warnings, config.context, now, options.prices)
 
 
 def _forbidden(lister: Lister) -> Iterator[str]:

@@ -65,7 +65,7 @@ def test_timed_requests_fail_a_change_that_starves_cpu_and_pass_one_that_costs_m
 
     assert "broke the bound on p95_ms" in starved.stdout
     assert "broke the bound on cpu_used_percent" in borrowing.stdout
-    assert "Costs 1.70 more a month" in larger.stdout
+    assert "Costs 1.70 USD more a month" in larger.stdout
 
 
 def test_what_cannot_be_checked_is_refused_before_any_run(kube, tmp_path, capsys):

@@ -60,7 +60,7 @@ def test_the_best_are_tuned_as_subflows_and_one_failure_stops_no_other(kube, pre
     subflows = {each["name"]: each["state_type"] for each in api.subflows(run)}
     assert (run["state_type"], subflows) == ("FAILED", {"broken": "FAILED", "sound": "COMPLETED"})
     eventually(lambda: {"scan", "pick", "report"} <= api.tasks(run).keys())
-    assert "Proven saving: 0.00 a month, from 0 of 2 workloads" in api.artifacts(run)
+    assert "Proven saving: 0.00 USD a month, from 0 of 2 workloads" in api.artifacts(run)
 
 
 @pytest.mark.long
@@ -83,7 +83,7 @@ def test_the_proven_saving_is_written_and_only_what_changed_is_redone(kube, tmp_
     assert min(savings) > 0
     assert first["provenSaving"] == again["provenSaving"] == round(sum(savings), 2)
     assert set(states(again).values()) == {"unchanged"}
-    assert f"Proven saving: {sum(savings):.2f} a month, from 3 of 3" in page
+    assert f"Proven saving: {sum(savings):.2f} USD a month, from 3 of 3" in page
     assert text.startswith("# Tune web\n")
     assert states(third) == {"web": "tuned", "api": "tuned", "jobs": "unchanged"}
     assert third["provenSaving"] == round(savings[2], 2)
