@@ -13,10 +13,11 @@ def test_a_workload_is_tuned_from_the_form_and_a_check_reads_no_file(
     kube, prefect, api, serving, tmp_path
 ):
     loads = deploy(kube, tmp_path, web="200m")
-    web = {"Workload": "deployment/web", "Namespace": kube.namespace}
+    web = {"Namespace": kube.namespace}
 
     def fill(flow, **fields):
         form = open_form(page, prefect, api.deployment(flow))
+        form.get_by_role("textbox").first.fill("deployment/web")
         for title, value in fields.items():
             form.get_by_label(title).first.fill(value)
         assert "Property is type" not in form.inner_text()

@@ -1,7 +1,5 @@
 """A scan as a table for the terminal, and as one HTML file that fetches nothing."""
 
-
-
 from kubetrial.report.html import render_page
 from kubetrial.workloads.scan.run import Scan
 
