@@ -45,7 +45,7 @@ class WorkloadOutcome:
         if self.member.message or not findings:
             return self.member.message
         if not (self.proven and findings.recommendation):
-            return findings.verdict.summary
+            return " ".join((findings.verdict.summary, *findings.verdict.further))
         today, units = findings.experiment.baseline or {}, findings.units.parameters
         return ", ".join(
             f"{name} {number(today[name])} to {with_unit(number(value), units[name])}"
