@@ -131,7 +131,7 @@ def soak(service: Service, tuned: dict[str, Any]) -> dict[str, Any]:
     runs = (trial for trial in service.trials() if trial["phase"] == "Completed")
     answer = next(trial for trial in runs if trial["assignments"] == tuned["settings"])
     kubetrial("promote", service.main, f"--trial={answer['number']}", "--apply", "--yes")
-    file = kubetrial("init", *service.target, f"--duration={5 * LOAD_SECONDS}")
+    file = kubetrial("init", *service.target, "--live", f"--duration={5 * LOAD_SECONDS}")
     run_experiment(file, new=True, budget=1, confirm=0)
     (trial,), bound = service.trials(), 1.2 * tuned["p95_ms"][0]
     return {"failure": trial["reason"], "bound_ms": round(bound, 2), "values": trial["values"]}

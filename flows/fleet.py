@@ -2,12 +2,12 @@
 
     scan → pick → tune subflow for each workload, at most `at_once` together → report
 
-Workloads of one namespace take turns. Read `run_fleet` first. The rest of this file is the two ways
-in: as a served flow, and as a call from Python or the command line.
+Read `run_fleet` first. The rest of this file is the two ways in: as a served flow, and as a call
+from Python or the command line.
 """
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ from prefect.runtime import flow_run
 from kubetrial.errors import InputError
 from kubetrial.experiments.fleet.report import FleetReport
 from kubetrial.experiments.fleet.request import DEFAULT_AT_ONCE, FleetRequest
-from kubetrial.experiments.fleet.run import FleetRun, in_turns
+from kubetrial.experiments.fleet.run import FleetRun
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.tuning.steps import Tuning
@@ -99,13 +99,12 @@ def run_fleet(
         try:
             with ThreadPoolExecutor(request.at_once) as pool:
                 try:
-                    in_turns(
-                        members,
-                        request.at_once,
-                        lambda member: pool.submit(copy_context().run, tune, member),
-                    )
+                    tuning = [pool.submit(copy_context().run, tune, member) for member in members]
+                    for ended in as_completed(tuning):
+                        ended.result()
                 finally:  # a signal lands in this thread, and the others have to clean up
                     run.stop.set()
+                    pool.shutdown(cancel_futures=True)
         except BaseException:
             log.info("Stopped. %s", card.show().headline)
             raise
@@ -145,7 +144,7 @@ def fleet_flow(
         selector: Only workloads with these labels, as for kubectl.
         namespace: The namespace to look in, by default the context's.
         all_namespaces: Look in every namespace that may be read.
-        at_once: How many workloads to tune at the same time, each in another namespace.
+        at_once: How many workloads to tune at the same time.
         time_budget: Stop after this long, such as 45m or 6h. The next run goes on from there.
         options: Options of tune for workloads that do not set their own, as YAML, such as
             {duration: 60, max-slowdown: 10}. Prefect stores them.

@@ -44,7 +44,7 @@ class FleetOptions:
     all_namespaces: Annotated[bool, Parameter(name=("--all-namespaces", "-A"))] = False
     """Choose from every namespace that you may read."""
     at_once: int | None = None
-    """How many workloads to tune at the same time, each in another namespace (default 2)."""
+    """How many workloads to tune at the same time (default 2)."""
     time_budget: str | None = None
     """Stop after this long, such as 45m or 6h. Running it again goes on."""
     schedule: str | None = None
@@ -101,11 +101,14 @@ def init(
     choices: Choices = AS_FOUND,
     loads: Loads = None,
     history: History = NO_HISTORY,
-    copy: Annotated[bool, Parameter(help="Run trials on a copy, not the workload itself.")] = False,
+    live: Annotated[bool, Parameter(help="Restart the workload itself, not a copy.")] = False,
+    copy: Annotated[bool, Parameter(help="Run trials on a copy, which is the default.")] = False,
 ) -> None:
     """Print the experiment for a workload, to edit and run. It changes nothing."""
+    if copy and live:
+        raise InputError("trials run either on a copy or live; drop --copy or --live")
     options = _run_options(DEFAULT_RUN, context)
-    tuning = prepared(workload, namespace, choices, loads, history, options, live=not copy)
+    tuning = prepared(workload, namespace, choices, loads, history, options, live=live)
     drafted = tuning.draft_to_edit()
     print(drafted.text, end="")
     say(drafted.summary)
@@ -203,6 +206,8 @@ def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
         say(f"  {parameter.name}: {values}, and {parameter.baseline} today")
     for note in drafted.notes:
         say(f"  {note}")
+    if experiment.trial.run_on == "copy":
+        say("\n".join(experiment.trial.sandbox.description()))
     runs = experiment.budget + max(2 * plan.settings.confirm - 1, 0)
     each = (drafted.load_seconds or 0) + _SECONDS_AROUND_LOAD
     minutes = math.ceil(runs * each / max(experiment.at_once, 1) / 60)

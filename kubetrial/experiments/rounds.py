@@ -100,6 +100,8 @@ def is_same(one: Experiment, other: Experiment) -> bool:
     def essence(experiment: Experiment) -> Experiment:
         scope = Scope(digest=experiment.spec.scope.digest)
         bare = experiment.with_spec(budget=None, replicas=1, scope=scope)
+        # The list follows production's connections of the moment, and all else is blocked anyway.
+        bare = bare.with_trial(sandbox=bare.trial.sandbox.model_copy(update={"blocked": ()}))
         return bare.model_copy(update={"directory": ""})
 
     return essence(one) == essence(other)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from kubetrial.kube.labels import GATE
 from kubetrial.kube.status import pods
 from kubetrial.kube.usage.readings import UsageReading, lasting_containers
 from kubetrial.spec.objects import Object, Ref, dig, parse_quantity, parse_time
@@ -85,6 +86,7 @@ def startup_seconds(pod: Object) -> float | None:
     starts = [
         parse_time(state["startedAt"])
         for status in pods.statuses(pod)
+        if status["name"] != GATE
         for field in ("state", "lastState")
         for state in status.get(field, {}).values()
         if state.get("startedAt") and state.get("reason") != "StartError"

@@ -122,7 +122,7 @@ class Seal:
         return template
 
     def _aliases(self, namespaces: list[str]) -> list[Object]:
-        aliases = []
+        names_of: dict[str, list[str]] = {}
         for host, addresses in self.hosts.items():
             names = [host.name]
             if host.namespace:
@@ -130,8 +130,9 @@ class Seal:
                 homes = (ns for ns in namespaces if Host(host.name, ns) in self.hosts)
                 names = [bare, *qualified] if next(homes, None) == host.namespace else qualified
             if not Destination(host.name).is_ip_address:
-                aliases += [{"ip": address, "hostnames": names} for address in addresses]
-        return aliases
+                for address in addresses:
+                    names_of.setdefault(address, []).extend(names)
+        return [{"ip": address, "hostnames": names} for address, names in names_of.items()]
 
     def _link_variables(self, namespace: str) -> dict[str, str]:
         variables = {}
