@@ -8,7 +8,7 @@ from kubetrial.files import read_experiment
 from kubetrial.files.templates import exact_value, render_trial
 from kubetrial.kube.usage import UsageReading
 from kubetrial.spec.objects import apply_patch
-from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.production import UNOBSERVED, Production
 from tests.support import manifests as m
@@ -57,7 +57,13 @@ class Drafted:
     ):
         self.obj = obj or workload()
         found = Workload(self.obj, [service()] if services is None else services, **around)
-        options = WorkloadOptions(**options or {})
+        options = dict(options or {})
+        if (
+            not options.keys() & {"k6", "locust", "job", "replay"}
+            and self.obj["kind"] not in BATCH_KINDS
+        ):
+            options.setdefault("path", "/")
+        options = WorkloadOptions(**options)
         evidence = replace(Evidence.of(production, found, options, earlier), load_cpu=load_cpu)
         draft = compose(found, options, copy=copy, evidence=evidence)
         self.warnings = " ".join(draft.warnings)

@@ -55,12 +55,12 @@ def test_with_no_http_port_only_memory_is_tuned():
 
     services = [service("db", {"port": 5432}, METRICS)]
 
-    drafted = Drafted(database, services, copy=False)
+    drafted = Drafted(database, services, {"path": None}, copy=False)
 
     assert [name for name, each in drafted.parameters.items() if not each.constant] == ["memory"]
     assert "no HTTP port" in drafted.warnings
     with pytest.raises(InputError, match="--job"):  # a copy would have no traffic at all
-        Drafted(database, services)
+        Drafted(database, services, {"path": None})
 
 
 def test_wrong_names_are_answered_with_the_right_ones():

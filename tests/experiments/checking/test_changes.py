@@ -36,7 +36,7 @@ def sizes(change, index=-1):
 
 
 def experiment(change, production=UNOBSERVED, **options):
-    options = WorkloadOptions(**options)
+    options = WorkloadOptions(path="/", **options)
     evidence = Evidence.of(production, change.found, options)
     return experiment_for(
         change, compose(change.found, options, copy=True, evidence=evidence), options

@@ -83,7 +83,7 @@ def test_what_cannot_be_checked_is_refused_before_any_run(kube, tmp_path, capsys
     }
 
     for argument, message in refusals.items():
-        assert main(["check", "deploy/web", "-n", kube.namespace, argument]) == 2
+        assert main(["check", "deploy/web", "-n", kube.namespace, "--path=/", argument]) == 2
         assert message in capsys.readouterr().err
 
 

@@ -93,7 +93,7 @@ def test_it_says_what_more_could_be_saved_and_how():
 
 
 def test_a_passed_canary_supports_its_own_limits():
-    found, options = Workload(workload(), [service()]), WorkloadOptions()
+    found, options = Workload(workload(), [service()]), WorkloadOptions(path="/")
     passed = {"containers": [{"name": "web", "resources": {"limits": {"memory": "300Mi"}}}]}
 
     evidence = Evidence.of(live(), found, options, canaried_pods=[passed])
@@ -229,7 +229,7 @@ class Checked:
 
     def __init__(self, *settings, obj=None, to=None, production=None, around=(), **options):
         found = Workload(obj or workload(resources=BURSTABLE), [service()], **dict(around))
-        options = WorkloadOptions(**options)
+        options = WorkloadOptions(path="/", **options)
         change = ProposedChange(found, to or found.workload)
         self.change = with_settings(change, settings, None, lower_limits=options.lower_limits)
         evidence = Evidence.of(production or live(), found, options)

@@ -7,6 +7,7 @@ import pytest
 from kubetrial import InputError
 from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from kubetrial.kube.namespace_policy import NamespacePolicy
+from kubetrial.workloads.options import WorkloadOptions
 from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner, run
@@ -126,7 +127,9 @@ def test_the_load_of_tune_takes_the_assigned_user_and_the_plan_tries_the_copys_p
     kube("annotate", "namespace", kube.namespace, f"{UID_RANGE}={FIRST_ID}/10000")
     kube("label", "namespace", kube.namespace, RESTRICTED)
 
-    drafted = Tuning(TuningRequest(workload="deploy/web", namespace=kube.namespace)).draft
+    load = WorkloadOptions(path="/")
+    request = TuningRequest(workload="deploy/web", namespace=kube.namespace, options=load)
+    drafted = Tuning(request).draft
 
     load = drafted.experiment().trial.job_template["spec"]["template"]["spec"]
     assert load["securityContext"]["runAsUser"] == FIRST_ID

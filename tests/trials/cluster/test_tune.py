@@ -107,7 +107,7 @@ def guarded(kube):
 @pytest.mark.usefixtures("prefect")
 def test_tune_works_with_only_its_roles_in_a_guarded_namespace_and_asks_first(kube, tmp_path):
     guarded(kube)
-    target = ("deploy/web", "-n", kube.namespace, *BRIEFLY, "--lower-limits")
+    target = ("deploy/web", "-n", kube.namespace, "--path=/", *BRIEFLY, "--lower-limits")
     drafted = kubetrial("init", *target, "--copy").stdout
     roles = kubetrial("rbac", "-", "--service-account=tuner", stdin=drafted).stdout
     kube("apply", "-f", "-", stdin=roles)
@@ -138,7 +138,7 @@ def test_a_killed_tune_has_touched_nothing_and_its_copy_is_swept(kube):
     kube.apply(m.workload(container={"resources": {"limits": SIZED}}), m.service())
     before = untouched(kube)
 
-    with background("tune", "deploy/web", "-n", kube.namespace, "--yes") as running:
+    with background("tune", "deploy/web", "-n", kube.namespace, "--path=/", "--yes") as running:
         eventually(lambda: kube.list("jobs", "-l", "kubetrial.dev/trial"), 200)
         running.kill()
     swept = kubetrial("sweep", "-n", kube.namespace, "--json")
@@ -152,7 +152,7 @@ def test_a_killed_tune_has_touched_nothing_and_its_copy_is_swept(kube):
 def test_live_trials_patch_the_workload_itself_and_put_it_back(kube):
     kube.apply(m.workload(container={"resources": {"limits": SIZED}}), m.service())
     before, generation = kube.snapshot(), kube.get("deploy/web")["metadata"]["generation"]
-    briefly = (*BRIEFLY, "--budget=2", "--confirm=0", "--lower-limits")
+    briefly = ("--path=/", *BRIEFLY, "--budget=2", "--confirm=0", "--lower-limits")
 
     done = kubetrial("tune", "deploy/web", "-n", kube.namespace, "--live", "-y", *briefly)
 
@@ -187,7 +187,7 @@ def test_a_daemon_set_a_cron_job_and_a_pods_own_resources_are_tuned(kube):
     before, init = untouched(kube), ("init", "-n", kube.namespace, "--copy", "--lower-limits")
     smaller = {"assignments": [{"cpu": 50, "memory": 32}]}
 
-    (pods,) = run(kubetrial(*init, "ds/web", *BRIEFLY).stdout, **smaller).trials
+    (pods,) = run(kubetrial(*init, "ds/web", "--path=/", *BRIEFLY).stdout, **smaller).trials
     (jobs,) = run(kubetrial(*init, "cronjob/nightly").stdout, **smaller).trials
 
     assert pods.measured["cost"] == pytest.approx(17 * 0.05 + 3 / 32)
