@@ -6,6 +6,8 @@ from kubetrial.errors import InputError
 from kubetrial.loads import job, k6, k6_files, locust, locust_files
 from kubetrial.loads.metrics import DraftMetric
 from kubetrial.loads.model import Load, LoadPod
+from kubetrial.loads.replay.load import replay_load
+from kubetrial.loads.replay.planner import Plan
 from kubetrial.loads.scripts import Script
 from kubetrial.redaction import redact
 from kubetrial.workloads.discovery import Workload
@@ -18,13 +20,18 @@ DEFAULT_SECONDS = 30
 _SECONDS_WITH_HPA = 120  # an HPA looks every 15 s, at figures that are up to a minute old
 _LONGEST_WARM_UP = 20
 _WAYS_TO_A_LOAD = (
-    "give a request that does real work with --path, a script with --k6 or --locust, "
-    "or your own Job with --job"
+    "give an access log with --replay, a request that does real work with --path, a script with "
+    "--k6 or --locust, or your own Job with --job"
 )
 
 
 def choose_load(
-    workload: Workload, endpoint: HttpEndpoint | None, options: WorkloadOptions, *, autoscaled: bool
+    workload: Workload,
+    endpoint: HttpEndpoint | None,
+    options: WorkloadOptions,
+    *,
+    autoscaled: bool,
+    replay: Plan | None = None,
 ) -> Load | None:
     """None if no load is given, and the workload has no HTTP port to send requests to."""
     variables = options.variables
@@ -34,7 +41,7 @@ def choose_load(
         given = {"DURATION": options.duration, "RATE": options.rate}
         return job.load(options, {n: str(v) for n, v in given.items() if v} | variables)
 
-    seconds = options.duration
+    seconds = replay.seconds if replay else options.duration
     if not options.k6:  # a k6 script has a length of its own
         seconds = seconds or (_SECONDS_WITH_HPA if autoscaled else DEFAULT_SECONDS)
     variables |= {"LOAD_SECONDS": str(seconds)} if seconds else {}
@@ -55,6 +62,8 @@ def choose_load(
         users = "the shape" if locustfile.has_shape else f"{pod.variables['LOCUST_USERS']} users"
         what = f"{users} of {Path(options.locust).name}"
         return _load(workload, pod, locust.metrics(options), what, seconds, locustfile.script)
+    if replay:
+        return replay_load(replay, workload, endpoint, options, variables)
 
     _refuse_idle_requests(workload, endpoint, options)
     script, described = k6.request(endpoint, options)

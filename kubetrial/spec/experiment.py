@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from kubetrial.spec.base import ApiType, Assignments, Metadata, Model, Reference, Selector, Value
+from kubetrial.spec.logged_traffic import LoggedTraffic
 from kubetrial.spec.metric import Metric
 from kubetrial.spec.objects import Object
 from kubetrial.spec.space import Constraint, Parameter, Search
@@ -76,6 +77,8 @@ class Scope(Model):
     """The figures of that evidence. A later `tune` keeps them while they still cover production."""
     busy_cpu: int = Field(0, ge=0)
     """The millicores of the main container in all the live pods, which the load has to match."""
+    traffic: LoggedTraffic | None = None
+    """For a [replay](replay.md), the log's routes. Too few of them reproduced is a doubt."""
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

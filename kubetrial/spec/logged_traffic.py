@@ -35,7 +35,18 @@ class LoggedTraffic(Model):
     """How many different URLs the log's GET requests have."""
     sent_urls: int = Field(default=0, ge=0)
     """How many of those a trial requests."""
+    fill_requests: int = Field(default=0, ge=0)
+    """How many requests a trial sends to fill caches, which its report leaves out."""
+    cpu_ms_per_request: float | None = Field(default=None, ge=0)
+    """The CPU time that the live pods' main container took for a request."""
+    container: str = ""
+    """The name of that container."""
 
     @property
     def requests(self) -> int:
         return sum(route.requests for route in self.routes)
+
+
+def name_in_tour(route: str) -> str:
+    """The name under which a load reports a route's largest and slowest request."""
+    return f"{route} (heaviest)"

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from kubetrial.spec.cost import Prices
 
 DEFAULT_SLOWDOWN = 20.0
+SCRIPT_OPTIONS = ("k6", "locust", "job")
+REPLAY_OPTIONS = ("replay", "openapi")
+REQUEST_OPTIONS = ("path", "method", "body")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,10 @@ class PriceOptions:
 class WorkloadOptions(PriceOptions):
     """The load, the bounds and the prices for tuning one workload."""
 
+    replay: tuple[str, ...] = ()
+    """An access log or a HAR to replay, or -. Repeat it for more. By default the pods' own logs."""
+    openapi: str | None = None
+    """For a replay: an OpenAPI file, whose examples are the bodies of the log's writes."""
     k6: str | None = None
     """A k6 script to use as the load. Its thresholds are bounds too."""
     locust: str | None = None
@@ -129,8 +136,13 @@ class WorkloadOptions(PriceOptions):
     @property
     def load_options(self) -> list[str]:
         """The flags given that describe a load, scripts first."""
-        names = ("k6", "locust", "job", "path", "method", "body", "header", "rate")
+        names = (*SCRIPT_OPTIONS, *REPLAY_OPTIONS, *REQUEST_OPTIONS, "header", "rate")
         return [_flag(name) for name in names if getattr(self, name) not in (None, ())]
+
+    @property
+    def replays(self) -> bool:
+        """Whether the load is made from logs, as it is unless another is described."""
+        return set(self.load_options) <= {"--replay", "--openapi", "--header"}
 
     @property
     def secret_options(self) -> list[str]:
@@ -159,6 +171,12 @@ class WorkloadOptions(PriceOptions):
             raise InputError(
                 f"{given[0]} is the whole load, so drop {given[1]}; "
                 "--env passes a variable to it, and --headroom scales it"
+            )
+        if (self.replay or self.openapi) and not self.replays:
+            raise InputError(
+                f"{given[0]} is for a replay, which takes its requests and their rate from the "
+                f"log; drop {next(flag for flag in reversed(given) if flag != '--header')}, "
+                "and scale it with --headroom"
             )
 
 

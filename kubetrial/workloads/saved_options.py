@@ -18,7 +18,12 @@ from kubetrial.files import read_documents
 from kubetrial.files.syntax import Node, suggestion
 from kubetrial.spec.objects import Ref, annotations_of
 from kubetrial.workloads.discovery import Workload, workload_named
-from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.options import (
+    REPLAY_OPTIONS,
+    REQUEST_OPTIONS,
+    SCRIPT_OPTIONS,
+    WorkloadOptions,
+)
 
 ANNOTATION = "kubetrial.dev/load"
 FILE_VARIABLE = "KUBETRIAL_LOADS"
@@ -29,8 +34,6 @@ SKIP = "skip"
 Given = dict[str, Any]
 """Some of the fields of `WorkloadOptions`, by name."""
 
-_SCRIPTS = ("k6", "locust", "job")
-_REQUEST = ("path", "method", "body", "header")
 _PAIRS = {"env": "{}={}", "header": "{}: {}"}
 _PRICES = ("cpu_price", "memory_price", "currency")
 _DEFAULTS = WorkloadOptions()
@@ -99,12 +102,16 @@ def given_in(options: WorkloadOptions) -> Given:
 
 
 def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
-    """A script replaces any other load, and a request replaces a script. Variables add up."""
+    """A script, a replay or a request replaces a load of another kind. Variables add up."""
     replaced: tuple[str, ...] = ()
-    if given.keys() & set(_SCRIPTS):
-        replaced = (*_SCRIPTS, *_REQUEST, "rate", "load_image")
-    elif given.keys() & set(_REQUEST):
-        replaced = (*_SCRIPTS, "load_image")
+    if given.keys() & set(SCRIPT_OPTIONS):
+        replaced = (*SCRIPT_OPTIONS, *REPLAY_OPTIONS, *REQUEST_OPTIONS, "header", "rate")
+    elif given.keys() & set(REPLAY_OPTIONS):
+        replaced = (*SCRIPT_OPTIONS, *REQUEST_OPTIONS, "rate")
+    elif given.keys() & set(REQUEST_OPTIONS):
+        replaced = (*SCRIPT_OPTIONS, *REPLAY_OPTIONS)
+    elif "header" in given:
+        replaced = SCRIPT_OPTIONS
     changes = {name: getattr(_DEFAULTS, name) for name in replaced} | given
     changes["env"] = (*options.env, *given.get("env", ()))
     changes.pop(SKIP, None)
@@ -112,7 +119,9 @@ def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
 
 
 def names_file(name: str, value: object) -> bool:
-    return name in _SCRIPTS or (name == "body" and str(value).startswith("@"))
+    return name in (*SCRIPT_OPTIONS, *REPLAY_OPTIONS) or (
+        name == "body" and str(value).startswith("@")
+    )
 
 
 def _options_in(entry: Node, source: str, folder: Path | None, *, prices: bool = False) -> Given:
@@ -140,13 +149,20 @@ def _options_in(entry: Node, source: str, folder: Path | None, *, prices: bool =
         elif names_file(name, given[name]):
             if folder is None:
                 raise refusal(node, f"`{key}` names a file, which only {DEFAULT_FILE} may do")
-            mark = "@" * (name == "body")
-            given[name] = f"{mark}{folder / Path(given[name].removeprefix(mark)).expanduser()}"
+            given[name] = _in_folder(folder, name, given[name])
     try:
         overlaid(_DEFAULTS, given)
     except InputError as error:
         raise refusal(entry, str(error).replace("--", "")) from None
     return given
+
+
+def _in_folder(folder: Path, name: str, value: str | tuple[str, ...]) -> object:
+    """An option's value, with its file or files named from that folder."""
+    if isinstance(value, tuple):
+        return tuple(_in_folder(folder, name, file) for file in value)
+    mark = "@" if name == "body" else ""
+    return f"{mark}{folder / Path(value.removeprefix(mark)).expanduser()}"
 
 
 def _value(name: str, node: Node) -> object:
@@ -155,8 +171,8 @@ def _value(name: str, node: Node) -> object:
     def spelt(each: Node) -> object:
         return each.text if each.is_scalar and each.value is not None else each.plain()
 
-    if name not in _PAIRS:
+    if not isinstance(getattr(_DEFAULTS, name, None), tuple):
         return spelt(node)
-    if node.fields and all(each.is_scalar for each in node.fields.values()):
+    if name in _PAIRS and node.fields and all(each.is_scalar for each in node.fields.values()):
         return [_PAIRS[name].format(key, each.text) for key, each in node.fields.items()]
     return [spelt(each) for each in node.items or [node] if each.value not in (None, [], {})]

@@ -58,7 +58,7 @@ def run_pod(folder, pod, **variables):
     (tools / "locust").chmod(0o755)
     environment = {"PATH": f"{tools}:{os.environ['PATH']}", "TMPDIR": str(folder)}
     done = subprocess.run(
-        ["sh", folder / "kubetrial.sh"],
+        ["sh", folder / Path(pod.command[-1]).name],
         cwd=folder / pod.directory,
         env=environment | dict(pod.variables) | {"WARM_UP_SECONDS": "0"} | variables,
         capture_output=True,

@@ -24,7 +24,7 @@ from kubetrial.loads.replay.openapi import NO_BODY, OpenApi
 from kubetrial.loads.replay.routes import Route
 from kubetrial.loads.replay.traffic import Traffic
 from kubetrial.spec.base import Model
-from kubetrial.spec.logged_traffic import LoggedRoute, LoggedTraffic, Omission
+from kubetrial.spec.logged_traffic import LoggedRoute, LoggedTraffic, Omission, name_in_tour
 
 READS = frozenset({"GET", "HEAD", "OPTIONS", "PROPFIND", "REPORT"})
 FEWEST_REQUESTS = 20
@@ -37,6 +37,9 @@ _MOST_LISTED = 200_000
 _FILL_LENGTHS = 2
 """The fill may take this many times as long as the measured requests."""
 _SWITCHING_PROTOCOLS = 101
+_LARGE_BYTES = 2**16
+_WITHOUT_WHOLE_BODY = (206, 304)
+"""A log has no headers, so the replay of such a request gets a body of unknown length."""
 _SHORTEST_TIMEOUT, _TOUR_TIMEOUT, _LONGEST_TIMEOUT = 10, 60, 300
 _LOG_ESCAPE = re.compile(r'\\x([0-9A-Fa-f]{2})|\\(["\\])')
 
@@ -52,6 +55,8 @@ class PlannedRequest(NamedTuple):
     body: int
     """Its place in the plan's `bodies`."""
     timeout: int
+    is_large: bool
+    """Whether the answer is too long for the load to hold in memory and look at."""
 
 
 class Plan(Model):
@@ -73,6 +78,8 @@ class Plan(Model):
     logged: LoggedTraffic
     account: str
     """How many lines were used, and why the others were not."""
+    basis: str = ""
+    """For a plan from pods' logs, identifies everything else that it follows from."""
 
     @property
     def seconds(self) -> int:
@@ -121,7 +128,7 @@ def plan_replay(
         name = source.route.name
         measured += [(name, request) for request in islice(cycle(source.sample), share)]
         spare += [(name, request) for request in source.sample[share:] if _is_cacheable(request)]
-        tour += [(name, request) for request in source.extremes]
+        tour += [(name_in_tour(name), request) for request in source.extremes]
     chance.shuffle(measured)
     chance.shuffle(spare)
     distinct = {request.target: (name, request) for name, request in spare}
@@ -131,7 +138,7 @@ def plan_replay(
     sent_urls = {r.target for _, r in (*fill, *tour, *measured) if _is_cacheable(r)}
     return Plan(
         fill=table.places(fill, _SHORTEST_TIMEOUT),
-        tour=table.places(tour, _TOUR_TIMEOUT),
+        tour=tuple(dict.fromkeys(table.places(tour, _TOUR_TIMEOUT))),
         measured=table.places(measured, _SHORTEST_TIMEOUT),
         requests=tuple(table.requests),
         bodies=tuple(table.bodies),
@@ -139,7 +146,7 @@ def plan_replay(
         host=traffic.host,
         start=start,
         is_raised=logged_total < FEWEST_REQUESTS,
-        logged=_logged(traffic, sources, len(sent_urls)),
+        logged=_logged(traffic, sources, len(sent_urls), len(fill)),
         account=traffic.account,
     )
 
@@ -227,7 +234,9 @@ def _is_cacheable(request: LoggedRequest) -> bool:
     return request.method == "GET" and 200 <= request.status < 400
 
 
-def _logged(traffic: Traffic, sources: Sequence[_Source], sent_urls: int) -> LoggedTraffic:
+def _logged(
+    traffic: Traffic, sources: Sequence[_Source], sent_urls: int, fill_requests: int
+) -> LoggedTraffic:
     counts: Counter[tuple[str, Omission | None]] = Counter()
     for source in sources:
         counts[source.route.name, source.omitted] += source.route.count
@@ -240,6 +249,7 @@ def _logged(traffic: Traffic, sources: Sequence[_Source], sent_urls: int) -> Log
         seconds=len(traffic.arrivals.span),
         distinct_urls=traffic.distinct_urls,
         sent_urls=min(sent_urls, traffic.distinct_urls),
+        fill_requests=fill_requests,
     )
 
 
@@ -261,6 +271,7 @@ class _Table:
                 request.status,
                 self.bodies.setdefault(request.body or NO_BODY, len(self.bodies)),
                 min(max(timeout, round(3 * (request.seconds or 0))), _LONGEST_TIMEOUT),
+                request.response_bytes > _LARGE_BYTES or request.status in _WITHOUT_WHOLE_BODY,
             )
             places.append(self.requests.setdefault(planned, len(self.requests)))
         return tuple(places)

@@ -70,7 +70,7 @@ class Arrivals:
         most, start, counts = 0, 0, []
         for hour in sorted(self._hours):
             first = min(max(hour * _HOUR, span.start), span.stop - seconds)
-            stretch = self._between(first, min((hour + 1) * _HOUR + seconds, span.stop))
+            stretch = self.between(first, min((hour + 1) * _HOUR + seconds, span.stop))
             running = np.concatenate(([0], stretch.cumsum()))
             totals = running[seconds:] - running[:-seconds]
             offset = int(totals.argmax())
@@ -91,7 +91,8 @@ class Arrivals:
     def _hour(self, hour: int) -> np.ndarray:
         return np.array(self._hours.get(hour) or np.zeros(_HOUR), dtype=np.int64)
 
-    def _between(self, start: int, end: int) -> np.ndarray:
+    def between(self, start: int, end: int) -> np.ndarray:
+        """The count of each second from `start` to before `end`."""
         hours = [self._hour(hour) for hour in range(start // _HOUR, end // _HOUR + 1)]
         return np.concatenate(hours)[start % _HOUR :][: end - start]
 
@@ -117,8 +118,19 @@ class Traffic:
 
     def per_minute(self) -> dict[int, float]:
         """The requests in each minute that has any, with the refused ones spread among them."""
-        scale = self.requests / max(self.arrivals.total, 1)
+        scale = self._with_refused
         return {minute: count * scale for minute, count in self.arrivals.per_minute().items()}
+
+    def rate_between(self, start: int, end: int) -> float:
+        """Requests a second, from `start` or from the log's beginning if that is later."""
+        start = max(start, self.arrivals.span.start)
+        if start >= end:
+            return 0.0
+        return float(self.arrivals.between(start, end).mean()) * self._with_refused
+
+    @property
+    def _with_refused(self) -> float:
+        return self.requests / max(self.arrivals.total, 1)
 
     @property
     def account(self) -> str:

@@ -151,6 +151,13 @@ def test_a_duration_in_an_unknown_unit_is_not_guessed():
     assert parse_line(line % '"12ms"').seconds == pytest.approx(0.012)
 
 
+def test_a_line_that_was_copied_from_a_page_or_a_list_reads_the_same():
+    text, record = logs.istio(HITS[0]), logs.istio_json(HITS[0])
+
+    assert parse_line(text.replace(" ", "\xa0")) == parse_line(text)
+    assert parse_line(f"{record},") == parse_line(record)
+
+
 def test_a_har_has_the_bodies_of_forms_and_of_text():
     form = {"mimeType": "application/x-www-form-urlencoded", "params": [{"name": "a b"}]}
     text = {"mimeType": "application/json", "text": "{}"}

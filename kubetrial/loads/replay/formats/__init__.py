@@ -65,6 +65,7 @@ def parse_line(line: str) -> Entry:
     """Read a line in any format that has one request on each, with any prefix but no ending."""
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
+    line = line.replace("\N{NO-BREAK SPACE}", " ")  # as in a log that was copied from a web page
     for parse in _LINE_PARSERS:
         entry = parse(line)
         if entry is not None:

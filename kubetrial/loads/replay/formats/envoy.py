@@ -6,6 +6,7 @@
 """
 
 import re
+from functools import lru_cache
 
 from kubetrial.loads.replay.formats.interface import QUOTED, Entry, LogFormat, logged, time_of
 
@@ -30,6 +31,7 @@ def parse(line: str) -> Entry | None:
     )
 
 
+@lru_cache(maxsize=1024)
 def service_of(cluster: str, server_name: str) -> str:
     """The Service's DNS name, where Istio gives it, or else the name of Envoy's cluster.
 

@@ -46,25 +46,17 @@ _PROGRAMS_UNITS = {
     "resstatuscode": "ms",  # pino
 }
 """The unit of the program that writes each of these fields."""
-_DURATION = re.compile(r"(\d{1,18}(?:\.\d+)?(?:e-\d+)?) ?(s|ms|us|µs|ns)?")
+_NUMBER = (int, float)
+_DURATION = re.compile(r"(\d{1,18}(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?) ?(s|ms|us|µs|ns)?")
 
 
 class Layout(NamedTuple):
-    """The key under which records of one kind have each field. Empty for one that they lack."""
+    """Where records of one kind have their fields."""
 
-    time: str
-    method: str
-    target: str
-    query: str
-    request_line: str
-    status: str
-    size: str
-    agent: str
-    host: str
-    upstream: str
-    server_name: str
-    duration: str
+    keys: tuple[str | None, ...]
+    """For each of `_NAMES` and then the duration, its key, or None if they lack the field."""
     duration_unit: str
+    has_time: bool
 
 
 @lru_cache(maxsize=256)
@@ -73,64 +65,65 @@ def layout_of(keys: tuple[str, ...]) -> Layout | None:
     by_name = {re.sub(r"[\W_]", "", key.lower()): key for key in reversed(keys)}
     fields = {}
     for field, names in _NAMES.items():
-        fields[field] = next((by_name[name] for name in names.split() if name in by_name), "")
+        fields[field] = next((by_name[name] for name in names.split() if name in by_name), None)
     has_request = (fields["method"] and fields["target"]) or fields["request_line"]
     if not (has_request and fields["status"]):
         return None
     if "downstreamstatus" in by_name:  # in other programs' logs, `ServiceName` is their own
-        fields["upstream"] = by_name.get("servicename") or by_name.get("routername", "")
+        fields["upstream"] = by_name.get("servicename") or by_name.get("routername")
     duration = next((name for name in _DURATION_UNITS if name in by_name), "")
     programs_unit = next((unit for name, unit in _PROGRAMS_UNITS.items() if name in by_name), "")
     unit = _DURATION_UNITS.get(duration) or programs_unit
-    return Layout(**fields, duration=by_name.get(duration, ""), duration_unit=unit)
+    return Layout((*fields.values(), by_name.get(duration)), unit, bool(fields["time"]))
 
 
-def entry_of(record: Mapping[str, Any], layout: Layout, prefix: str = "") -> Entry | None:
+def entry_of(record: Mapping[Any, Any], layout: Layout, prefix: str = "") -> Entry | None:
     """None if the record has no HTTP status. `prefix` is the text before it, for want of a time."""
-    status = _whole_number(record[layout.status])
+    time, method, target, query, line, status, size, agent, host, upstream, server, duration = map(
+        record.get, layout.keys
+    )
+    status = _whole_number(status)
     if status is None or status > 599:
         return None
-    upstream = _text(record.get(layout.upstream))
     return logged(
-        _time(record.get(layout.time)) or time_in(prefix),
-        _request_line(record, layout),
+        _time(time) or time_in(prefix),
+        _request_line(line, method, target, query),
         status,
-        _whole_number(record.get(layout.size)) or 0,
-        _text(record.get(layout.agent)),
-        _seconds(record.get(layout.duration), layout.duration_unit),
-        _text(record.get(layout.host)),
-        service_of(upstream, _text(record.get(layout.server_name))) if upstream else "",
+        _whole_number(size) or 0,
+        _text(agent),
+        _seconds(duration, layout.duration_unit),
+        _text(host) if host else "",
+        service_of(_text(upstream), _text(server)) if upstream else "",
     )
 
 
-def _request_line(record: Mapping[str, Any], layout: Layout) -> str:
+def _request_line(line: object, method: object, target: object, query: object) -> str:
     """A whole request line comes first, as nginx's `$uri` is rewritten and has no query."""
-    line = _text(record.get(layout.request_line))
-    if " " in line or not layout.method:
+    if isinstance(line, str) and " " in line:
         return line
-    target, query = _text(record.get(layout.target)), _text(record.get(layout.query))
-    if query not in ("", "-") and "?" not in target:
-        target = f"{target}?{query.removeprefix('?')}"
-    return f"{_text(record[layout.method]).upper()} {target}"
+    request = f"{str(method).upper()} {target}"
+    if query and isinstance(query, str) and query != "-" and "?" not in request:
+        return f"{request}?{query.removeprefix('?')}"
+    return request
 
 
 def _text(value: object) -> str:
-    if isinstance(value, list) and value:  # the values of a header
-        value = value[0]
-    return value if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value
+    return _text(value[0]) if isinstance(value, list) and value else ""  # a header's values
 
 
 def _whole_number(value: object) -> int | None:
-    if isinstance(value, str):
-        digits = value.partition(" ")[0].removesuffix(".0")
-        return int(digits) if digits.isdecimal() and len(digits) < 16 else None
-    return int(value) if isinstance(value, int | float) and 0 <= value < 1e15 else None
+    if isinstance(value, _NUMBER):
+        return int(value) if 0 <= value < 1e15 else None
+    digits = str(value).partition(" ")[0].removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 16 else None
 
 
 def _time(value: object) -> float | None:
     if isinstance(value, str):
         return time_of(value)
-    return time_of_number(value) if isinstance(value, int | float) else None
+    return time_of_number(value) if isinstance(value, _NUMBER) else None
 
 
 def _seconds(value: object, unit: str) -> float | None:
@@ -138,7 +131,7 @@ def _seconds(value: object, unit: str) -> float | None:
         duration = _DURATION.fullmatch(value)
         if duration is None:
             return None
-        value, unit = float(duration[1]), duration[2] or unit
-    if unit and isinstance(value, int | float) and 0 <= value < 1e18:
+        value, unit = float(duration[1].replace(",", ".")), duration[2] or unit
+    if unit and isinstance(value, _NUMBER) and 0 <= value < 1e18:
         return value * _SECONDS_IN_UNIT[unit]
     return None

@@ -4,6 +4,7 @@ Of the headers only the content type is kept, so no recorded session is sent aga
 """
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -46,13 +47,13 @@ def parse(entry: Any) -> Entry | None:
         request, response = entry["request"], entry["response"]
         if entry.get("_fromCache") or response.get("_fetchType") in ("Memory Cache", "Disk Cache"):
             return Unused.NOT_FORWARDED
-        milliseconds = entry.get("time") or 0
+        milliseconds = float(entry.get("time") or 0)
         return logged(
             time_of(entry["startedDateTime"]),
             f"{request['method']} {request['url']}",
             int(response["status"]),
             max(int((response.get("content") or {}).get("size") or 0), 0),
-            seconds=milliseconds / 1000 if milliseconds > 0 else None,
+            seconds=milliseconds / 1000 if 0 < milliseconds < math.inf else None,
             body=_body(request),
         )
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
@@ -68,7 +69,7 @@ def _body(request: dict[str, Any]) -> Body | None:
     if posted.get("params") and content_type.startswith(_FORM):
         pairs = [(field["name"], field.get("value", "")) for field in posted["params"]]
         return Body(content_type, urlencode(pairs))
-    return None if (request.get("bodySize") or 0) > 0 else Body("", "")
+    return None if float(request.get("bodySize") or 0) > 0 else Body("", "")
 
 
 FORMAT = LogFormat("HAR", parse, records)

@@ -125,7 +125,7 @@ def logged(
         host, target = url[1], f"/{url[2]}"
     if time is None:
         return Unused.NO_TIME
-    is_probe = None if agent in (None, "", "-") else str(agent).startswith(_PROBE_AGENTS)
+    is_probe = agent.startswith(_PROBE_AGENTS) if agent and agent != "-" else None
     return LoggedRequest(
         time, method, target, status, response_bytes, is_probe, seconds, host, upstream, body
     )

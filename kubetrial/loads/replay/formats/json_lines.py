@@ -26,6 +26,7 @@ def parse(line: str) -> Entry | None:
 
 def object_in(line: str) -> dict[str, Any] | None:
     """The JSON object with which the line ends, after any prefix."""
+    line = line.removesuffix(",")
     if not line.endswith("}"):
         return None
     try:

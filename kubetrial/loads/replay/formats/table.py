@@ -24,7 +24,7 @@ def records(start: str, lines: Iterable[str]) -> Iterator[Row] | None:
         for delimiter in "\t,;|":
             header = _cells(line, delimiter)
             layout = layout_of(tuple(header))
-            if layout and layout.time:
+            if layout and layout.has_time:
                 return _rows(lines, number, header, delimiter, layout)
     return None
 
