@@ -26,6 +26,7 @@ EXPORTS = {
     "sweep": "sweep",
     "tune": "tune_workload",
     "check": "check_change",
+    "verify": "verify_changes",
     "fleet": "tune_fleet",
     "model-reconcile": "reconcile_models",
     "sync": "sync",

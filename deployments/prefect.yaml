@@ -38,6 +38,11 @@ deployments:
     work_pool: *pool
     schedules:
       - {slug: sweep, interval: 600}
+  - name: verify
+    entrypoint: kubetrial.flows.verify_changes
+    work_pool: *pool
+    schedules:
+      - {slug: verify, interval: 900}
   - name: sync
     entrypoint: kubetrial.flows.sync
     work_pool: *pool

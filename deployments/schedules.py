@@ -20,7 +20,7 @@ from kubetrial.spec.objects import Object
 
 Timing = CronSchedule | IntervalSchedule
 
-_DEFAULTS = {"model-reconcile": "5m", "sweep": "10m"}
+_DEFAULTS = {"model-reconcile": "5m", "sweep": "10m", "verify": "15m"}
 _SHORTEST = 10  # seconds, as each run is a process that takes several to start
 _LEAD = timedelta(seconds=15)  # in which Prefect's scheduler notices a new schedule
 

@@ -1,6 +1,6 @@
 """The Prefect flows, which put the core's steps in order. Read `tune`, `experiment` and `trial`.
 
-`fleet`, `hosting`, `sweep` and `sync` are flows too. `public` lets Python call a flow like a
+`fleet`, `verify`, `hosting`, `sweep` and `sync` are flows too. `public` lets Python call one like a
 function. `submitted`, `scheduled` and `served` concern runs that Prefect starts, `supervision`
 notices Cancel, and `work_pool` sends trials to Prefect's workers.
 """
@@ -11,6 +11,7 @@ from kubetrial.flows.hosting import reconcile_models
 from kubetrial.flows.sweep import sweep
 from kubetrial.flows.sync import sync
 from kubetrial.flows.tune import check_change, tune_workload
+from kubetrial.flows.verify import verify_changes
 
 __all__ = [
     "check_change",
@@ -20,4 +21,5 @@ __all__ = [
     "sync",
     "tune_fleet",
     "tune_workload",
+    "verify_changes",
 ]

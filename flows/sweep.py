@@ -4,6 +4,7 @@ from typing import Any
 
 from prefect import get_run_logger
 
+from kubetrial.delivery import applying
 from kubetrial.errors import Skipped
 from kubetrial.experiments.operations import cluster
 from kubetrial.flows.public import PublicFlow, as_state
@@ -26,10 +27,9 @@ def sweep_flow(
     def work() -> list[str]:
         log = get_run_logger()
         try:
-            undone = [
-                str(action)
-                for action in cluster.sweep(submitted_namespace(namespace), context, log.warning)
-            ]
+            where = (submitted_namespace(namespace), context)
+            actions = cluster.sweep(*where, log.warning) + applying.sweep(*where, log.warning)
+            undone = [str(action) for action in actions]
         except NoKubeconfig as error:  # a host that only runs local trials has the schedule too
             raise Skipped(str(error)) if scheduled_run() else error from None
         log.info("%s", "\n".join(undone) or "Nothing was left behind.")

@@ -25,6 +25,7 @@ _TITLES = {
     "delete_unused": "Delete unused models",
     "deployment": "Hosting deployment",
     "duration": "Seconds of load",
+    "hours": "Hours until it has held",
     "local": "Run without a cluster",
     "max_latency": "Most p95 latency, in ms",
     "max_slowdown": "Most slowdown, in percent",

@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 
 tidy_logs(
-    {"check", "experiment", "fleet", "tune", "trial", "model-reconcile", "sweep", "sync"},
+    {"check", "experiment", "fleet", "tune", "trial", "model-reconcile", "sweep", "sync", "verify"},
     KubetrialError,
 )
 

@@ -11,13 +11,16 @@ import httpx
 import pytest
 
 from kubetrial.cli import main
+from kubetrial.experiments.tuning.draft import compose
 from kubetrial.redaction import opened, redact, remember, tail
 from kubetrial.report.changes import changed_fields
+from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 from tests.delivery.support import live, pair
 from tests.support import manifests as m
 from tests.support.browser import chromium
 from tests.support.command import kubetrial, trials
+from tests.workloads.support import service, workload
 
 ECHO = """
 mkdir -p /tmp/www/cgi-bin && cd /tmp/www
@@ -136,6 +139,15 @@ def test_a_schedule_that_would_store_a_credential_is_refused(option, secret, kub
     said = capsys.readouterr().err
     assert (code, secret in said) == (2, False)
     assert "Prefect would store" in said
+
+
+def test_a_verdict_names_the_loads_variables_but_not_their_secrets(secret):
+    options = WorkloadOptions(path="/a", env=("USERS=50", f"API_TOKEN={secret}"))
+
+    drafted = compose(Workload(workload(), [service()]), options, copy=True)
+
+    conditions = drafted.experiment().spec.scope.conditions
+    assert "The load had the variables USERS=50, API_TOKEN=***." in conditions
 
 
 @pytest.mark.usefixtures("prefect")

@@ -99,9 +99,10 @@ def sweep(
     json: Json = False,
 ) -> None:
     """Restore and clean up after runs that died. It needs only the cluster, not their store."""
+    from kubetrial.delivery import applying
     from kubetrial.experiments.operations import cluster
 
-    undone = cluster.sweep(namespace, context, say)
+    undone = cluster.sweep(namespace, context, say) + applying.sweep(namespace, context, say)
     print_result(undone, "\n".join(map(str, undone)) or "Nothing was left behind.", json=json)
 
 

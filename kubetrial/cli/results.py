@@ -21,15 +21,23 @@ Round = Annotated[int | None, Parameter(help="From before a --new: 1 is the firs
 
 
 def list_(*, where: Location = ANY_LOCATION, json: Json = False) -> None:
-    """List the experiments, with what each has found."""
+    """List the experiments, with what each has found, and saves in a month."""
     from kubetrial.experiments.operations.results import all_findings
-    from kubetrial.report.findings import overview
+    from kubetrial.experiments.operations.savings import overview, savings_of
+    from kubetrial.store import Database
 
     found = all_findings(**asdict(where))
-    if found or json:
-        print_result(found, overview(found), json=json)
-    else:
-        say("No experiments yet. `kubetrial init deployment/NAME` writes one.")
+    if not (found or json):
+        return say("No experiments yet. `kubetrial init deployment/NAME` writes one.")
+    savings = savings_of(Database(), found)
+    listed = []
+    for findings, saved in zip(found, savings, strict=True):
+        listed.append(findings.to_object() | {"savings": saved.to_object()})
+    print_result(listed, overview(found, savings), json=json)
+    for findings, saved in zip(found, savings, strict=True):
+        if saved.tune_again:
+            say(f"Tune {findings.record.name} again: {saved.tune_again}.")
+    return None
 
 
 def trials(

@@ -56,6 +56,9 @@ def serve(
     sweep_every: Annotated[
         str | None, Parameter(help="How often to clean up after dead runs (at first 10m).")
     ] = None,
+    verify_every: Annotated[
+        str | None, Parameter(help="How often to look at promoted changes (at first 15m).")
+    ] = None,
     sync_every: Annotated[
         str | None, Parameter(help="How often to act on what kubectl has applied (at first never).")
     ] = None,
@@ -67,7 +70,12 @@ def serve(
     if file := SavedOptions.read(loads).file:  # each fleet run reads it again
         os.environ[FILE_VARIABLE] = str(file.expanduser().absolute())
     _use_name(served_as)
-    given = {"model-reconcile": reconcile_every, "sweep": sweep_every, "sync": sync_every}
+    given = {
+        "model-reconcile": reconcile_every,
+        "sweep": sweep_every,
+        "verify": verify_every,
+        "sync": sync_every,
+    }
     intervals = {flow: interval for flow, interval in given.items() if interval is not None}
     serve(
         host=host,

@@ -1,8 +1,13 @@
-"""Making a trial's patches for good. Unlike a trial's, these changes are not marked or undone."""
+"""Works out and makes edits of live objects that are meant to stay.
 
-from collections.abc import Callable, Iterator
+Unlike a trial's, they leave no annotation. A Deployment would copy one to its ReplicaSet, from
+which `kubectl rollout undo` could bring it back long after. Their undo is in the journal alone.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.files.templates import RenderedTrial
@@ -16,11 +21,12 @@ from kubetrial.spec.objects import (
     PatchError,
     Ref,
     annotations_of,
-    dig,
     merge_patch_between,
     ownership,
 )
 from kubetrial.spec.objects.changes import Change, changes_between, editable
+from kubetrial.spec.objects.fields import Conflict, carried_over
+from kubetrial.store import JournalEntry
 from kubetrial.trials.cluster.changes.patcher import give_back
 from kubetrial.trials.cluster.changes.targets import PatchTarget, find_targets
 from kubetrial.waiting import backoff
@@ -64,7 +70,22 @@ def patched_objects(api: Api, trial: RenderedTrial) -> list[tuple[Object, Object
     return pairs
 
 
-def carry_out(api: Api, edit: PermanentChange) -> None:
+def edits_back(api: Api, pairs: Iterable[tuple[Object, Object]]) -> list[PermanentChange]:
+    """What would return each live object from the second of a pair to the first."""
+    edits: list[PermanentChange] = []
+    for before, after in pairs:
+        ref, edit = Ref.of(after), partial(_taken_back, before, after)
+        if changes := _tried(api, _live(api, ref), edit):
+            edits.append(PermanentChange(ref, changes, edit))
+    return edits
+
+
+def restart_of(api: Api, ref: Ref) -> PermanentChange:
+    edit = _editor(PatchTarget(), restart=True)
+    return PermanentChange(ref, _tried(api, _live(api, ref), edit), edit)
+
+
+def carry_out(api: Api, edit: PermanentChange, record: Callable[[JournalEntry], None]) -> None:
     """Make the change that was shown, and no other. Its fields keep the managers that they had."""
     for _ in backoff(api.stop, 30, first=0.02):
         live = _live(api, edit.ref)
@@ -72,6 +93,9 @@ def carry_out(api: Api, edit: PermanentChange) -> None:
             break
         patch = merge_patch_between(editable(live), editable(edit.edit(live)))
         version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        undo = {"uid": live["metadata"]["uid"], "changes": edit.changes}
+        undo["owners"] = ownership.taken(live, api.merge(edit.ref, patch, dry_run=True), None)
+        record(JournalEntry(kind="patch", ref=edit.ref, owner="", data=undo))
         try:
             written = api.merge(edit.ref, patch | {"metadata": patch.get("metadata", {}) | version})
         except ApiError as error:
@@ -83,23 +107,12 @@ def carry_out(api: Api, edit: PermanentChange) -> None:
     raise KubetrialError(f"{edit.ref} has changed meanwhile, and is left as it is; promote again")
 
 
-def await_rollout(api: Api, ref: Ref, seconds: float) -> Iterator[str]:
-    """Yields each new thing that it waits for."""
-    waiting = None
-    for _ in backoff(api.stop, seconds, longest=1):
-        obj = _live(api, ref)
-        if dig(obj, "spec", "updateStrategy", "type") == "OnDelete" or workloads.obstacle(obj):
-            yield f"{ref} does not replace all its pods by itself; that is left to you"
-            return
-        if not (remaining := workloads.rollout_remaining(obj)):
-            return
-        if remaining != waiting:
-            yield f"{ref}: waiting for {(waiting := remaining)}"
-    undo = f"rollout undo {ref.kind.lower()}/" if ref.kind != "Rollout" else "argo rollouts undo "
-    raise KubetrialError(
-        f"{ref} is changed, but after {seconds:g} s still waits for {waiting}; to take its pods "
-        f"back, run `kubectl {undo}{ref.name} -n {ref.namespace}`"
-    )
+def _taken_back(before: Object, after: Object, live: Object) -> Object:
+    try:
+        obj: Object = carried_over(after, before, editable(live))
+    except Conflict as conflict:
+        raise InputError(f"{Ref.of(live)} cannot be taken back: {conflict}") from None
+    return obj
 
 
 def _editor(target: PatchTarget, *, restart: bool) -> Callable[[Object], Object]:

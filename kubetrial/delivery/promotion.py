@@ -1,36 +1,29 @@
-"""Turning a result into a change: text to commit, or an edit of files or of the live objects."""
+"""One result, chosen and checked, on its way to files, to text or to the cluster."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from kubetrial.delivery.json_patches import operations_between
-from kubetrial.delivery.repository import proposal
-from kubetrial.delivery.repository.releases import as_installed, release_of
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.experiments.operations.results import trial_numbered
-from kubetrial.files.hosting import KIND as HOSTING
-from kubetrial.files.syntax import as_yaml
-from kubetrial.files.templates import RenderedPatch, RenderedTrial, render_trial
+from kubetrial.files.templates import RenderedTrial, render_trial
 from kubetrial.files.templates.model import RenderedSetup
-from kubetrial.report import Findings, kustomize
+from kubetrial.report import Findings, Verdict
 from kubetrial.report import describe as describe_values
 from kubetrial.report.helm_values import as_values
 from kubetrial.spec import Assignments
 from kubetrial.spec.objects import Object, Ref
-from kubetrial.spec.objects.changes import describe
 from kubetrial.spec.objects.fields import differences
-from kubetrial.store import LOCAL, TrialPhase, TrialRecord
+from kubetrial.store import Database, TrialPhase, TrialRecord
+from kubetrial.store.deliveries import Deliveries, DeliveryRecord
 
 if TYPE_CHECKING:
-    from kubetrial.delivery.permanent_change import PermanentChange
     from kubetrial.kube.client.api import Api
 
-Format = Literal["patch", "kustomize", "helm"]
+Pair = tuple[Object, Object]
+"""An object before a change, and after it."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +35,60 @@ class Promotion:
     rendered: RenderedTrial
     warn: Callable[[str], None]
     baseline: RenderedTrial | None = None
+    is_named: bool = False
+    """Whether the user has named the trial, and so takes it whether or not it is proven."""
+    to: str | None = None
+    """The namespace to change, if that is not the experiment's own."""
+    earlier: DeliveryRecord | None = None
+    """What was last promoted from this experiment."""
 
     @classmethod
     def of(
         cls, findings: Findings, number: int | None, to: str | None, warn: Callable[[str], None]
     ) -> "Promotion":
-        """For that trial, or else the recommendation, in namespace `to`, or else its own."""
-        trial, experiment = _trial(findings, number), findings.experiment
+        """For that trial, or else the proven result, in namespace `to`, or else its own."""
+        experiment = findings.experiment
+        earlier = Deliveries(Database()).get(findings.record.identity)
+        if number is None:
+            trial = _proven_trial(findings)
+            _refuse_if_regressed(findings, trial, earlier)
+        else:
+            trial = _named_trial(findings, number)
         for doubt in _doubts(findings, trial):
             warn(doubt)
         rendered = partial(_rendered, findings, trial.number, to)
         baseline = rendered(experiment.baseline) if experiment.baseline else None
-        return cls(findings, trial, rendered(trial.assignments), warn, baseline)
+        tuned, is_named = rendered(trial.assignments), number is not None
+        return cls(findings, trial, tuned, warn, baseline, is_named, to, earlier)
+
+    @property
+    def earlier_in_round(self) -> DeliveryRecord | None:
+        is_same_round = self.earlier and self.earlier.round == self.findings.record.round
+        return self.earlier if is_same_round else None
+
+    @property
+    def is_recommended(self) -> bool:
+        best = self.findings.recommendation
+        return bool(best and best.assignments == self.trial.assignments)
+
+    @property
+    def is_proven(self) -> bool:
+        return self.is_recommended and self.findings.verdict.proven
+
+    @property
+    def verdict(self) -> Verdict:
+        """The run's own verdict or, for another trial, one that claims nothing."""
+        verdict = self.findings.verdict
+        if self.is_recommended:
+            return verdict
+        return Verdict(
+            outcome="unconfirmed",
+            summary=f"Unconfirmed: it measured {describe_values(self.trial.measured)}.",
+            settings=self.trial.assignments,
+            conditions=verdict.conditions,
+            evidence=verdict.evidence,
+            gaps=("These settings were not run again, so that may be luck.", *verdict.gaps),
+        )
 
     @property
     def helm_values(self) -> dict[str, Object]:
@@ -76,55 +111,12 @@ class Promotion:
             "helmValues": self.helm_values,
         }
 
-    def as_text(self, form: Format | None, release: str | None, chart: Path | None = None) -> str:
-        if release and form not in (None, "helm"):
-            raise InputError("--release is for Helm values; drop it, or --format")
-        if form == "helm" or release or (not form and self.helm_values and not self._printable):
-            body = self._values(release, chart)
-        elif form or self.rendered.patches:
-            body = self._patches(form)
-        else:
-            self.warn(
-                "the experiment has no patches or Helm values, so these are just the settings"
-            )
-            body = as_yaml(self.trial.assignments)
-        return "".join(f"# {' '.join(line.split())}\n" for line in self.provenance()) + body
-
-    def apply(self, agree: Callable[[str], None], say: Callable[[str], None]) -> list[str]:
-        """Show `agree` the diff, which raises to refuse. Returns the objects that were changed."""
-        from kubetrial.delivery import permanent_change  # slow to import
-        from kubetrial.kube.status import workloads  # slow to import
-
-        self._refuse_if_not_applicable()
-        with self.connected() as api:
-            if edits := permanent_change.edits_for(api, self.rendered):
-                agree("\n".join((f"On {api.transport.kubeconfig}", *_diff(edits))))
-            for edit in edits:
-                permanent_change.carry_out(api, edit)
-                say(f"changed {edit.ref}")
-            timeout = self.findings.experiment.trial.ready_timeout
-            for ref in filter(workloads.is_workload, (edit.ref for edit in edits)):
-                for waiting in permanent_change.await_rollout(api, ref, timeout):
-                    say(waiting)
-        return [str(edit.ref) for edit in edits]
-
-    @contextmanager
-    def connected(self) -> Iterator["Api"]:
+    def connected(self) -> AbstractContextManager["Api"]:
         """A connection to the cluster that the experiment ran on."""
-        from kubetrial.kube.client.api import connected  # slow to import
-        from kubetrial.kube.client.kubeconfig import Kubeconfig
-
         record = self.findings.record
-        config = Kubeconfig.load(record.settings.context)
-        if config.server != record.cluster:
-            raise InputError(
-                f"{record.name} ran on {record.cluster}, not on {config}; "
-                "set KUBECONFIG to the file that it ran with"
-            )
-        with connected(config) as api:
-            yield api
+        return connected_to(record.name, record.cluster, record.settings.context)
 
-    def changed_objects(self, api: "Api") -> list[proposal.Pair]:
+    def changed_objects(self, api: "Api") -> list[Pair]:
         """Each patched object, before and after.
 
         Once `--apply` has changed them, "before" is the baseline, which the files still hold.
@@ -145,117 +137,23 @@ class Promotion:
         return tasks[release or next(iter(tasks))]
 
     def provenance(self) -> Iterator[str]:
-        best, trial = self.findings.recommendation, self.trial
-        yield f"From kubetrial experiment {self.findings.record.name}, trial {trial.number}."
-        if best and best.assignments == trial.assignments:
-            yield best.summary
-        else:
-            yield f"Unconfirmed: it measured {describe_values(trial.measured)}."
+        yield f"From kubetrial experiment {self.findings.record.name}, trial {self.trial.number}."
+        yield self.verdict.summary
 
-    @property
-    def _printable(self) -> list[RenderedPatch]:
-        return [patch for patch in self.rendered.patches if patch.target.kind != "Secret"]
 
-    def _patches(self, form: Format | None) -> str:
-        for patch in self.rendered.patches:
-            if patch.target.kind == "Secret":
-                self.warn(f"the patch to {patch.target} is secret, so only --apply makes it")
-        if not (patches := self._printable):
-            raise InputError(f"{self.findings.record.name} has no patches to print")
-        patches = self._spelled_out(patches)
-        if self.helm_values:
-            self.warn("it has Helm values too, which --format helm prints")
-        if form != "kustomize" and all(map(kustomize.stands_alone, patches)):
-            return kustomize.as_patches(patches)
-        if form == "patch":
-            raise InputError(
-                "a JSON patch, one with a selector, or one to a custom resource's lists needs "
-                "--format kustomize"
-            )
-        return kustomize.as_component(patches, self._names_in_files(patches))
+@contextmanager
+def connected_to(name: str, cluster: str, context: str | None) -> Iterator["Api"]:
+    """A connection to the cluster that the experiment of that name ran on, and no other."""
+    from kubetrial.kube.client.api import connected  # slow to import
+    from kubetrial.kube.client.kubeconfig import Kubeconfig
 
-    def _spelled_out(self, patches: list[RenderedPatch]) -> list[RenderedPatch]:
-        """With JSON patches in place of those that Kustomize would merge otherwise than we did."""
-        kinds = {
-            patch.target.kind
-            for patch in patches
-            if patch.type == "strategic" and kustomize.needs_schema(patch)
-        }
-        if not kinds:
-            return patches
-        try:
-            with self.connected() as api:
-                pairs = self.changed_objects(api)
-        except InputError as error:
-            raise InputError(
-                f"a patch to the lists of a {min(kinds)} is made from the live object: {error}"
-            ) from error
-        spelled_out = [patch for patch in patches if patch.target.kind not in kinds]
-        for live, changed in pairs:
-            operations = list(operations_between(live, changed))
-            if live["kind"] in kinds and operations:
-                spelled_out.append(RenderedPatch(Ref.of(live), None, "json", operations, None))
-        return spelled_out
-
-    def _names_in_files(self, patches: Sequence[RenderedPatch]) -> dict[Ref, list[str]]:
-        """A Component is applied before `namePrefix`, and ignores a target that it cannot find."""
-        targets = [patch.target for patch in patches if "-" in patch.target.name]
-        if not targets:
-            return {}
-        found = {}
-        try:
-            with self.connected() as api:
-                for ref in targets:
-                    neighbours = [obj["metadata"]["name"] for obj in api.find(ref)]
-                    found[ref] = kustomize.names_before_affixes(ref.name, neighbours)
-        except KubetrialError as error:
-            self.warn(f"the cluster could not be asked what else has such names: {error}")
-        for ref in targets:
-            if len(found.get(ref, ())) < len(kustomize.names_before_affixes(ref.name, ())):
-                self.warn(
-                    f"if a namePrefix or nameSuffix made the name {ref.name}, this may patch "
-                    "nothing; check `kustomize build`, or use --write, which does"
-                )
-        return found
-
-    def _values(self, name: str | None, chart: Path | None) -> str:
-        if self.helm_values:
-            if chart:
-                raise InputError("the experiment sets the values itself; drop --chart")
-            return as_yaml(as_values(self.chart_named(name).helm_values))
-        problem = f"{self.findings.record.name} sets no Helm values"
-        if not self._printable:
-            raise InputError(problem)
-        try:
-            with self.connected() as api:
-                pairs = self.changed_objects(api)
-                owners = [release_of(live) for live, _ in pairs]
-                releases = {each.name: as_installed(api, each) for each in set(owners) if each}
-        except InputError as error:
-            raise InputError(f"{problem}, and its release cannot be looked up: {error}") from error
-        if not releases:
-            raise InputError(f"{problem}, and no Helm release owns what it patches")
-        if name not in releases and (name or len(releases) > 1):
-            raise InputError(f"choose a release with --release: {', '.join(sorted(releases))}")
-        release = releases[name or next(iter(releases))]
-        owned = [pair for pair, owner in zip(pairs, owners, strict=True) if owner == release]
-        for live, _ in (pair for pair in pairs if pair not in owned):
-            self.warn(f"{Ref.of(live)} is not part of release {release.name}, so it is left out")
-        return proposal.values_for(owned, release, chart)
-
-    def _refuse_if_not_applicable(self) -> None:
-        name, patches = self.findings.record.name, self.rendered.patches
-        if self.findings.record.cluster == LOCAL:
-            raise InputError(f"{name} ran locally, so there is nothing to change; drop --apply")
-        if any(patch.target.kind == HOSTING for patch in patches):
-            raise InputError(f"a {HOSTING} follows its file; edit that, and `kubetrial apply` it")
-        if self.helm_values:
-            raise InputError(
-                "the Helm releases were the trials' own; drop --apply, and give the values to "
-                "`helm upgrade --values`"
-            )
-        if not patches:
-            raise InputError(f"{name} has no patches to apply")
+    config = Kubeconfig.load(context)
+    if config.server != cluster:
+        raise InputError(
+            f"{name} ran on {cluster}, not on {config}; set KUBECONFIG to the file that it ran with"
+        )
+    with connected(config) as api:
+        yield api
 
 
 def _rendered(
@@ -264,12 +162,7 @@ def _rendered(
     """With just the patches that outlast a trial."""
     experiment = findings.experiment
     if to:
-        template = experiment.spec.trial_template
-        spec = template.spec.model_copy(update={"target_namespace": to})
-        changed = {"trial_template": template.model_copy(update={"spec": spec})}
-        experiment = experiment.model_copy(
-            update={"spec": experiment.spec.model_copy(update=changed)}
-        )
+        experiment = experiment.with_trial(target_namespace=to)
     home = experiment.spec.trial_template.metadata.namespace or findings.record.namespace
     rendered = render_trial(experiment, assignments, number=number, namespace=home or "default")
     lasting = tuple(
@@ -280,12 +173,35 @@ def _rendered(
     return replace(rendered, patches=lasting)
 
 
-def _trial(findings: Findings, number: int | None) -> TrialRecord:
+def _proven_trial(findings: Findings) -> TrialRecord:
+    name, trial = findings.record.name, findings.chosen
+    if trial is None:
+        raise KubetrialError(f"{name} has no recommendation; see `kubetrial trials {name}`")
+    anyway = f"To promote it all the same, pass --trial {trial.number}."
+    if not findings.verdict.proven:
+        if trial.assignments == findings.experiment.baseline:
+            anyway = "To promote a trial's settings all the same, name it with --trial."
+        unfinished = "Its run has not finished. " if findings.provisional else ""
+        raise InputError(
+            f"{name} has no proven result. {unfinished}{findings.verdict.summary} {anyway}"
+        )
+    return trial
+
+
+def _refuse_if_regressed(
+    findings: Findings, trial: TrialRecord, earlier: DeliveryRecord | None
+) -> None:
+    if earlier is None or (earlier.round, earlier.trial) != (findings.record.round, trial.number):
+        return
+    if earlier.standing.state == "regressed":
+        raise InputError(
+            f"this result has regressed: {earlier.standing.reason}. Tune again or, to promote it "
+            f"all the same, pass --trial {trial.number}."
+        )
+
+
+def _named_trial(findings: Findings, number: int) -> TrialRecord:
     name = findings.record.name
-    if number is None:
-        if findings.chosen is None:
-            raise KubetrialError(f"{name} has no recommendation; see `kubetrial trials {name}`")
-        return findings.chosen
     trial = trial_numbered(findings.trials, number, name)
     if trial.phase != TrialPhase.COMPLETED:
         state = ": ".join(filter(None, (trial.phase, trial.reason)))
@@ -311,17 +227,3 @@ def _doubts(findings: Findings, trial: TrialRecord) -> Iterator[str]:
         yield from (f"the interval of {n} reaches past its bound" for n in findings.close_calls)
     if trial.assignments == findings.experiment.baseline:
         yield "these are the baseline's settings"
-
-
-def _diff(edits: Sequence["PermanentChange"]) -> Iterator[str]:
-    for edit in edits:
-        yield str(edit.ref)
-        for change in edit.changes:
-            if "order" in change or ("was" not in change and change.get("now") in ({}, [])):
-                continue
-            yield f"  {describe(change['path'])}"
-            for sign, side in (("-", "was"), ("+", "now")):
-                if side in change:
-                    value = "***" if edit.ref.kind == "Secret" else change.get(side)
-                    text = value if isinstance(value, str) else json.dumps(value)
-                    yield from (f"    {sign} {line}" for line in text.splitlines() or [""])

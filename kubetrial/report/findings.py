@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -162,25 +162,6 @@ def _margins(estimate: Estimate) -> tuple[float, float] | None:
     if estimate.low is None or estimate.high is None:
         return None
     return estimate.mean - estimate.low, estimate.high - estimate.mean
-
-
-def overview(experiments: Iterable[Findings]) -> list[list[str]]:
-    """A row for each experiment, header first."""
-    rows = [["name", "namespace", "phase", "trials", "failed", "verdict", "saving a month"]]
-    for findings in experiments:
-        record, best, saving = findings.record, findings.recommendation, findings.saving
-        rows.append(
-            [
-                record.name,
-                record.namespace or "(local)",
-                record.phase,
-                f"{len(findings.spent)}/{findings.experiment.budget}",
-                str(sum(trial.phase == TrialPhase.FAILED for trial in findings.spent)),
-                best.verdict if best else "",
-                _money(saving.mean) if saving else "",
-            ]
-        )
-    return rows
 
 
 def _verdict_of_search(findings: Findings) -> Verdict:

@@ -21,7 +21,7 @@ from kubetrial.store.records import (
     Wanted,
     now,
 )
-from kubetrial.store.tables import experiments, fingerprints, trials
+from kubetrial.store.tables import deliveries, experiments, fingerprints, trials
 
 
 class Experiments:
@@ -118,7 +118,8 @@ class Experiments:
             definitions.delete_versions(connection, identity)
             for table in (fingerprints, trials):
                 connection.execute(table.delete().where(table.c.experiment_id.in_(ids)))
-            connection.execute(experiments.delete().filter_by(**identity._asdict()))
+            for table in (deliveries, experiments):
+                connection.execute(table.delete().filter_by(**identity._asdict()))
         self._database.erase_deleted()
 
     def _request(self, experiment_id: int, **changes: Any) -> None:

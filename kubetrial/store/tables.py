@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0006"
+REVISION = "0007"
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -109,6 +109,17 @@ hostings = sa.Table(
     sa.Column("wanted", sa.Text, nullable=False),
     sa.Column("phase", sa.Text, nullable=False),
     sa.Column("message", sa.Text, nullable=False),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("promoted_at", UtcDateTime, nullable=False),
+    sa.Column("record", sa.JSON, nullable=False),
+    sa.Column("standing", sa.JSON, nullable=False),
 )
 
 claims = sa.Table(

@@ -100,7 +100,7 @@ def discover(api: Api, ref: Ref) -> Workload:
     all_pods = listed("v1", "Pod")
     own_pods = workloads.pods_of(workload, all_pods)
     pod = max(own_pods, key=lambda pod: (pods.is_ready(pod), pods.created(pod)), default=None)
-    config_maps = _config_maps(api, ref.namespace, template["spec"])
+    config_maps = config_maps_of(api, ref.namespace, template["spec"])
     return Workload(
         workload,
         list(selecting(labels_of(template), api.find(Ref("v1", "Service", ref.namespace)))),
@@ -134,7 +134,7 @@ def _tunable(api: Api, ref: Ref) -> Object:
     return workload
 
 
-def _config_maps(api: Api, namespace: str, pod_spec: Object) -> dict[str, Mapping[str, str]]:
+def config_maps_of(api: Api, namespace: str, pod_spec: Object) -> dict[str, Mapping[str, str]]:
     found = {}
     for name in workloads.used_by(pod_spec, "ConfigMap"):
         with suppress(ApiError):  # one that we may not read is no reason to give up

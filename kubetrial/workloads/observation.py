@@ -8,7 +8,7 @@ lives. A pod's status tells of the last time that a container ran out of memory.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from statistics import fmean
 
 from kubetrial.errors import InputError
@@ -19,30 +19,41 @@ from kubetrial.kube.usage import ContainerKey, UsageReading, counters, metrics_s
 from kubetrial.kube.usage.readings import highest
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.workloads.production import UNOBSERVED, Production, Source
-from kubetrial.workloads.scan.history import read_history
+from kubetrial.workloads.scan.history import DEFAULT_DAYS, History, read_history
 from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import HistoryOptions
 
 MOST_PODS = 20
 """How many pods have their counters read. Of more, the oldest are, as they have seen the most."""
+_FEWEST_DAYS = 1 / 24
 _SAMPLE_SECONDS = 3
 
 
-def observe(api: Api, workload: Object, options: HistoryOptions) -> Production:
-    """What the workload's pods did, from `options.prometheus` or one in the cluster if possible."""
+def observe(
+    api: Api, workload: Object, options: HistoryOptions, *, since: datetime | None = None
+) -> Production:
+    """What the workload's pods did, from `options.prometheus` or one in the cluster if possible.
+
+    With `since`, history counts only from then on, and only once there is enough of it.
+    """
     ref = Ref.of(workload)
     own_pods = pods_of(workload, api.find_if_allowed(pods_in(ref.namespace)) or [])
     running = [pod for pod in own_pods if dig(pod, "status", "phase") == "Running"]
     running.sort(key=pods.created)
 
     names = [pod["metadata"]["name"] for pod in running]
-    history = read_history(api, [ListedWorkload(ref, {}, len(running), running=names)], options)
+    history = History()
+    days = (api.clock() - since) / timedelta(days=1) if since else None
+    if days is None or days >= _FEWEST_DAYS:
+        options = replace(options, days=min(days, DEFAULT_DAYS)) if days else options
+        listed = ListedWorkload(ref, {}, len(running), running=names)
+        history = read_history(api, [listed], options)
+        if options.prometheus and ref not in history.workloads:
+            raise InputError(
+                f"Prometheus has no history of {ref}; check that it scrapes cAdvisor, "
+                "or drop --prometheus"
+            )
     past = history.workloads.get(ref)
-    if options.prometheus and past is None:
-        raise InputError(
-            f"Prometheus has no history of {ref}; check that it scrapes cAdvisor, "
-            "or drop --prometheus"
-        )
     present = _from_running_pods(api, ref.namespace, running)
     production = _combined(past, present) if past else present
     production = _with_oom_kills(production, own_pods)

@@ -48,8 +48,19 @@ def test_a_confirmed_result_is_listed_reported_and_promoted_without_warnings(cal
     call("report", "tune", "-o", tmp_path / "pull.md")
     promoted = call("promote", "tune")
 
-    assert listed == ["tune", "shop", "Completed", "3/3", "1", "proven", "gain", "10.00"]
-    assert json.loads(call("list", "--json").out) == [found]
+    assert listed == [
+        "tune",
+        "shop",
+        "Completed",
+        "3/3",
+        "1",
+        "proven",
+        "gain",
+        "-",
+        "10.00",
+        *"---",
+    ]
+    assert json.loads(call("list", "--json").out)[0].items() >= found.items()
     assert (found["monthlySaving"]["mean"], found["failures"]) == (10, {"OOMKilled": 1})
     assert found["seconds"] == {
         "setup": 8,
@@ -65,11 +76,14 @@ def test_a_confirmed_result_is_listed_reported_and_promoted_without_warnings(cal
     assert "trial 1 is unconfirmed" in call("promote", "tune", "--trial", 1).err
 
 
-def test_mid_run_the_best_so_far_is_promoted_with_a_warning(call):
+def test_mid_run_the_best_so_far_is_promoted_only_by_its_number(call):
     stored()
 
-    said = call("promote", "tune", "--json")
+    refused = call("promote", "tune", code=2)
+    said = call("promote", "tune", "--json", "--trial=2")
 
+    assert "no proven result" in refused.err
+    assert "pass --trial 2" in refused.err
     assert json.loads(said.out).items() >= {"assignments": SMALL, "confirmed": False}.items()
     assert "unconfirmed" in said.err
     assert "has not finished" in said.err
@@ -95,7 +109,7 @@ def test_intervals_carry_over_to_the_saving_and_are_held_to_the_bounds():
 
 
 def test_a_chart_is_promoted_as_values(call):
-    stored(patches=[], trial={"setupTasks": [CHART]})
+    stored(conclude=True, patches=[], trial={"setupTasks": [CHART]})
 
     assert yaml.safe_load(call("promote", "tune").out) == {"resources": {"cpu": "300m"}}
     assert "helm upgrade" in call("promote", "tune", "--apply", code=2).err
@@ -104,7 +118,7 @@ def test_a_chart_is_promoted_as_values(call):
 def test_secrets_and_the_trials_own_job_are_not_promoted(call):
     secret = {"targetRef": {"kind": "Secret", "name": "s"}, "patch": "stringData: {a: hunter22}"}
     job = {"targetRef": {"kind": "Job"}, "patch": "spec: {parallelism: 2}"}
-    stored(patches=[secret, job, m.container_patch(image="web:{{ values.cpu }}")])
+    stored(conclude=True, patches=[secret, job, m.container_patch(image="web:{{ values.cpu }}")])
 
     said = call("promote", "tune")
 
@@ -133,7 +147,7 @@ def test_a_trial_is_shown_with_its_logs_as_plain_text(call):
         ("report tun", "it has shop/tune"),
         ("report tune -o absent/report.md", "cannot write absent/report.md"),
         ("promote tune --trial 3", "Failed: OOMKilled"),
-        ("promote tune --format helm", "sets no Helm values"),
+        ("promote tune --trial 2 --format helm", "sets no Helm values"),
         ("promote tune --yes", "go with --apply"),
         ("promote tune --apply --json", "only one of"),
         ("init deployment/web --rate 0", "--rate must be above 0"),
@@ -160,11 +174,11 @@ def test_the_local_example_runs_and_is_promoted_as_settings(call, capsys):
     capsys.readouterr()
 
     assert baseline.measured["ratio"] > 2
-    assert yaml.safe_load(call("promote", "compress").out) == baseline.assignments
+    assert yaml.safe_load(call("promote", "compress", "--trial=1").out) == baseline.assignments
 
 
 def test_an_earlier_round_can_still_be_promoted(call):
-    stored()
+    stored(conclude=True)
     r.store(r.sizing(), [])
 
     assert "no recommendation" in call("promote", "tune", code=1).err

@@ -94,7 +94,8 @@ def test_a_release_that_was_tuned_as_a_deployment_gets_values(here, promote, tmp
     before = contents(repo)
 
     printed = promote("--format=helm").out
-    answer = json.loads(promote("--write", repo, "--json").out)
+    assert "is 200m, and was tried as 800m" in promote("--write", repo, code=2).err
+    answer = json.loads(promote("--write", repo, "--json", "--trial=2").out)
     subprocess.run([*deploy, repo / "prod.yaml"], check=True, capture_output=True)
 
     assert yaml.safe_load(printed) == {"resources": {"requests": {"cpu": "300m"}}}

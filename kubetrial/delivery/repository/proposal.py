@@ -2,11 +2,12 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from kubetrial.delivery.repository.discovery import Repository, checked_chart
 from kubetrial.delivery.repository.helm import ChartWithValues
@@ -17,12 +18,28 @@ from kubetrial.delivery.repository.variables import advice_on_variables
 from kubetrial.delivery.repository.workspace import FileChange, Workspace, is_read_only, write_all
 from kubetrial.errors import InputError
 from kubetrial.spec.objects import Object, Ref, annotations_of
-from kubetrial.spec.objects.fields import Conflict, carried_over, describe, differences
+from kubetrial.spec.objects.fields import (
+    Conflict,
+    FieldPath,
+    at,
+    carried_over,
+    describe,
+    differences,
+)
 
 log = logging.getLogger(__name__)
 
 Pair = tuple[Object, Object]
 """A live object, and the same object with its new settings."""
+
+
+class Mismatch(NamedTuple):
+    """An image, or a tuned setting, that the files give another value than the cluster has."""
+
+    ref: Ref
+    path: FieldPath
+    written: Any
+    live: Any
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,9 @@ class Proposal:
     folder: Path
     files: Sequence[FileChange]
     warnings: Sequence[str] = ()
+    mismatches: Sequence[Mismatch] = ()
+    edited_for: Mapping[Ref, set[Path]] = field(default_factory=dict)
+    """By object, the files that were edited in the source that renders it."""
 
     def __post_init__(self) -> None:
         for change in self.files:
@@ -41,6 +61,9 @@ class Proposal:
     @property
     def names(self) -> list[str]:
         return [str(change.path.relative_to(self.folder)) for change in self.files]
+
+    def files_for(self, refs: Iterable[Ref]) -> set[Path]:
+        return {path for ref in refs for path in self.edited_for.get(ref, ())}
 
     def write(self) -> None:
         write_all(self.files)
@@ -63,11 +86,16 @@ def propose(
         for live, changed in pairs:
             if differences(live, changed):
                 planner.add(live, changed)
-        for editor in planner.editors.values():
+        edited_for: dict[Ref, set[Path]] = {}
+        for source, editor in planner.editors.items():
+            so_far = workspace.changes()
             editor.edit()
+            paths = {change.path for change in workspace.changes() if change not in so_far}
+            edited_for |= dict.fromkeys(planner.objects_from(source), paths)
         for editor in planner.editors.values():  # two sources may have edited the same file
             editor.check()
-        return Proposal(folder.resolve(), workspace.changes(), planner.warnings)
+        changes = workspace.changes()
+        return Proposal(folder.resolve(), changes, planner.warnings, planner.mismatches, edited_for)
 
 
 def propose_values(
@@ -131,6 +159,7 @@ class _Planner:
         self._taken: dict[tuple[Source, ObjectKey], Ref] = {}
         self.editors: dict[Source, SourceEditor] = {}
         self.warnings: list[str] = []
+        self.mismatches: list[Mismatch] = []
 
     def add(self, live: Object, changed: Object) -> None:
         ref = Ref.of(live)
@@ -141,11 +170,17 @@ class _Planner:
             raise Refusal(f"{source} gives both {other} and {ref}; promote one of them")
         if source not in self.editors:
             self.editors[source] = SourceEditor(self._workspace, source, self._rendered(source))
-        if drift := _drift(self._rendered(source)[key], live, changed):
-            self.warnings.append(
-                f"{source} differs from the {ref} that was tuned, in {', '.join(drift[:3])}"
-            )
+        rendered, tuned = self._rendered(source)[key], differences(live, changed)
+        if drift := _drift(rendered, live, changed):
+            fields = ", ".join(map(describe, drift[:3]))
+            self.warnings.append(f"{source} differs from the {ref} that was tuned, in {fields}")
+        for path in drift:
+            if (path in tuned or path[-1] == "image") and at(rendered, path) is not None:
+                self.mismatches.append(Mismatch(ref, path, at(rendered, path), at(live, path)))
         _want(self.editors[source], key, live, changed)
+
+    def objects_from(self, source: Source) -> list[Ref]:
+        return [ref for (own_source, _), ref in self._taken.items() if own_source == source]
 
     def _source_of(self, live: Object, changed: Object) -> tuple[Source, ObjectKey]:
         """Of several, the one that names the namespace, and then the one most like the cluster."""
@@ -210,11 +245,11 @@ def _want(editor: SourceEditor, key: ObjectKey, live: Object, changed: Object) -
         ) from None
 
 
-def _drift(rendered: Object, live: Object, changed: Object) -> list[str]:
+def _drift(rendered: Object, live: Object, changed: Object) -> list[FieldPath]:
     """Fields that the files set otherwise than the cluster. What the server adds does not count."""
     tuned, unlike_changed = differences(live, changed), differences(rendered, changed)
     return [
-        describe(path)
+        path
         for path, (written, _) in differences(rendered, live).items()
         if path in unlike_changed
         and (written not in (None, "", False) or path in tuned)

@@ -19,11 +19,11 @@ _BOM = "\ufeff"
 
 @dataclass(frozen=True)
 class FileChange:
-    """One file's bytes before and after. A new file has none before."""
+    """One file's bytes before and after. None means that there is no such file."""
 
     path: Path
     before: bytes | None
-    after: bytes
+    after: bytes | None
 
 
 class Workspace:
@@ -39,7 +39,7 @@ class Workspace:
         if path in self._edited:
             return self._edited[path]
         if path not in self._originals:
-            self._originals[path] = _read(path)
+            self._originals[path] = read_bytes(path)
         try:
             data = self._originals[path]
             return None if data is None else data.decode("utf-8-sig")
@@ -101,7 +101,7 @@ def files_under(folder: Path) -> Iterator[Path]:
 def write_all(changes: Sequence[FileChange]) -> None:
     """Writes every file or none. Each is replaced whole, so none is ever seen half written."""
     for change in changes:
-        if _read(change.path) != change.before:
+        if read_bytes(change.path) != change.before:
             raise KubetrialError(f"{change.path} has changed meanwhile; nothing was written")
     done: list[FileChange] = []
     try:
@@ -110,10 +110,7 @@ def write_all(changes: Sequence[FileChange]) -> None:
             done.append(change)
     except BaseException as error:
         for written in done:
-            if written.before is None:
-                written.path.unlink()
-            else:
-                _replace(written.path, written.before)
+            _replace(written.path, written.before)
         if isinstance(error, OSError):
             raise KubetrialError(
                 f"cannot write {change.path}: {error.strerror}; nothing was written"
@@ -126,8 +123,11 @@ def is_read_only(path: Path) -> bool:
     return not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))
 
 
-def _replace(path: Path, data: bytes) -> None:
-    """A link stays a link, and the file keeps its mode and its owner."""
+def _replace(path: Path, data: bytes | None) -> None:
+    """A link stays a link, and the file keeps its mode and its owner. None removes the file."""
+    if data is None:
+        path.unlink()
+        return
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kubetrial-") as folder:
         draft = Path(folder, path.name)
@@ -143,7 +143,7 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
 
 
-def _read(path: Path) -> bytes | None:
+def read_bytes(path: Path) -> bytes | None:
     try:
         if not path.is_file():
             return None

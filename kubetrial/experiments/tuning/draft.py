@@ -12,6 +12,7 @@ from kubetrial.files import read_experiment
 from kubetrial.kube.status.workloads import desired_pods, obstacle
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
+from kubetrial.redaction import shown_change
 from kubetrial.spec import Experiment, Parameter, Reference
 from kubetrial.spec.objects import Object, dig, labels_of
 from kubetrial.spec.trial import LoadSummary
@@ -97,7 +98,10 @@ def compose(
     scope = seen.but(
         workload=Reference(api_version=ref.api_version, kind=ref.kind, name=ref.name),
         digest=workload.digest,
-        conditions=(f"It was tried on {summary}",),
+        conditions=(
+            f"It was tried on {summary}",
+            *_variables(options),
+        ),
         gaps=(*map(as_sentence, warnings), *seen.gaps),
         further=_further_saving(workload, sizing, options, evidence),
     )
@@ -173,6 +177,14 @@ def as_sentence(remark: str) -> str:
     """A warning, which starts in lower case, as a whole sentence."""
     first, _, rest = remark.partition(" ")
     return f"{first.capitalize() if first.isalpha() and first.islower() else first} {rest}."
+
+
+def _variables(options: WorkloadOptions) -> list[str]:
+    """A script may do quite other work with other variables, so a verdict names them."""
+    shown = []
+    for name, value in options.variables.items():
+        shown.append(f"{name}={shown_change(name, '', value)[1]}")
+    return [f"The load had the variables {', '.join(shown)}."] if shown else []
 
 
 def _held(parameter: Parameter) -> Parameter:

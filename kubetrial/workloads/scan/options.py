@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from kubetrial.errors import InputError
+from kubetrial.redaction import remember_within
 from kubetrial.workloads.options import PriceOptions
 
 _LONGEST_DAYS = 90
@@ -23,8 +24,9 @@ class HistoryOptions:
     """Days of history to read (default 7)."""
 
     def __post_init__(self) -> None:
-        if not self.prometheus and (self.prometheus_label or self.days is not None):
-            raise InputError("--days and --prometheus-label go with --prometheus URL; add that")
+        remember_within(self.prometheus or "")
+        if self.prometheus_label and not self.prometheus:
+            raise InputError("--prometheus-label goes with --prometheus URL; add that")
         if self.days is not None and not 0 < self.days <= _LONGEST_DAYS:
             raise InputError(f"--days must be above 0 and at most {_LONGEST_DAYS}, not {self.days}")
         for label in self.prometheus_label:

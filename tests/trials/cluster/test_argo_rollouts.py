@@ -99,7 +99,7 @@ def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
     kubetrial("tune", *target, "--budget=2", "--confirm=0", "--yes")
     untouched = state(kube), kube.get(WEB)["metadata"]["generation"]
     with controller(kube):
-        kubetrial("promote", "web", "--trial=2", "--apply", "--yes")
+        kubetrial("promote", "web", "--trial=2", "--apply", "--yes", "--for=0")
 
     assert (crashed.reason, served.measured) == ("CrashLoopBackOff", {"served": 2})
     assert live.measured["errors_percent"] == 0

@@ -31,9 +31,9 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
 
     drafted = kubetrial(*init, *BRIEFLY, "--lower-limits")
     baseline, _ = run(drafted.stdout, budget=2).trials
-    declined = kubetrial("promote", "web", "--apply", stdin="n\n", code=1)
+    declined = kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="n\n", code=1)
     unchanged = resources(kube)
-    kubetrial("promote", "web", "--apply", stdin="y\n")
+    kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="y\n")
 
     assert "only a health check" in drafted.stderr
     assert (baseline.measured["cost"], baseline.measured["errors_percent"]) == (10, 0)
@@ -42,7 +42,7 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     assert unchanged == before
     assert int(resources(kube)["requests"]["cpu"].removesuffix("m")) < 250
     assert "kubetrial" not in json.dumps(kube.get("deployment/web"))
-    assert "already has" in kubetrial("promote", "web", "--apply").stdout
+    assert "already has" in kubetrial("promote", "web", "--trial=2", "--for=0", "--apply").stdout
 
 
 def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets(kube, capsys):
@@ -56,7 +56,7 @@ def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets
     patches = [{"targetRef": {"kind": k, "name": n}, "patch": t} for (k, n), t in texts.items()]
     experiment = r.sizing(patches=patches)
     r.store(experiment, r.searched(experiment, 1), cluster=Kubeconfig.load().server)
-    promote = ["promote", "tune", "--trial=1", "--apply", "--yes"]
+    promote = ["promote", "tune", "--trial=1", "--apply", "--yes", "--for=0"]
 
     assert main(promote) == 2
     assert "there is no ConfigMap shop/settings" in capsys.readouterr().err
@@ -85,4 +85,4 @@ def test_the_helm_example_reads_prometheus_and_promotes_values(kube):
     (baseline,) = run(ROOT / "examples/helm/experiment.yaml", budget=1).trials
 
     assert 1 < baseline.measured["page_kib"] < 10
-    assert yaml.safe_load(kubetrial("promote", "helm").stdout)["gzip"] == {"level": 9}
+    assert yaml.safe_load(kubetrial("promote", "helm", "--trial=1").stdout)["gzip"] == {"level": 9}

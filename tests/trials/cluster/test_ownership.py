@@ -106,7 +106,7 @@ def test_helm_upgrades_its_release_after_a_run_and_after_a_promotion(kube, tmp_p
 
     run(m.experiment(kube.namespace, (1,), patches=patches, metrics=m.SIZE, trial=m.IDLE))
     restored = kube.owners(WEB)
-    assert main(["promote", "tune", "--trial=1", "--apply", "--yes"]) == 0
+    assert main(["promote", "tune", "--trial=1", "--apply", "--yes", "--for=0"]) == 0
 
     assert resources(kube)["requests"] == {"cpu": "1m"}
     assert [restored, kube.owners(WEB)] == [before, before]

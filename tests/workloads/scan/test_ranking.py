@@ -125,7 +125,7 @@ def test_a_cron_job_costs_for_as_long_as_its_jobs_run():
         (lambda: ScanOptions(namespaces=("a",), all_namespaces=True), "-n or -A"),
         (lambda: ScanOptions(namespaces=("",)), "-n is empty"),
         (lambda: ScanOptions(cpu_price=float("nan")), "--cpu-price"),
-        (lambda: HistoryOptions(days=3), "go with --prometheus"),
+        (lambda: HistoryOptions(prometheus_label=("a=b",)), "goes with --prometheus"),
         (lambda: HistoryOptions(prometheus="http://127.0.0.1", days=0), "--days"),
         (
             lambda: HistoryOptions(prometheus="http://127.0.0.1", prometheus_label=("a",)),
