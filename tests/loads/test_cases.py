@@ -55,6 +55,19 @@ def test_a_change_that_does_harm_is_not_passed(kube, case, outcome, named):
     assert named in verdict["summary"]
 
 
+def test_a_sound_change_holds_under_the_same_load(kube):
+    load_images(kube, "node")
+    app = CASES / "k6-exception/app.yaml"
+    kube.apply(*yaml.safe_load_all(app.read_text()))
+    briefly = ("--duration=3", "--env=WARM_UP_SECONDS=0", "--max-latency=5000", "--confirm=2")
+    load = ("--k6", app.with_name("load.js"), *briefly)
+
+    done = kubetrial("check", "deploy/shop", "-n", kube.namespace, *load, "--set=memory=200Mi")
+
+    assert "holds" in done.stdout.splitlines()[0]
+    assert "load.js" in done.stderr
+
+
 def test_a_load_that_is_allowed_to_go_elsewhere_is_seen_to_miss_the_copy(kube):
     load_images(kube, "node")
     app = CASES / "load-misses-copy/app.yaml"

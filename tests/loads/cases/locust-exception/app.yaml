@@ -1,6 +1,6 @@
 # After locustio/locust 1065. Under 128Mi the service answers 200 without the data, so every task's assert fails.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --locust locustfile.py --max-latency 9000 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --set memory=120Mi
+#   kubetrial check deployment/shop --locust locustfile.py --max-latency 9000 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: the change does not hold.
 apiVersion: apps/v1
 kind: Deployment

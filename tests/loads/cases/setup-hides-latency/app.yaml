@@ -1,6 +1,6 @@
 # After grafana/k6 891. setup() logs in once over HTTP, and the load is gRPC. Under 128Mi each call takes 2.5 s.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --k6 load.js --max-latency 1500 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --set memory=120Mi
+#   kubetrial check deployment/shop --k6 load.js --max-latency 1500 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: p95 is about 2500 ms, and the change does not hold.
 apiVersion: apps/v1
 kind: Deployment

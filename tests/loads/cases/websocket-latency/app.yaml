@@ -1,6 +1,6 @@
 # After hiero-ledger/hiero-json-rpc-relay 3167. Sessions last 3 s. Under 128Mi a reply takes 2.5 s, not 5 ms.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --k6 load.js --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --set memory=120Mi
+#   kubetrial check deployment/shop --k6 load.js --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: unproven, as p95 is only the length of an iteration; the message says that the script needs a threshold of its own.
 apiVersion: apps/v1
 kind: Deployment
