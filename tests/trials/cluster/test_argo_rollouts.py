@@ -88,7 +88,7 @@ def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
     kube("wait", "crd/rollouts.argoproj.io", "--for=condition=Established")
     manual = rollout(name="manual", strategy={"canary": {"steps": [{"pause": {}}]}})
     kube.apply(rollout(container={"resources": {"limits": SIZED}}), manual, m.service())
-    target = ("rollout/web", "-n", kube.namespace, *BRIEFLY, "--lower-limits")
+    target = ("rollout/web", "-n", kube.namespace, "--path=/", *BRIEFLY, "--lower-limits")
     patches, smaller = [m.container_patch("Rollout")], [{"cpu": 50, "memory": 32, "replicas": 1}]
 
     with controller(kube):

@@ -29,13 +29,13 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     kube("rollout", "status", "deployment/web", "--timeout=180s")
     before, init = resources(kube), ("init", "deploy/web", "-n", kube.namespace)
 
-    drafted = kubetrial(*init, *BRIEFLY, "--lower-limits")
+    drafted = kubetrial(*init, "--path=/index.html", *BRIEFLY, "--lower-limits")
     baseline, _ = run(drafted.stdout, budget=2).trials
     declined = kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="n\n", code=1)
     unchanged = resources(kube)
     kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="y\n")
 
-    assert "only a health check" in drafted.stderr
+    assert "no load is given" in kubetrial(*init, code=2).stderr
     assert (baseline.measured["cost"], baseline.measured["errors_percent"]) == (10, 0)
     assert "requests.cpu\n    - 250m\n    + " in declined.stdout
     assert "unconfirmed" in declined.stderr
