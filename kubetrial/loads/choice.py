@@ -80,6 +80,11 @@ def _refuse_idle_requests(
     workload: Workload, endpoint: HttpEndpoint, options: WorkloadOptions
 ) -> None:
     """Any settings bear a health check, including those that the first real request would kill."""
+    if options.path is None:
+        raise InputError(
+            f"no load is given for {workload.ref}, and a guess such as its health check would "
+            f"prove nothing; {_WAYS_TO_A_LOAD}"
+        )
     if endpoint.is_health_check:
         raise InputError(
             f"{options.path} is a health check of {workload.ref}, which proves nothing about its "

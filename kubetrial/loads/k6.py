@@ -7,6 +7,7 @@ up the samples.
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -43,14 +44,20 @@ def request(endpoint: HttpEndpoint, options: WorkloadOptions) -> tuple[Script, d
     """The script that sends one request over and over, and the variables that describe it."""
     files = {"request.js": asset("k6-request.js"), "body": _body(options.body)}
     variables = {"URL": endpoint.url, "METHOD": options.http_method}
-    headers = [f"Host: {quote(endpoint.host, safe=':')}"] if endpoint.host else []
-    if _is_json(files["body"]):
-        headers.append("Content-Type: application/json")
-    for number, header in enumerate([*headers, *options.header], 1):
+    headers = ["Content-Type: application/json"] if _is_json(files["body"]) else []
+    variables |= header_variables(endpoint.host, [*headers, *options.header])
+    return Script(Path("request.js"), files), variables
+
+
+def header_variables(host: str | None, headers: Sequence[str]) -> dict[str, str]:
+    """The variables from which our scripts take their headers. A later one replaces an earlier."""
+    host_header = [f"Host: {quote(host, safe=':')}"] if host else []
+    variables = {}
+    for number, header in enumerate([*host_header, *headers], 1):
         if not re.fullmatch(r"[\w!#%&'*+.^`|~-]+:[^\r\n]*", header):
             raise InputError("--header takes `Name: value` on one line, as curl's does")
         variables[f"HEADER_{number}"] = header
-    return Script(Path("request.js"), files), variables
+    return variables
 
 
 def _body(given: str | None) -> bytes:

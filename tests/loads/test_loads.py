@@ -140,7 +140,11 @@ def send(folder, options, url, **variables):
     """Runs the drafted Job's command on this machine, with its requests going to this URL."""
     drafted = Drafted(options=options)
     variables = {"URL": url, "WARM_UP_SECONDS": "0"} | variables
-    return run_pod(folder, LoadPod("", [], mounted(drafted), ".", drafted.load["env"]), **variables)
+    return run_pod(
+        folder,
+        LoadPod("", drafted.load["command"], mounted(drafted), ".", drafted.load["env"]),
+        **variables,
+    )
 
 
 @pytest.mark.service

@@ -42,7 +42,7 @@ def replay_load(
 ) -> Load:
     """`variables` are those that every load gets."""
     name = workload.ref.name
-    _, headers = k6.request(replace(endpoint, host=plan.host or endpoint.host), options)
+    headers = k6.header_variables(plan.host or endpoint.host, options.header)
     load_pod = pod(endpoint.origin, headers | variables, options.load_image)
     config_map, secrets = load_pod.config_map(name), secrets_of(plan, name)
     job = load_pod.job(config_map)
