@@ -203,7 +203,9 @@ def _write_fleet(folder: Path, skip: Sequence[str], where: Location, json: bool)
     for each in total.workloads:
         if each.name in skip or each.member.ref.name in skip:
             continue
-        if each.proven and each.findings:
+        if each.savings.tune_again:
+            warn(f"{each.name} is left out, and needs tuning again: {each.savings.tune_again}")
+        elif each.proven and each.findings:
             promotions.append(Promotion.of(each.findings, None, None, warn))
         elif each.member.state != "skipped":
             warn(f"{each.name} is left out: {each.detail or each.member.state}")

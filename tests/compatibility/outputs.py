@@ -18,6 +18,8 @@ def describe_outputs(kube, **environment):
     found = defaultdict(dict)
 
     def run(command):
+        # The saved run was killed, and an unproven result is promoted only by its number.
+        command = command.replace("promote tune", "promote tune --trial=2")
         given = {"FILE": EXPERIMENT, "NAMESPACE": kube.namespace, "NEW_YEAR": "0 0 1 1 *"}
         return kubetrial(*(given.get(word, word) for word in command.split()), **environment).stdout
 

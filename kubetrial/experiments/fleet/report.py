@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from kubetrial.errors import InputError
+from kubetrial.experiments.operations.savings import STAGES, Savings, total
 from kubetrial.experiments.request import cluster_of
 from kubetrial.report import Findings, Result, as_markdown, number
 from kubetrial.report.html import render_page
@@ -13,6 +14,7 @@ from kubetrial.report.units import with_unit
 from kubetrial.spec.cost import Prices
 from kubetrial.spec.objects import Object
 from kubetrial.store import Database, Experiments, Trials
+from kubetrial.store.deliveries import Deliveries
 from kubetrial.store.fleets import FleetMember, FleetRecord, Fleets
 
 
@@ -22,6 +24,8 @@ class WorkloadOutcome:
 
     member: FleetMember
     findings: Findings | None
+    savings: Savings = field(default_factory=Savings)
+    """What has become of its result since it was promoted."""
 
     @property
     def name(self) -> str:
@@ -64,6 +68,7 @@ class WorkloadOutcome:
             "estimatedSaving": round(member.estimated_saving, 2),
             "proven": self.proven,
             "provenSaving": round(self.saving, 2),
+            "savings": self.savings.to_object() | {"estimated": round(member.estimated_saving, 2)},
             "warnings": list(member.warnings),
             "experiment": self.findings and self.findings.to_object(),
         }
@@ -88,7 +93,10 @@ class FleetReport:
                 return WorkloadOutcome(member.but(message="its results have been purged"), None)
             trials = Trials(database, rounds[0].id).all()
             best = Result(rounds[0], trials).recommendation
-            return WorkloadOutcome(member, Findings(rounds[0], trials, best))
+            findings = Findings(rounds[0], trials, best)
+            delivery = Deliveries(database).get(rounds[0].identity)
+            savings = Savings.of(findings, delivery, member.estimated_saving)
+            return WorkloadOutcome(member, findings, savings)
 
         return cls(record, [outcome(member) for member in record.members])
 
@@ -109,6 +117,9 @@ class FleetReport:
     def proven_saving(self) -> float:
         return sum(each.saving for each in self.workloads)
 
+    def saving_at(self, stage: str) -> float:
+        return total((each.savings for each in self.workloads), stage)
+
     def in_state(self, state: str) -> list[WorkloadOutcome]:
         return [each for each in self.workloads if each.member.state == state]
 
@@ -123,7 +134,11 @@ class FleetReport:
         if self.prices:
             amount, assumed = f"{amount} {self.prices.currency}", f", at {self.prices}"
         source = f"from {proven} of {picked} {workloads} ({counts})"
-        return f"Proven saving: {amount} a month, {source}{assumed}."
+        headline = f"Proven saving: {amount} a month, {source}{assumed}."
+        if any(each.savings.state for each in self.workloads):
+            deployed, held = self.saving_at("deployed"), self.saving_at("held")
+            headline += f" Deployed: {deployed:,.2f}, of which {held:,.2f} has held."
+        return headline
 
     @property
     def prices(self) -> Prices | None:
@@ -135,13 +150,14 @@ class FleetReport:
 
     @property
     def table(self) -> list[list[str]]:
-        return [["namespace", "workload", "state", "estimated", "proven", "result"]] + [
+        return [["namespace", "workload", "state", *STAGES, "result"]] + [
             [
                 each.member.ref.namespace,
                 each.name,
                 each.member.state,
                 f"{each.member.estimated_saving:,.2f}",
                 f"{each.saving:,.2f}" if each.saving else "-",
+                *(each.savings.cell(stage) for stage in ("deployed", "held")),
                 each.detail,
             ]
             for each in self.workloads
@@ -150,8 +166,11 @@ class FleetReport:
     @property
     def next_steps(self) -> list[str]:
         steps = []
-        if any(each.proven for each in self.workloads):
+        if any(each.proven and not each.savings.state for each in self.workloads):
             steps.append("`kubetrial promote --write DIR` puts the proven settings in your files.")
+        for each in self.workloads:
+            if each.savings.tune_again:
+                steps.append(f"Tune {each.name} again: {each.savings.tune_again}.")
         if self.in_state("unfinished"):
             steps.append("Run it again to go on with the unfinished ones.")
         return steps
@@ -178,5 +197,7 @@ class FleetReport:
             "selection": self.record.selection,
             "startedAt": self.record.started_at.isoformat(),
             "provenSaving": round(self.proven_saving, 2),
+            "deployedSaving": round(self.saving_at("deployed"), 2),
+            "heldSaving": round(self.saving_at("held"), 2),
             "workloads": [each.to_object() for each in self.workloads],
         }

@@ -49,10 +49,11 @@ class Savings:
             tune_again=standing.reason if is_over and is_latest else None,
         )
 
-    @property
-    def cells(self) -> list[str]:
-        amounts = (getattr(self, stage) for stage in STAGES)
-        return ["-" if amount is None else money(amount) for amount in amounts]
+    def cell(self, stage: str) -> str:
+        amount = getattr(self, stage)
+        if amount is None:
+            return "-"
+        return f"{amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"{amount:.2g}"
 
     def to_object(self) -> Object:
         amounts = {stage: getattr(self, stage) for stage in STAGES}
@@ -88,7 +89,7 @@ def overview(results: Sequence[Findings], savings: Sequence[Savings]) -> list[li
                 f"{len(findings.spent)}/{findings.experiment.budget}",
                 str(sum(trial.phase == TrialPhase.FAILED for trial in findings.spent)),
                 best.verdict if best else "-",
-                *saved.cells,
+                *map(saved.cell, STAGES),
                 saved.state or "-",
             ]
         )
@@ -97,7 +98,3 @@ def overview(results: Sequence[Findings], savings: Sequence[Savings]) -> list[li
 
 def total(savings: Iterable[Savings], stage: str) -> float:
     return sum(getattr(each, stage) or 0.0 for each in savings)
-
-
-def money(amount: float) -> str:
-    return f"{amount:,.2f}" if abs(amount) >= 0.1 or not amount else f"{amount:.2g}"
