@@ -53,7 +53,10 @@ def pod(ended=None, hours=1, restarts=1, **status):
 def states(*looks):
     """The standing after each look. Each gives its hour, and how it differs from a sound one."""
     record = DeliveryRecord(
-        cluster="c", namespace="shop", name="web", context=None,
+        cluster="c",
+        namespace="shop",
+        name="web",
+        context=None,
         round=1,
         trial=2,
         promoted_at=START,
