@@ -19,6 +19,7 @@ data:
         root /tmp;
         sub_filter 7 seven;  # work for each request, as a template engine would have
         sub_filter_once off;
+        location = /healthz { return 200; }
       }
     }
 ---
@@ -48,7 +49,7 @@ spec:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {cpu: 250m, memory: 256Mi}
           readinessProbe:
-            httpGet: {port: http, path: /index.html}
+            httpGet: {port: http, path: /healthz}
             periodSeconds: 1
             timeoutSeconds: 5
           volumeMounts:

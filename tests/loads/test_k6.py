@@ -27,7 +27,7 @@ def test_a_grpc_status_is_an_error_without_a_check(tmp_path):
     ran = run_case("grpc-status", tmp_path, memory=120, LOAD_SECONDS="1")
 
     assert ran.code == 1
-    assert "100.000% of the requests failed" in ran.output
+    assert "100% of the requests failed" in ran.output
     assert "gRPC status 8 from /shop.Shop/Get" in ran.output
 
 

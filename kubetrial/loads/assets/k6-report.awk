@@ -1,7 +1,7 @@
 # Sums up a run of k6, as `spec/load_report.py` describes. k6's image has no other language.
 #
 # It reads three parts: the facts that `k6-main.js` wrote, k6's samples as CSV, and k6's log. It
-# prints the report and then the figures, and writes the failures, for people, to ~/sample.
+# prints the report and then the figures, and writes the failures, for people, to ~/failures.
 # `locust_report.py` does the same for Locust.
 
 BEGIN {
@@ -9,7 +9,7 @@ BEGIN {
   DAY = 86400
   GIVEN_UP_MS = 5000  # a request that had waited this long when k6 ended has failed
   LOGIN_PAGE = "/(log|sign)[-_]?in|/(o?auth|sso|saml)"  # all that a private load tells of a redirect
-  SAMPLE = ENVIRON["HOME"] "/sample"
+  FAILURES = ENVIRON["HOME"] "/failures"
   # Latencies are rounded to steps of 0.2%, from a microsecond to hours. The report's histograms
   # have buckets of 25 steps, or 5%. BusyBox's awk may have no logarithm, so the steps are a table.
   STEPS = 12000; COARSE = 25
@@ -133,6 +133,19 @@ function take_exception(    class, clock, message, place) {
 function blame(cause) {
   if (!(cause in causes) && cause_count++ >= MOST_CAUSES) cause = "other failures"
   causes[cause]++
+}
+
+function commonest_causes(wanted,    cause, named, next_one, text) {
+  while (wanted--) {
+    next_one = ""
+    for (cause in causes) {
+      if (!(cause in named) && (next_one == "" || causes[cause] > causes[next_one])) next_one = cause
+    }
+    if (next_one == "") break
+    named[next_one] = 1
+    text = (text == "" ? "" : text ", ") causes[next_one] " x " next_one
+  }
+  return text
 }
 
 # Routes
@@ -280,8 +293,8 @@ END {
   errors = larger(errors, exceptions / larger(larger(iterations, exceptions), 1))
   if (!requests && !timed && !iterations && !ENVIRON["WARM_UP"]) { errors = 1; blame("no iteration ended") }
 
-  for (cause in causes) print "  " causes[cause] " x " cause >SAMPLE
-  if (sample != "") print "A sample: " sample >SAMPLE
+  print sprintf("%.0f%% of the requests failed: ", 100 * errors) commonest_causes(3) >FAILURES
+  if (sample != "") print "A sample: " sample >FAILURES
   print_report()
   for (i = 1; i <= thresholds; i++) print "Threshold crossed: " crossed[i]
   printf "p95_ms=%.3f\n", percentile("all", 0.95)

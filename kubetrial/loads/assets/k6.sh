@@ -26,11 +26,14 @@ run() {
   else
     grep ',::setup.*counted=errors' ~/samples >~/of-setup
   fi
-  : >~/sample
   awk -f "$REPORT" part=facts ~/facts part=samples ~/samples part=log ~/log >~/summary || exit
 }
 
-explain() { echo "$(measured errors_percent)% of the requests failed:" && cat ~/sample; }
+# The first line has no answer's data, so it may be the reason that Kubernetes keeps for the pod's end.
+explain() {
+  cat ~/failures
+  [ ! -f /dev/termination-log ] || head -n 1 ~/failures >/dev/termination-log
+}
 
 export WARM_UP=1
 last=1e9 spent=0

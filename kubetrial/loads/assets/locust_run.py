@@ -65,9 +65,9 @@ class Run:
             tally.blame(cause_of(error), repr(error)[:300])
         errors = 100 * max(tally.error_share, len(self.lost_users) / max(self.users, 1))
         if errors >= 50:
-            lines = [f"{errors:.0f}% of the requests failed:"]
-            lines += [f"  {count} x {cause}" for cause, count in tally.causes.most_common()]
-            lines += [f"A sample: {tally.sample or 'no request was answered'}"]
+            causes = ", ".join(f"{n} x {cause}" for cause, n in tally.causes.most_common(3))
+            lines = [f"{errors:.0f}% of the requests failed: {causes or 'none was answered'}"]
+            lines += [f"A sample: {tally.sample}"] if tally.sample else []
             (Path.home() / "failures").write_text("\n".join(lines) + "\n")
             return
         crossed = [f"exit code {exit_code}"] if exit_code else []
