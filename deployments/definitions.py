@@ -27,6 +27,7 @@ EXPORTS = {
     "tune": "tune_workload",
     "check": "check_change",
     "verify": "verify_changes",
+    "canary": "run_canary",
     "fleet": "tune_fleet",
     "model-reconcile": "reconcile_models",
     "sync": "sync",

@@ -41,6 +41,16 @@ def submitted_namespace(text: str | None) -> str | None:
     return name or None
 
 
+def submitted_source(text: str | None) -> str | None:
+    """The change that a form gives: a VPA's name or a file's text, and never a path."""
+    source = (text or "").strip()
+    if is_pasted(source):
+        return f"{source}\n"
+    if source and not re.fullmatch(r"vpa/[a-z0-9][a-z0-9.-]*", source):
+        raise InputError(f"{quoted_title('source')}: give vpa/NAME, or paste the file's text")
+    return source or None
+
+
 def submitted_options(text: str | None) -> WorkloadOptions:
     """The options of `tune` that this YAML gives."""
     given = options_from(text or "", quoted_title("options"), prices=True)

@@ -26,6 +26,7 @@ _TITLES = {
     "deployment": "Hosting deployment",
     "duration": "Seconds of load",
     "hours": "Hours until it has held",
+    "length": "Serve for",
     "local": "Run without a cluster",
     "max_latency": "Most p95 latency, in ms",
     "max_slowdown": "Most slowdown, in percent",
@@ -37,7 +38,10 @@ _TITLES = {
     "selector": "Label selector",
     "source": "Change from",
     "top": "Number of workloads",
+    "yes": "Serve real users",
 }
+_OTHER_NAMES = {"-n": "namespace", "--for": "length"}
+"""The flags that are not spelled as their parameters are."""
 _COMMAND_OR_FLAG = re.compile(
     r"`[^`\n]*`|(?<![\w-])(?P<verb>(?:use|pass|drop) )?(?P<flag>--[a-z][a-z-]*|-n)(?![\w=-])"
 )
@@ -69,7 +73,7 @@ def in_form_terms(message: str, parameters: Mapping[str, object]) -> str:
 
     def field(found: re.Match[str]) -> str:
         flag, verb = found["flag"] or "", found["verb"] or ""
-        name = "namespace" if flag == "-n" else flag[2:].replace("-", "_")
+        name = _OTHER_NAMES.get(flag) or flag[2:].replace("-", "_")
         if name not in parameters:
             return found[0]
         switch = isinstance(parameters[name], bool)

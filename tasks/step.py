@@ -19,7 +19,18 @@ R = TypeVar("R")
 
 
 tidy_logs(
-    {"check", "experiment", "fleet", "tune", "trial", "model-reconcile", "sweep", "sync", "verify"},
+    {
+        "canary",
+        "check",
+        "experiment",
+        "fleet",
+        "tune",
+        "trial",
+        "model-reconcile",
+        "sweep",
+        "sync",
+        "verify",
+    },
     KubetrialError,
 )
 

@@ -15,7 +15,20 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from kubetrial.cli import check, files, hosting, manage, promote, results, run, scan, serve, tune
+from kubetrial.cli import (
+    canary,
+    check,
+    files,
+    hosting,
+    manage,
+    promote,
+    results,
+    run,
+    scan,
+    serve,
+    tune,
+    verify,
+)
 from kubetrial.cli.output import DebugLines, WarningLines, discard_output, print_text, say
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.redaction import redact
@@ -37,7 +50,14 @@ def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
 
 
 _GROUPS = {
-    "From a cluster to a change": (scan.scan, tune.tune, check.check, promote.promote),
+    "From a cluster to a change": (
+        scan.scan,
+        tune.tune,
+        check.check,
+        canary.canary,
+        promote.promote,
+        verify.verify,
+    ),
     "Run experiment files": (tune.init, run.run, run.demo),
     "Use results": results.COMMANDS,
     "Inspect files": files.COMMANDS,

@@ -16,6 +16,11 @@ class RunPlan:
     """A request that has passed every check, with its backends and workers. It changes nothing."""
 
     def __init__(self, request: Request) -> None:
+        if request.experiment.spec.scope.canary:  # its patches would reach the live workload
+            raise InputError(
+                f"{request.experiment.name} is the record of a canary, and cannot be run or "
+                "resumed; start another with `kubetrial canary`"
+            )
         self.requested = request.trials()
         scheduling, notes = request.scheduling()
         self.identity, backend, settings = request.locate()

@@ -12,6 +12,7 @@ from kubetrial.report import observation_of
 from kubetrial.search import Observation, Recommendation
 from kubetrial.spec import Experiment
 from kubetrial.spec.experiment import Scope
+from kubetrial.spec.objects import Object
 from kubetrial.store import (
     Database,
     ExperimentPhase,
@@ -92,6 +93,20 @@ def earlier_recommendation(database: Database, record: ExperimentRecord) -> Reco
     rounds = Experiments(database).matching(**record.identity._asdict())
     made = [r.recommendation for r in rounds if r.round < record.round and r.recommendation]
     return Recommendation.model_validate(made[-1]) if made else None
+
+
+def passed_canaries(database: Database, identity: Identity, digest: str) -> list[Object]:
+    """The pod specs with which this version has passed a canary, since it last failed one."""
+    passed: list[Object] = []
+    for record in Experiments(database).matching(**identity._asdict()):
+        scope = record.definition.spec.scope
+        if scope.digest != digest or scope.canary is None:
+            continue
+        if scope.canary.passed_with:
+            passed.append(scope.canary.passed_with)
+        elif any(trial.fault == "configuration" for trial in Trials(database, record.id).all()):
+            passed.clear()
+    return passed
 
 
 def is_same(one: Experiment, other: Experiment) -> bool:

@@ -51,6 +51,13 @@ class Floor(Model):
     """Whether a live container ran out of it, and so needed more than it used."""
 
 
+class CanaryScope(Model):
+    """Marks the record of a canary, whose two trials were pods that served real traffic."""
+
+    passed_with: Object | None = None
+    """The containers' resources, as a pod spec, if it passed and nothing else had changed."""
+
+
 class Scope(Model):
     """Says which version of which workload a result is for, and how far the result reaches.
 
@@ -79,6 +86,8 @@ class Scope(Model):
     """The millicores of the main container in all the live pods, which the load has to match."""
     traffic: LoggedTraffic | None = None
     """For a [replay](replay.md), the log's routes. Too few of them reproduced is a doubt."""
+    canary: CanaryScope | None = None
+    """Set by `canary`. Such an experiment is a record, and cannot be run."""
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

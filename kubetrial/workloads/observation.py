@@ -30,11 +30,17 @@ _SAMPLE_SECONDS = 3
 
 
 def observe(
-    api: Api, workload: Object, options: HistoryOptions, *, since: datetime | None = None
+    api: Api,
+    workload: Object,
+    options: HistoryOptions,
+    *,
+    since: datetime | None = None,
+    needs_history: bool = True,
 ) -> Production:
     """What the workload's pods did, from `options.prometheus` or one in the cluster if possible.
 
-    With `since`, history counts only from then on, and only once there is enough of it.
+    With `since`, history counts only from then on, and only once there is enough of it. A
+    Prometheus that was given must know the workload, unless the caller has other uses for it.
     """
     ref = Ref.of(workload)
     own_pods = pods_of(workload, api.find_if_allowed(pods_in(ref.namespace)) or [])
@@ -48,7 +54,7 @@ def observe(
         options = replace(options, days=min(days, DEFAULT_DAYS)) if days else options
         listed = ListedWorkload(ref, {}, len(running), running=names)
         history = read_history(api, [listed], options)
-        if options.prometheus and ref not in history.workloads:
+        if needs_history and options.prometheus and ref not in history.workloads:
             raise InputError(
                 f"Prometheus has no history of {ref}; check that it scrapes cAdvisor, "
                 "or drop --prometheus"

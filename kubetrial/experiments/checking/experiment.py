@@ -14,7 +14,7 @@ from kubetrial.experiments.tuning.metrics import cost_metric
 from kubetrial.files import read_experiment
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Patch, Reference
 from kubetrial.spec.cost import ReservedPods
-from kubetrial.spec.experiment import Floor
+from kubetrial.spec.experiment import ExperimentSpec, Floor
 from kubetrial.spec.objects import Object, PatchType, Ref, apply_patch, merge_patch_between
 from kubetrial.spec.objects.fields import ORDER, copied, differences
 from kubetrial.spec.space import Search
@@ -43,10 +43,6 @@ def experiment_for(change: ProposedChange, drafted: Draft, options: WorkloadOpti
     ref, tuning = change.found.ref, drafted.experiment()
     if not change.pairs:
         raise InputError(f"{ref} already has these settings, so there is nothing to check")
-    settings = Parameter(
-        name="settings", values=("today", "proposed"), baseline="today", role="other"
-    )
-    pods = (_pods(change.found, TODAY), _pods(change.after, PROPOSED))
     bounds = [metric for metric in tuning.spec.metrics if not metric.is_cost]
     scope, headroom = tuning.spec.scope, tuning.spec.search.memory_headroom
     bounds += _memory_bound(change, headroom, _live_needs(change, scope.floors, options))
@@ -58,17 +54,33 @@ def experiment_for(change: ProposedChange, drafted: Draft, options: WorkloadOpti
         limit_doubts=tuple(of_limits),
         further=(),
     )
+    compared = comparison_of(change, options)
     checking = tuning.with_spec(
-        budget=1,
-        search=Search(candidate=PROPOSED),
-        parameters=(settings,),
-        patches=tuple(_patches(change)),
-        metrics=(cost_metric(change.found, pods, options).metric, *bounds),
+        budget=compared.budget,
+        search=compared.search,
+        parameters=compared.parameters,
+        patches=compared.patches,
+        metrics=(*compared.metrics, *bounds),
         scope=scope,
     )
     checking = checking.named(f"{tuning.name[:57].rstrip('-.')}-check")
     resources = (*tuning.resources, *change.created)
     return read_experiment(checking.model_copy(update={"resources": resources})).experiment
+
+
+def comparison_of(change: ProposedChange, options: WorkloadOptions) -> ExperimentSpec:
+    """Today's settings and the proposed ones, with their cost, however they are then tried."""
+    settings = Parameter(
+        name="settings", values=("today", "proposed"), baseline="today", role="other"
+    )
+    pods = (_pods(change.found, TODAY), _pods(change.after, PROPOSED))
+    return ExperimentSpec(
+        budget=1,
+        search=Search(candidate=PROPOSED),
+        parameters=(settings,),
+        patches=tuple(_patches(change)),
+        metrics=(cost_metric(change.found, pods, options).metric,),
+    )
 
 
 def _patches(change: ProposedChange) -> Iterator[Patch]:

@@ -26,8 +26,15 @@ from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.report import Findings, Verdict
 from kubetrial.spec.experiment import Scope
-from kubetrial.spec.objects import Object
-from kubetrial.store import Database, ExperimentPhase, ExperimentRecord, Experiments, RunSettings
+from kubetrial.spec.objects import Object, Ref
+from kubetrial.store import (
+    Database,
+    ExperimentPhase,
+    ExperimentRecord,
+    Experiments,
+    Identity,
+    RunSettings,
+)
 from kubetrial.workloads.discovery import Workload, discover, workload_named
 from kubetrial.workloads.observation import observe
 from kubetrial.workloads.options import WorkloadOptions
@@ -93,6 +100,11 @@ class TuningRequest:
             raise InputError("it takes two runs to prove a change; give --confirm 2 or more")
 
 
+def canary_name(workload: Ref) -> str:
+    """The name of the experiment whose rounds are the workload's canaries."""
+    return f"{workload.name[:56].rstrip('-.')}-canary"
+
+
 class Tuning:
     """Takes one workload from its name to a verdict. Each step builds on those before it."""
 
@@ -125,7 +137,8 @@ class Tuning:
     @property
     def canaried_pods(self) -> Sequence[Object]:
         """The specs with which this version's pods have passed a canary, whose limits count."""
-        return ()
+        identity = Identity(self._config.server, self.ref.namespace, canary_name(self.ref))
+        return rounds.passed_canaries(Database(), identity, self.workload.digest)
 
     @cached_property
     def evidence(self) -> Evidence:

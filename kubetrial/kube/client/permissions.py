@@ -52,7 +52,7 @@ class Permissions:
         """Where a right in that namespace has to be granted: there, or cluster-wide."""
         return "" if namespace in self.future else namespace
 
-    def check(self) -> None:
+    def check(self, advice: str = "`kubetrial rbac FILE` prints the roles to ask for") -> None:
         if self._allowed(Permission("", "*", "*", "*")):
             return
         missing: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -66,8 +66,7 @@ class Permissions:
                 for (where, what), verbs in missing.items()
             )
             raise InputError(
-                f"{self.api.transport.kubeconfig} lacks permission to:{''.join(lines)}\n"
-                "`kubetrial rbac FILE` prints the roles to ask for"
+                f"{self.api.transport.kubeconfig} lacks permission to:{''.join(lines)}\n{advice}"
             )
 
     def refused(self, resource: str, verb: str) -> list[str]:

@@ -34,7 +34,7 @@ def get(
     service = _service_at(api, parts.hostname or "", namespaces)
     if service is None:
         return fetch(url, headers, timeout)
-    ref, port = Ref.of(service), parts.port or (443 if parts.scheme == "https" else 80)
+    ref, port = Ref.of(service), _port_of(parts)
     if api.transport.kubeconfig.in_cluster:
         host = parts.netloc if "." in parts.netloc else f"{ref.name}.{ref.namespace}.svc:{port}"
         return fetch(parts._replace(netloc=host).geturl(), headers, timeout)
@@ -111,20 +111,39 @@ class _ServiceRequest:
         pod = next((pod for pod in ready if not pods.is_leaving(pod)), None)
         if pod is None or (number := _pod_port(service, pod, self.port)) is None:
             raise Unreachable(f"no ready pod on port {self.port}")
-        with (
-            closing(api.transport.forward(api.path(Ref.of(pod)), number)) as tunnel,
-            closing(http.client.HTTPConnection(url.hostname or "", self.port)) as connection,
-        ):
-            connection.sock = tunnel.socket(number).dup()
-            connection.sock.settimeout(self.timeout)
-            if url.scheme == "https":
-                # The tunnel, which the API server vouches for, already ends at the right pod.
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-                connection.sock = context.wrap_socket(connection.sock)
-            connection.request("GET", _target(url), headers=dict(self.headers))
-            response = connection.getresponse()
-            return Reply(response.status, response.read())
+        return _through_tunnel(api, pod, number, url, self.headers, self.timeout)
+
+
+def get_from_pod(api: Api, pod: Object, port: int, path: str, timeout: float) -> Reply:
+    """Fetch from one pod through a port-forward, even if it is not ready. Raises `Unreachable`."""
+    url = urlsplit(f"http://localhost:{port}{path}")
+    try:
+        return _through_tunnel(api, pod, port, url, {}, timeout)
+    except (*NetworkError, http.client.HTTPException, ApiError) as error:
+        raise Unreachable(f"cannot reach {Ref.of(pod)}: {_why(error)}") from error
+
+
+def _through_tunnel(
+    api: Api, pod: Object, port: int, url: SplitResult, headers: Mapping[str, str], timeout: float
+) -> Reply:
+    with (
+        closing(api.transport.forward(api.path(Ref.of(pod)), port)) as tunnel,
+        closing(http.client.HTTPConnection(url.hostname or "", _port_of(url))) as connection,
+    ):
+        connection.sock = tunnel.socket(port).dup()
+        connection.sock.settimeout(timeout)
+        if url.scheme == "https":
+            # The tunnel, which the API server vouches for, already ends at the right pod.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            connection.sock = context.wrap_socket(connection.sock)
+        connection.request("GET", _target(url), headers=dict(headers))
+        response = connection.getresponse()
+        return Reply(response.status, response.read())
+
+
+def _port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
 
 
 def _why(error: Exception) -> str:
