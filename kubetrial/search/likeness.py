@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from kubetrial.search.observations import Observation
+from kubetrial.spec import Experiment
 from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.logged_traffic import LoggedRoute, LoggedTraffic, name_in_tour
 
@@ -105,6 +107,15 @@ class Likeness:
             return self.missing
         partly = [route for route, share in self.outcomes if 0.5 < share < LEAST_SHARE_OF_REQUESTS]
         return self.missing + partly
+
+
+def unlike_the_log(experiment: Experiment, trials: Sequence[Observation]) -> str:
+    """The doubt that the baseline's runs of a replay cast on any answer, if they cast one."""
+    traffic = experiment.spec.scope.traffic
+    if traffic is None:
+        return ""
+    reports = [t.load for t in trials if t.load and t.assignments == experiment.baseline]
+    return Likeness.measured(traffic, reports).doubt
 
 
 def _share_alike(route: LoggedRoute, reports: Sequence[LoadReport]) -> float:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from kubetrial.spec import Experiment, Metric, Value
 from kubetrial.spec.objects import parse_quantity
+from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.usage import ContainerUsage
 
 Losses = tuple[float, ...]
@@ -41,6 +42,8 @@ class Observation:
     """By parameter name. A trial that failed may have it too."""
     containers: tuple[ContainerUsage, ...] = ()
     """What each container used, whether or not a parameter sizes it."""
+    load: LoadReport | None = None
+    """What its load saw of each route."""
 
     def value(self, metric: Metric) -> float:
         """The metric's value, or NaN if it was not measured."""

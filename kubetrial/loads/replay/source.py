@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -55,12 +56,22 @@ class Replay:
         return self.plan.logged.model_copy(update=live)
 
     @property
+    def account(self) -> str:
+        """A sentence on the log: its length, and which of its lines were used."""
+        minutes = math.ceil(self.plan.logged.seconds / 60)
+        length = f"{minutes} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
+        return f"Of a log of {length}, {self.plan.account}."
+
+    @property
     def warnings(self) -> list[str]:
         """What is known to be missing before any request is sent."""
         likeness = Likeness.expected(self.plan.logged)
-        if likeness.is_enough:
-            return likeness.gaps
-        return [f"No answer will be proven. {likeness.doubt}"]
+        warnings = [f"{gap[0].lower()}{gap[1:-1]}" for gap in likeness.gaps]
+        if not likeness.is_enough:
+            warnings.append(
+                f"no answer will be proven, as the replay can send only {likeness.shares}"
+            )
+        return warnings
 
 
 class ReplaySource:
