@@ -35,6 +35,10 @@ PROPOSED: Assignments = {"settings": "proposed"}
 _IS_PROPOSED = 'values.settings == "proposed"'
 
 
+def check_name(tuning_name: str) -> str:
+    return f"{tuning_name[:57].rstrip('-.')}-check"
+
+
 def experiment_for(change: ProposedChange, drafted: Draft, options: WorkloadOptions) -> Experiment:
     """`drafted` is what `tune` would run, whose load, bounds and evidence the check takes over.
 
@@ -63,7 +67,7 @@ def experiment_for(change: ProposedChange, drafted: Draft, options: WorkloadOpti
         metrics=(*compared.metrics, *bounds),
         scope=scope,
     )
-    checking = checking.named(f"{tuning.name[:57].rstrip('-.')}-check")
+    checking = checking.named(check_name(tuning.name))
     resources = (*tuning.resources, *change.created)
     return read_experiment(checking.model_copy(update={"resources": resources})).experiment
 
