@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Literal
 
 from kubetrial.spec import Experiment, Metric, Value
-from kubetrial.spec.objects import parse_quantity
 from kubetrial.spec.load_report import LoadReport
+from kubetrial.spec.objects import parse_quantity
 from kubetrial.spec.usage import ContainerUsage
 
 Losses = tuple[float, ...]
