@@ -9,6 +9,7 @@ from kubetrial.report import charts, effects
 from kubetrial.report.findings import Findings
 from kubetrial.report.html import render_page
 from kubetrial.report.timing import seconds_by_step
+from kubetrial.report.week_charts import week_charts
 from kubetrial.store import now
 
 
@@ -26,6 +27,7 @@ def as_html(findings: Findings) -> str:
         trade_offs=charts.trade_offs(findings) if measured else [],
         progress=[charts.progress(findings, each) for each in experiment.objectives if measured],
         use_against_request=charts.use_against_request(findings),
+        week=week_charts(experiment, findings.verdict.settings),
         explanations=explanations,
         left_out=effects.left_out(experiment, measured, explanations) if explanations else [],
         units=findings.units,

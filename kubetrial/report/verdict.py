@@ -33,6 +33,8 @@ class Verdict:
     """Sentences on the load, the bounds, the prices and the surroundings of the runs."""
     evidence: tuple[str, ...] = ()
     """Sentences on what was seen of production."""
+    capacity: tuple[str, ...] = ()
+    """Sentences on how much load the settings bear."""
     gaps: tuple[str, ...] = ()
     """Sentences on what is not covered."""
     further: tuple[str, ...] = ()
@@ -52,6 +54,7 @@ class Verdict:
         lists = {
             "Conditions": self.conditions,
             "Evidence": self.evidence,
+            "Capacity": self.capacity,
             "Not covered": self.gaps,
             "More to save": self.further,
         }
@@ -76,6 +79,7 @@ class Verdict:
             "summary": self.summary,
             "conditions": list(self.conditions),
             "evidence": list(self.evidence),
+            "capacity": list(self.capacity),
             "gaps": list(self.gaps),
             "further": list(self.further),
         }

@@ -21,6 +21,7 @@ SYNC_SECONDS = 15
 MOST_STEPS = 31 * 24 * 60
 """A month of minutes."""
 MOST_PLANS = 64
+PEAK_PODS = "peak_pods"
 DERIVED_VALUES = ("min_replicas", "max_replicas", "target_utilization", "mean_pods")
 """What a week adds to a trial's values, for its patches and its cost."""
 
@@ -119,11 +120,13 @@ class Week(Model):
     """The load on all the pods together, in each step."""
     trial_load: float = Field(gt=0)
     """The load that each trial sends, which should be the week's peak."""
+    trial_margin: float = Field(1, ge=1)
+    """The factor of that load which is a reserve, such as for bursts within a step."""
     pod: PodModel
     """How one pod responds to load."""
     autoscaler: Autoscaler
     """Today's HPA."""
-    pods_parameter: str = "peak_pods"
+    pods_parameter: str = PEAK_PODS
     """The parameter for the number of pods that share a trial's load."""
     request: tuple[Amount, ...] = Field(("cpu",), min_length=1)
     """The containers' CPU requests, each in millicores or as a parameter's name."""
@@ -139,12 +142,8 @@ class Week(Model):
         return len(self.traffic) * self.step_seconds
 
     def borne_by_one_of(self, peak_pods: int) -> float:
-        """The load that a pod is known to bear, once a trial with this many pods has held.
-
-        A trial may be heavier than the highest step, to have the bursts within that step. The
-        excess is for those bursts, and so does not count.
-        """
-        return min(self.trial_load, max(self.traffic)) / peak_pods * _AGAINST_ROUNDING
+        """The load that a pod is known to bear, once a trial with this many pods has held."""
+        return self.trial_load / self.trial_margin / peak_pods * _AGAINST_ROUNDING
 
     def request_of(self, assignments: Mapping[str, Value]) -> float:
         """The millicores of which the HPA's target is a percentage."""

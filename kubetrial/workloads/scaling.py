@@ -9,6 +9,7 @@ from kubetrial.kube.status.workloads import desired_pods
 from kubetrial.spec import Parameter
 from kubetrial.spec.cost import ReservedPods
 from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.spec.week import PEAK_PODS, Autoscaler, Week
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.reservation import Resource
 from kubetrial.workloads.sizing import PodSizing, Range
@@ -28,6 +29,17 @@ class Scaling:
     """The percentage over peak memory under which an HPA would add pods."""
     keeps_cpu: bool = False
     """Whether no pod may request less CPU, as its HPA's `maxReplicas` is not ours to raise."""
+    is_pinned: bool = False
+    """Whether each trial holds its HPA at the number of pods in the parameter `PEAK_PODS`."""
+    week: Week | None = None
+    """What then decides the HPA's settings, and the number of pods that the cost counts."""
+    longest_start: int | None = None
+    """The seconds within which the week's simulation takes a pod to be ready."""
+
+    @property
+    def varies(self) -> bool:
+        """Whether the number of pods follows the load within a trial."""
+        return bool(self.autoscaler_spec) and not self.is_pinned
 
     @property
     def replicas_parameter(self) -> str:
@@ -45,14 +57,14 @@ class Scaling:
 
 
 def scaling_of(workload: Workload, fewest: int | None) -> Scaling:
-    """`fewest` is the user's floor. No load test shows what a spare pod is worth, so ours is 2."""
+    """`fewest` is the user's floor."""
     kind, today = workload.ref.kind, desired_pods(workload.workload)
     if kind in BATCH_KINDS:
         return Scaling(ReservedPods(count=workload.controller_spec.get("parallelism", 1)))
     if kind == "DaemonSet":
         return Scaling(ReservedPods(count=today))
 
-    floor = max([fewest or 2, *map(_fewest_to_drain, workload.disruption_budgets)])
+    floor = fewest_pods(workload, fewest)
     if workload.autoscaler is None:
         replicas = _around(workload, today, floor)
         if workload.workload["spec"].get("volumeClaimTemplates"):
@@ -73,6 +85,54 @@ def scaling_of(workload: Workload, fewest: int | None) -> Scaling:
     why = active.get("reason", "it has no status yet")
     inactive = f"HPA {name} is not active ({why}), so its settings and the replicas are left out"
     return Scaling(ReservedPods(count=today), warnings=(inactive,))
+
+
+def fewest_pods(workload: Workload, given: int | None) -> int:
+    """No load test shows what a spare pod is worth, so unless the user says otherwise it is 2."""
+    return max([given or 2, *map(_fewest_to_drain, workload.disruption_budgets)])
+
+
+def simulable_autoscaler(workload: Workload) -> Autoscaler | None:
+    """The workload's HPA, if it is ours to tune and follows nothing but its pods' CPU utilisation.
+
+    Beside a target for memory, the number of pods would hang on memory that no load explains.
+    """
+    if not workload.autoscaler or not scaling_of(workload, None).varies or workload.unshared_claims:
+        return None
+    spec = workload.autoscaler["spec"]
+    metrics = spec.get("metrics", [])
+    if len(metrics) != 1 or dig(metrics[0], "resource", "name") != "cpu":
+        return None
+    if not (target := _target_of(metrics[0]).get("averageUtilization")):
+        return None
+    settings = {key: spec[key] for key in ("minReplicas", "maxReplicas", "behavior") if key in spec}
+    return Autoscaler.model_validate(settings | {"targetUtilization": target})
+
+
+def pinned(count: int) -> Scaling:
+    """For runs with that many pods, whatever the HPA would have."""
+    parameter = Range(count, count, count).as_parameter(PEAK_PODS, "replicas", "pods")
+    return Scaling(ReservedPods(count=PEAK_PODS), (parameter,), is_pinned=True)
+
+
+def for_week(workload: Workload, week: Week, choices: Range, longest_start: int) -> Scaling:
+    """For trials under the week's peak, whose HPA and cost come from the week's plans."""
+    assert workload.autoscaler, "only an HPA has a week"
+    metrics = deepcopy(workload.autoscaler["spec"]["metrics"])
+    _target_of(metrics[0])["averageUtilization"] = "{{ values.target_utilization }}"
+    patch = {
+        "minReplicas": "{{ values.min_replicas }}",
+        "maxReplicas": "{{ values.max_replicas }}",
+        "metrics": metrics,
+    }
+    return Scaling(
+        ReservedPods(count="mean_pods"),
+        (choices.as_parameter(PEAK_PODS, "replicas", "pods"),),
+        patch,
+        is_pinned=True,
+        week=week,
+        longest_start=longest_start,
+    )
 
 
 def _why_not_ours(autoscaler: Object) -> str:

@@ -31,22 +31,34 @@ def cost_metric(
 
 
 def bounded_metrics(
-    workload: Workload, main: Object, load: Load | None, options: WorkloadOptions
+    workload: Workload,
+    main: Object,
+    load: Load | None,
+    options: WorkloadOptions,
+    longest_start: int | None = None,
 ) -> list[DraftMetric]:
-    """All the metrics but the cost. `main` is the application's container."""
+    """All the metrics but the cost. `main` is the application's container.
+
+    `longest_start` is the time to get ready that the simulation of an HPA gives a pod.
+    """
     if workload.ref.kind in BATCH_KINDS:
         query = "{{ duration(start_time, completion_time) }}"
         run_time = recorded("run_seconds", query=query, unit="s", **slowdown_bound(options))
         return [DraftMetric("How much longer a run may take, in percent.", run_time)]
 
     metrics = list(load.metrics) if load else []
-    seconds = _startup_bound(main)
-    if seconds and not admitted_spec(workload)["initContainers"]:
+    bounds = []
+    if (seconds := _startup_bound(main)) and not admitted_spec(workload)["initContainers"]:
+        bounds.append((seconds, "With a margin under what the startup probe allows."))
+    if longest_start:
+        bounds.append((longest_start, "The week's plans count on pods that start this quickly."))
+    if bounds:
+        seconds, comment = min(bounds)
         query = "{{ startup_seconds }}"
         startup = recorded(
             "startup_seconds", max=seconds, query=query, unit="s", role="startupTime"
         )
-        metrics.append(DraftMetric("With a margin under what the startup probe allows.", startup))
+        metrics.append(DraftMetric(comment, startup))
     return metrics
 
 

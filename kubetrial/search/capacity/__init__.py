@@ -6,4 +6,5 @@
 - `simulation.py` runs that controller over a week, with pods that take time to start.
 - `planning.py` chooses the HPA's settings, and finds the load at which they stop holding.
 - `pod_model.py` fits the model of one pod to measured runs.
+- `doubts.py` checks an answer against what its own trials measured.
 """
