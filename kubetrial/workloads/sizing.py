@@ -176,14 +176,20 @@ class PodSizing:
     def floor_of(self, container: str, resource: Resource) -> Floor | None:
         return floor_of(self._floors, self.spec, container, resource)
 
-    def keep_above_live_use(self, unneeded_mib: Mapping[str, float]) -> None:
+    def keep_above_live_use(
+        self, unneeded_mib: Mapping[str, float], *, cpu_is_shared_out: bool = False
+    ) -> None:
         """Raise the ranges so that no request falls below what the live pods needed, or today's.
 
         `unneeded_mib` is, by container, the part of its peak that other runtime settings may free.
+        If the main container's `cpu_is_shared_out`, its trials bear production's whole peak, and
+        what one live pod used only shows how many pods the HPA ran.
         """
         for size in self.sizes.values():
             floor = self.floor_of(size.container, size.resource)
             if floor is None or not size.parameter:
+                continue
+            if cpu_is_shared_out and size.parameter == self.parameter(self._main, "cpu"):
                 continue
             needed: float = floor.used
             if size.resource == "memory":
@@ -197,11 +203,15 @@ class PodSizing:
             if size.parameter and size.resource == resource:
                 self.ranges[size.parameter] = self.ranges[size.parameter].from_at_least(size.today)
 
+    def serving_requests(self, resource: Resource) -> tuple[Amount, ...]:
+        """The amounts that add up to what the serving containers request."""
+        if pod := self.sizes.get((POD, resource)):
+            return (pod.parameter,)
+        return _terms(self._requests(next(stages(self.spec)), resource))
+
     def serving_total(self, resource: Resource) -> tuple[str, int]:
         """An expression for what the serving containers request together, and today's amount."""
-        terms = _terms(self._requests(next(stages(self.spec)), resource))
-        if pod := self.sizes.get((POD, resource)):
-            terms = (pod.parameter,)
+        terms = self.serving_requests(resource)
         today = sum(self.ranges[t].baseline if isinstance(t, str) else t for t in terms)
         return f"({_expression(terms)})", today
 

@@ -1,6 +1,6 @@
 """The patches that carry a trial's values into a workload, its ConfigMaps and its HPA.
 
-A trial gets no change that `promote` would not write. A limit of the trial's own would change the
+A trial's pods get no change that `promote` would not write. A limit of the trial's own would change the
 program: a JVM picks its collector by it, and a cache its size.
 """
 
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.week import PEAK_PODS
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.reservation import SUFFIXES
 from kubetrial.workloads.scaling import Scaling, most_replicas
@@ -21,6 +22,7 @@ class DraftPatch:
 
     target: Ref
     data: Object
+    trial_only: bool = False
 
 
 def patches_for(
@@ -34,7 +36,7 @@ def patches_for(
             resources.setdefault("limits", {})[size.resource] = _quantity(
                 size, size.limit_expression
             )
-    count = scaling.pods.count
+    count = None if workload.autoscaler else scaling.pods.count
     spec = {"replicas": f"{{{{ values.{count} }}}}"} if isinstance(count, str) else {}
     on_pods = _on_pods(workload, changes, spec)
     yield on_pods
@@ -42,9 +44,17 @@ def patches_for(
         yield DraftPatch(workload.ref, {"spec": {"jobTemplate": on_pods.data}})
     for name, data in settings.config_maps.items():
         yield DraftPatch(Ref("v1", "ConfigMap", name=name), {"data": data})
-    if workload.autoscaler and scaling.autoscaler_spec:
-        most = {"maxReplicas": most_replicas(workload.autoscaler, sizing)}
-        yield DraftPatch(Ref.of(workload.autoscaler), {"spec": scaling.autoscaler_spec | most})
+    if workload.autoscaler:
+        yield from _on_autoscaler(workload.autoscaler, sizing, scaling)
+
+
+def _on_autoscaler(autoscaler: Object, sizing: PodSizing, scaling: Scaling) -> Iterator[DraftPatch]:
+    if scaling.autoscaler_spec:
+        most = {"maxReplicas": most_replicas(autoscaler, sizing)}
+        yield DraftPatch(Ref.of(autoscaler), {"spec": most | scaling.autoscaler_spec})
+    if scaling.is_pinned:
+        held = dict.fromkeys(("minReplicas", "maxReplicas"), f"{{{{ values.{PEAK_PODS} }}}}")
+        yield DraftPatch(Ref.of(autoscaler), {"spec": held}, trial_only=True)
 
 
 def _on_pods(workload: Workload, changes: dict[str, Object], spec: Object) -> DraftPatch:
