@@ -1,7 +1,7 @@
 """The patches that carry a trial's values into a workload, its ConfigMaps and its HPA.
 
-A trial's pods get no change that `promote` would not write. A limit of the trial's own would change the
-program: a JVM picks its collector by it, and a cache its size.
+A trial's pods get no change that `promote` would not write. A limit of the trial's own would change
+the program: a JVM picks its collector by it, and a cache its size.
 """
 
 from collections.abc import Iterator
