@@ -113,7 +113,7 @@ def serving(answer=lambda path: (200, "ok"), tls=None):
             server.shutdown()
 
 
-def run_case(name, folder, *, memory, **variables):
+def run_case(name, folder, *, memory, script=None, **variables):
     """Runs a case's script against its service, which has this many MiB, both on loopback."""
     ports = {8080: free_port(), 8081: free_port()}
 
@@ -124,12 +124,12 @@ def run_case(name, folder, *, memory, **variables):
         return text
 
     files = {path.name: on_loopback(path.read_text()) for path in (CASES / name).glob("*.*")}
-    write(folder, files)
+    write(folder, files | ({"load.js": on_loopback(script)} if script else {}))
     deployment = next(yaml.safe_load_all(files["app.yaml"]))
     command = deployment["spec"]["template"]["spec"]["containers"][0]["command"]
-    script = folder / ("load.js" if "load.js" in files else "locustfile.py")
+    entry = folder / ("load.js" if "load.js" in files else "locustfile.py")
     with listening(command, ports[8080], LIMIT_MIB=str(memory)) as url:
-        return run_script(script, LOCUST_HOST=url, **variables)
+        return run_script(entry, LOCUST_HOST=url, **variables)
 
 
 @contextmanager

@@ -53,6 +53,26 @@ def test_a_websocket_sessions_length_is_not_taken_for_latency(tmp_path):
     assert (ran["p95_ms"], ran["errors_percent"]) == (0, 0)
 
 
+def test_a_websockets_replies_count_once_the_script_times_them(tmp_path):
+    script = """
+        import { WebSocket } from 'k6/experimental/websockets';
+        import { Trend } from 'k6/metrics';
+        const reply = new Trend('reply', true);
+        export const options = { iterations: 1 };
+        export default function () {
+          const socket = new WebSocket('ws://shop:8080/');
+          let sent;
+          socket.onopen = () => { sent = Date.now(); socket.send('hello'); };
+          socket.onmessage = () => { reply.add(Date.now() - sent); socket.close(); };
+        }
+    """
+
+    ran = run_case("websocket-latency", tmp_path, memory=120, script=script)
+
+    assert (ran["p95_ms"] > 2400, ran["errors_percent"]) == (True, 0)
+    assert ran.report.times_replies
+
+
 def test_a_scripts_own_timer_stands_in_where_k6_times_nothing(tmp_path):
     script = """
         const reply = new Trend('reply', true), size = new Trend('size');

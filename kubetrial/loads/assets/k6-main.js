@@ -93,7 +93,6 @@ export function handleSummary({ metrics, setup_data: data }) {
       if (!ok && !(name in earlyStops)) facts.push(`crossed ${name} ${rule}`);
     }
   }
-  if (metrics.ws_sessions?.values.count) facts.push('websockets');
   // A run of so many iterations that is cut short drops the rest on purpose.
   if (Object.values(planned).some((scenario) => scenario.timeUnit)) facts.push('paced');
   return {

@@ -1,6 +1,6 @@
 # Sums up a run of k6, as `spec/load_report.py` describes. k6's image has no other language.
 #
-# It reads three parts: the facts that `k6-main.js` wrote, k6's samples as CSV, and k6's log. It
+# It reads k6's samples as CSV, and at their end k6's log and the facts that `k6-main.js` wrote. It
 # prints the report and then the figures, and writes the failures, for people, to ~/failures.
 # `locust_report.py` does the same for Locust.
 
@@ -9,7 +9,8 @@ BEGIN {
   DAY = 86400
   GIVEN_UP_MS = 5000  # a request that had waited this long when k6 ended has failed
   LOGIN_PAGE = "/(log|sign)[-_]?in|/(o?auth|sso|saml)"  # all that a private load tells of a redirect
-  FAILURES = ENVIRON["HOME"] "/failures"
+  FACTS = ENVIRON["HOME"] "/facts"; LOG = ENVIRON["HOME"] "/log"
+  FAILURES = ENVIRON["HOME"] "/failures"; OF_SETUP = ENVIRON["HOME"] "/of-setup"
   # Latencies are rounded to steps of 0.2%, from a microsecond to hours. The report's histograms
   # have buckets of 25 steps, or 5%. BusyBox's awk may have no logarithm, so the steps are a table.
   STEPS = 12000; COARSE = 25
@@ -17,30 +18,42 @@ BEGIN {
   for (i = 1; i <= STEPS; i++) step_ms[i] = step_ms[i - 1] * 1.0019535121903
 }
 
-part == "facts" && $1 == "timer" { timers[$2] = 1 }
-part == "facts" && $1 == "crossed" { crossed[++thresholds] = substr($0, 9) }
-part == "facts" && $1 == "websockets" { websockets = 1 }
-part == "facts" && $1 == "paced" { paced = 1 }
+NR == 1 { for (i = split($0, row, ","); i; i--) column[row[i]] = i; next }
 
-part == "samples" && FNR == 1 { for (i = split($0, row, ","); i; i--) column[row[i]] = i; next }
-part == "samples" { read_row(); take_sample(row[1], row[2] + 0, row[3] + 0) }
+{
+  read_row()
+  # The requests that setup() tags to count are made in a trial's first run, but count in its last.
+  if (tag("group") ~ /^::setup/ && extra("counted") == "errors") print >>OF_SETUP
+  else if (tag("scenario") != "") take_sample(row[1], row[2] + 0, row[3] + 0)
+}
 
-# k6 has no metric for an iteration that threw, but logs each one with its scenario.
-part == "log" && /"level":"error"/ && /"scenario":/ && !/"source":"console"/ { take_exception() }
+function read_what_k6_left() {
+  close(OF_SETUP)
+  while ((getline <OF_SETUP) > 0) { read_row(); take_sample(row[1], row[2] + 0, row[3] + 0) }
+  while ((getline <FACTS) > 0) {
+    if ($1 == "timer") timers[$2] = 1
+    if ($1 == "crossed") crossed[++thresholds] = substr($0, 9)
+    if ($1 == "paced") paced = 1
+  }
+  # k6 has no metric for an iteration that threw, but logs each one with its scenario.
+  while ((getline <LOG) > 0) {
+    if (/"level":"error"/ && /"scenario":/ && !/"source":"console"/) take_exception()
+  }
+}
 
 function take_sample(metric, time, value) {
-  if (metric == "dropped_iterations") dropped += value
-  if (tag("scenario") == "" && extra("counted") != "errors") return  # setup() or teardown()
-
   if (metric == "http_req_duration") {
     take_request(time, value, tag("expected_response") == "false", "status " tag("status"))
   } else if (metric == "grpc_req_duration") {
     take_request(time, value, tag("status") != "0", "gRPC status " tag("status"))
   } else if (metric == "ws_connecting") {
+    websockets = 1
     take_request(time, -1, tag("status") != "101", "status " tag("status"))
   } else if (metric == "checks") {
     checks++
     if (!value) { failed_checks++; by_second["checks", second_of(time)]++; blame("check '" tag("check") "'") }
+  } else if (metric == "dropped_iterations") {
+    dropped += value
   } else if (metric == "iterations") {
     iterations++
   } else if (metric == "kubetrial_sent") {
@@ -57,7 +70,7 @@ function take_sample(metric, time, value) {
     waiting[user()] = 0
   } else if (metric == "kubetrial_sampled") {
     if (sample == "") sample = tag("error")
-  } else if (metric in timers) {
+  } else if ((websockets || !timed) && metric !~ /^(ws|grpc)_/) {  # it may turn out to be a timer
     timings++
     timing_route[timings] = metric; timing_time[timings] = time; timing_value[timings] = value
   }
@@ -281,10 +294,14 @@ function print_report(    cause, failures, i, route, rules, seconds, separator, 
 function larger(a, b) { return a + 0 > b + 0 ? a + 0 : b + 0 }
 
 END {
+  read_what_k6_left()
+
   # Where k6 cannot time the replies, the script's own timers stand in.
   needs_timers = websockets || !timed
-  is_timed = !needs_timers || timings
+  is_timed = !needs_timers
   for (i = 1; needs_timers && i <= timings; i++) {
+    if (!(timing_route[i] in timers)) continue
+    is_timed = 1
     routes[timing_route[i]] = 1; route_requests[timing_route[i]]++
     take_latency(timing_route[i], timing_time[i], timing_value[i])
   }

@@ -9,27 +9,21 @@ measured() { sed -n "s/^$1=//p" ~/summary; }
 is_below() { awk -v a="$1" -v b="$2" -v share="${3:-1}" 'BEGIN { exit !(a < b * share) }'; }
 mostly_failed() { ! is_below "$(measured errors_percent)" 50; }
 
-# The samples are summed up only after k6 has ended, so that this takes no CPU from the load.
+# The samples are summed up as they come. Doing it afterwards would leave the service idle for a
+# part of the Job, over which its use of CPU is averaged.
 run() {
   {
     k6 run --quiet --no-color --address= --log-format=json --out csv=- "$@" kubetrial.js 2>~/log
     echo $? >~/status
-  } | grep -Ev "$UNUSED_SAMPLES" >~/samples
+  } | grep -Ev "$UNUSED_SAMPLES" | awk -f "$REPORT" >~/summary || exit
   status=$(cat ~/status)
   if [ "$status" -ne 0 ] && [ "$status" -ne 99 ]; then # 99 is a threshold, which is a result
     grep '"level":"error"' ~/log | tail -n 5
     exit "$status"
   fi
-  # The requests that setup() tags to count are made in the first run, but count in the last.
-  if [ -f ~/of-setup ]; then
-    cat ~/of-setup >>~/samples
-  else
-    grep ',::setup.*counted=errors' ~/samples >~/of-setup
-  fi
-  awk -f "$REPORT" part=facts ~/facts part=samples ~/samples part=log ~/log >~/summary || exit
 }
 
-# The first line has no answer's data, so it may be the reason that Kubernetes keeps for the pod's end.
+# The first line has no answer's data, so it may be the reason that Kubernetes keeps.
 explain() {
   cat ~/failures
   [ ! -f /dev/termination-log ] || head -n 1 ~/failures >/dev/termination-log
