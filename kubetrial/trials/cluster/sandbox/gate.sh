@@ -11,6 +11,11 @@ await() {
     sleep 0.1
   done
 }
+end_if_policies_hold() { if [ -z "$OPENED" ] && ! reaches "$CANARY" 54; then end 0 policies; fi; }
+refuse() { # some networks apply policies only a few seconds after a pod has started
+  for _ in 1 2 3 4 5 6 7 8; do sleep 1; end_if_policies_hold; done
+  end 3 "$1"
+}
 
 # Answers are sent from the pod's own address, and a new connection has none yet when it is routed.
 # So these rules leave probes and the load alone, and stop all that the pod itself begins.
@@ -52,12 +57,12 @@ done
 open_routes 2>/dev/null
 await "$CANARY" 53
 ! reaches "$CANARY_NAME" 53 || end 3 "its pods can look up the cluster's names in spite of their own name server"
-if ! reaches "$CANARY" 54 && [ -z "$OPENED" ]; then end 0 policies; fi
-[ -z "$NEEDS_POLICIES" ] || end 3 "$NEEDS_POLICIES"
+end_if_policies_hold
+[ -z "$NEEDS_POLICIES" ] || refuse "$NEEDS_POLICIES"
 
 # Where the kernel turns a Service's address into a pod's before routing, the rules cut off too much.
 close_routes 2>/dev/null
 if ! reaches "$CANARY" 53 && reaches "$HUB" 53; then end 0 routes; fi
 open_routes 2>/dev/null
-[ -z "$NEEDS_ADDRESSES" ] || end 3 "$NEEDS_ADDRESSES"
+[ -z "$NEEDS_ADDRESSES" ] || refuse "$NEEDS_ADDRESSES"
 end 0 names
