@@ -148,3 +148,22 @@ class Sandbox(Model):
         else:
             sentences.append("Blocked: everything outside the sandbox.")
         return sentences
+
+
+class SandboxReport(Model):
+    """What a trial's sandbox was seen to do."""
+
+    blocked: tuple[str, ...] = ()
+    """The names that its pods, or those of the run's earlier trials, looked up in vain."""
+    by_names_only: bool = False
+    """Whether nothing kept one of its pods from an IP address."""
+
+    def remarks(self) -> list[str]:
+        """Each starts in lower case, as a warning does."""
+        remarks = [f"the sandbox asked for {name}, which is blocked" for name in self.blocked]
+        if self.by_names_only:
+            remarks.append(
+                "the sandbox is sealed by names only, as no NetworkPolicy holds here and its pods "
+                "may not change their routes; an IP address in an image or in data is not blocked"
+            )
+        return remarks

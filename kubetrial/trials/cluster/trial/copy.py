@@ -1,15 +1,17 @@
 """Opens one attempt's sandbox: its clones, the copies under test, and the way there for its Job."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 
-from kubetrial.errors import Fault, InfrastructureFault, InputError, TrialFailure
+from kubetrial.errors import Fault, InfrastructureFault, InputError, KubetrialError, TrialFailure
 from kubetrial.kube.cache import ClusterCache
 from kubetrial.kube.labels import GATE
 from kubetrial.kube.status import pods, workloads
 from kubetrial.redaction import redact
 from kubetrial.spec.objects import Object, Ref, dig, labels_of, matches
 from kubetrial.spec.reasons import Reason
+from kubetrial.spec.sandbox import SandboxReport
 from kubetrial.trials.backend import AttemptInputs
 from kubetrial.trials.cluster.changes.creator import Creator, in_creation_order
 from kubetrial.trials.cluster.changes.patcher import Patcher
@@ -23,7 +25,7 @@ from kubetrial.trials.cluster.sandbox.policies import one_sandbox
 from kubetrial.trials.cluster.sandbox.seal import REFUSED, Layer, Seal
 
 _SLOWEST_RESTORE = 2**20  # bytes a second, from which a clone's time to start is worked out
-_MOST_NAMES_SHOWN = 5
+_MOST_NAMES_SHOWN = 8
 _HOW_TO_SUPPLY = "--clone SERVICE, --stand-in NAME=HOST or --allow HOST would supply one"
 
 
@@ -104,21 +106,17 @@ class TrialCopy:
                         Reason.SANDBOX_FAILED, f"a clone failed: {problems[0]}"
                     )
 
-    def blocked_names(self) -> list[str]:
-        """What the sandbox's pods have looked up in vain."""
-        return self._hub.blocked_names(self._cache) if self._plan else []
-
-    def report(self) -> None:
-        """Say, once a run, what a trial that went well had to do without."""
-        for name in self.blocked_names()[:_MOST_NAMES_SHOWN]:
-            self._hub.warn_once(redact(f"the sandbox asked for {name}, which is blocked"))
-        if any(
-            ending.get("message", "").strip() == Layer.NAMES for _, ending in self._gate_endings()
-        ):
-            self._hub.warn_once(
-                "the sandbox is sealed by names only, as no NetworkPolicy holds here and its pods "
-                "may not change their routes; an IP address in an image or in data is not blocked"
-            )
+    def report(self) -> SandboxReport | None:
+        """What the seal was seen to do, of which the user is also told once a run."""
+        if self._plan is None:
+            return None
+        layers = []
+        with suppress(KubetrialError):  # the attempt may be ending
+            layers = [ending.get("message", "").strip() for _, ending in self._gate_endings()]
+        report = SandboxReport(blocked=self._blocked_names(), by_names_only=Layer.NAMES in layers)
+        for remark in report.remarks():
+            self._hub.warn_once(remark)
+        return report
 
     def explained(self, fault: Fault) -> Fault:
         """The fault, with the dependencies that its pods may have lacked."""
@@ -126,7 +124,7 @@ class TrialCopy:
         is_about_pods = isinstance(fault, TrialFailure) or fault.reason == Reason.SANDBOX_FAILED
         if self._plan is None or not is_about_pods or fault.reason == Reason.OOM_KILLED:
             return fault
-        if asked := self.blocked_names()[:_MOST_NAMES_SHOWN]:
+        if asked := self._blocked_names():
             hint = f"It asked for {', '.join(asked)}, which the sandbox blocks"
         elif known := self._plan.sandbox.blocked[:_MOST_NAMES_SHOWN]:
             hint = f"The sandbox blocks {', '.join(known)}"
@@ -134,6 +132,9 @@ class TrialCopy:
             return fault
         message = redact(f"{fault.message}. {hint}; {_HOW_TO_SUPPLY}")
         return type(fault)(fault.reason, message, fault.logs)
+
+    def _blocked_names(self) -> tuple[str, ...]:
+        return tuple(map(redact, self._hub.blocked_names(self._cache)[:_MOST_NAMES_SHOWN]))
 
     def _read_plan(self, targets: Mapping[Ref, PatchTarget], patcher: Patcher) -> SandboxPlan:
         attempt, api = self._attempt, self._cache.api
