@@ -4,17 +4,12 @@ It turns the policies of one namespace into iptables rules on the test node, for
 pods alone. Like some real networks, it does so a moment after a pod has started.
 """
 
-import os
-import subprocess
 import threading
 from contextlib import contextmanager
-from pathlib import Path
-
-import pytest
 
 from kubetrial.spec.objects import labels_of, matches
+from tests.support.node import on_node
 
-_CLUSTER = Path(__file__).parents[2] / "tools/cluster.sh"
 _DIRECTIONS = {"Egress": ("to", "-s", "-d"), "Ingress": ("from", "-d", "-s")}
 
 
@@ -47,18 +42,13 @@ def _rules(direction, policies, pods):
 
 @contextmanager
 def enforced(kube):
-    state = Path(kube.kubeconfig).parent
-    if not (state / ".test-cluster").exists():
-        pytest.skip("the stand-in for NetworkPolicies works only on the test cluster")
     chains = {direction: f"{kube.namespace}-{direction}" for direction in _DIRECTIONS}
     over = threading.Event()
 
     def apply(*lines):
-        command = [_CLUSTER, "exec", "iptables-restore", "--noflush", "--wait"]
         declared = [f":{chain} - [0:0]" for chain in chains.values()]
         text = "\n".join(["*filter", *declared, *lines, "COMMIT", ""])
-        environment = os.environ | {"CLUSTER_STATE": str(state)}
-        subprocess.run(command, input=text, text=True, env=environment, check=True)
+        on_node(kube, "iptables-restore", "--noflush", "--wait", stdin=text)
 
     def follow():
         applied = None

@@ -99,10 +99,11 @@ class PodSettings:
             for match in _AFTER_A_HOST_KEY.finditer(rest):
                 for destination in _destinations(match["hosts"]):
                     yield Mention(destination, True)
-            for name in _IN_THE_CLUSTER.findall(rest):
-                yield Mention(Destination(name), True)
+            for destination in _destinations(",".join(_IN_THE_CLUSTER.findall(rest))):
+                yield Mention(destination, True)
             for host, port in _WITH_A_PORT.findall(rest):
-                yield Mention(Destination(host, int(port)), False)
+                for destination in _destinations(f"{host}:{port}"):
+                    yield Mention(destination, False)
 
     def ip_addresses(self) -> dict[str, str]:
         """Each address that could lead to another machine, with the place that has it."""
