@@ -110,7 +110,10 @@ class LoadCalibration:
         )
         assert drafted.trial.load, "only a load is calibrated"
         load = drafted.trial.load.model_copy(update={"percent": percent})
-        experiment = drafted.with_spec(budget=1, metrics=metrics).with_trial(load=load)
+        experiment = drafted.with_spec(budget=1, metrics=metrics)
+        experiment = experiment.with_trial(
+            load=load, sandbox=self._request.experiment.trial.sandbox
+        )
         experiment = experiment.named(f"{drafted.name[:58].rstrip('-.')}-load")
         return replace(self._request, experiment=experiment, budget=None, confirm=0, new=True)
 

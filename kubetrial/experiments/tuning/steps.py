@@ -24,9 +24,12 @@ from kubetrial.experiments.tuning.draft import Draft, compose
 from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, Evidence
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
+from kubetrial.loads import job
+from kubetrial.loads.model import environment
 from kubetrial.report import Findings, Verdict
 from kubetrial.spec.experiment import Scope
 from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.sandbox import Sandbox
 from kubetrial.store import (
     Database,
     ExperimentPhase,
@@ -35,7 +38,8 @@ from kubetrial.store import (
     Identity,
     RunSettings,
 )
-from kubetrial.workloads.discovery import Workload, discover, workload_named
+from kubetrial.workloads.dependencies import sandbox_for
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload, discover, workload_named
 from kubetrial.workloads.observation import observe
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.production import Production
@@ -130,6 +134,20 @@ class Tuning:
         return proposal.change_to(self.workload, self._config, self.options)
 
     @cached_property
+    def sandbox(self) -> Sandbox:
+        """What becomes of each dependency of the workload, of its change, and of its load."""
+        if self.request.live and self.ref.kind not in BATCH_KINDS:
+            return Sandbox()
+        variables = environment(self.options.variables)
+        pod_specs = [{"containers": [{"name": "load", "env": variables}]}]
+        if self.options.job:
+            pod_specs.append(job.load(self.options, {}).job["spec"]["template"]["spec"])
+        if self.change:
+            pod_specs.append(Workload(self.change.workload).template["spec"])
+        with connected(self._config) as api:
+            return sandbox_for(api, self.workload, Sandbox(), pod_specs)
+
+    @cached_property
     def production(self) -> Production:
         with connected(self._config) as api:
             return observe(api, self.workload.workload, self.request.history)
@@ -221,4 +239,4 @@ class Tuning:
             experiment = experiment_for(self.change, draft, self.options)
         else:
             experiment = draft.experiment()
-        return Request(experiment, **vars(self.request.run))
+        return Request(experiment.with_trial(sandbox=self.sandbox), **vars(self.request.run))
