@@ -14,7 +14,8 @@ from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.logged_traffic import LoggedRoute, LoggedTraffic, name_in_tour
 
 LEAST_SHARE_OF_REQUESTS = 0.8
-LEAST_SHARE_OF_ROUTES = 0.5
+"""The share of routes has no such bound. Most services have many that are seldom used, whose memory
+shows in the live pods' peak, and a verdict names those that it misses in any case."""
 
 _MOST_ROUTES_NAMED = 8
 _REASONS = {
@@ -58,15 +59,8 @@ class Likeness:
         return sorted(routes, key=lambda route: -route.requests)
 
     @property
-    def share_of_routes(self) -> float:
-        return 1 - len(self.missing) / len(self.outcomes)
-
-    @property
     def is_enough(self) -> bool:
-        return (
-            self.share_of_requests >= LEAST_SHARE_OF_REQUESTS
-            and self.share_of_routes >= LEAST_SHARE_OF_ROUTES
-        )
+        return self.share_of_requests >= LEAST_SHARE_OF_REQUESTS
 
     @property
     def shares(self) -> str:
@@ -96,8 +90,7 @@ class Likeness:
             return ""
         needed = (
             f"The replay reproduces only {self.shares}, where a proof takes "
-            f"{LEAST_SHARE_OF_REQUESTS:.0%} of the requests and {LEAST_SHARE_OF_ROUTES:.0%} of the "
-            "routes."
+            f"{LEAST_SHARE_OF_REQUESTS:.0%} of the requests."
         )
         return " ".join([needed, *self.gaps])
 
