@@ -12,9 +12,10 @@ from kubetrial.files import read_experiment
 from kubetrial.kube.status.workloads import desired_pods, obstacle
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
+from kubetrial.loads.replay.source import Replay
 from kubetrial.redaction import shown_change
 from kubetrial.spec import Experiment, Parameter, Reference
-from kubetrial.spec.objects import Object, dig, labels_of
+from kubetrial.spec.objects import Object, Ref, dig, labels_of
 from kubetrial.spec.trial import LoadSummary
 from kubetrial.trials.cluster.copies import labels, pods
 from kubetrial.workloads import limits
@@ -58,6 +59,7 @@ def compose(
     *,
     copy: bool,
     evidence: Evidence = NO_EVIDENCE,
+    replay: Replay | None = None,
 ) -> Draft:
     """With `copy`, trials run on copies."""
     ref, main = workload.ref, main_container(workload, options.container)
@@ -72,7 +74,7 @@ def compose(
     load, documents = (
         (_own_run(workload, options), [])
         if is_job
-        else _load(workload, main, scaling, options, copy)
+        else _load(workload, main, scaling, options, copy, replay)
     )
     sizing.keep_above_live_use(settings.unneeded_mib)
     if scaling.keeps_cpu:
@@ -98,6 +100,7 @@ def compose(
     scope = seen.but(
         workload=Reference(api_version=ref.api_version, kind=ref.kind, name=ref.name),
         digest=workload.digest,
+        traffic=replay.logged if replay else None,
         conditions=(
             f"It was tried on {summary}",
             *_variables(options),
@@ -105,9 +108,14 @@ def compose(
         gaps=(*map(as_sentence, warnings), *seen.gaps),
         further=_further_saving(workload, sizing, options, evidence),
     )
+    notes = list(settings.notes)
+    if replay:  # The verdict has its own word on what is missing, from what the trials measured.
+        scope = scope.but(evidence=(*scope.evidence, replay.account))
+        notes.append(replay.account)
+        warnings += replay.warnings
     text = file.render(
         ref=ref,
-        name=ref.name[:63].rstrip("-."),
+        name=experiment_name(ref),
         scope=scope,
         copy=copy or is_job,
         budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
@@ -125,15 +133,30 @@ def compose(
         documents=documents,
         warnings=warnings,
     )
-    return Draft(text, f"Tunes {summary}", warnings, seconds, settings.notes)
+    return Draft(text, f"Tunes {summary}", warnings, seconds, notes)
+
+
+def experiment_name(ref: Ref) -> str:
+    return ref.name[:63].rstrip("-.")
 
 
 def _load(
-    workload: Workload, main: Object, scaling: Scaling, options: WorkloadOptions, copy: bool
+    workload: Workload,
+    main: Object,
+    scaling: Scaling,
+    options: WorkloadOptions,
+    copy: bool,
+    replay: Replay | None,
 ) -> tuple[Load | None, list[Object]]:
     """The load, and the objects that must exist for it."""
     endpoint = None if options.job else endpoint_of(workload, main, options)
-    load = choose_load(workload, endpoint, options, autoscaled=bool(scaling.autoscaler_spec))
+    load = choose_load(
+        workload,
+        endpoint,
+        options,
+        autoscaled=bool(scaling.autoscaler_spec),
+        replay=replay.plan if replay else None,
+    )
     if load is None and (copy or options.load_options):
         raise InputError(
             f"found no HTTP port of {workload.ref} to send load to; name one with --service, "
