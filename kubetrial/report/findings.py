@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kubetrial.report.observations import observation_of
+from kubetrial.report.replay import replay_remarks
 from kubetrial.report.summary import comparison, confirmation_table, number, span
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import Units, labelled, with_unit
@@ -166,13 +167,13 @@ def _margins(estimate: Estimate) -> tuple[float, float] | None:
 
 def _verdict_of_search(findings: Findings) -> Verdict:
     experiment, best = findings.record.definition, findings.recommendation
-    scope = experiment.spec.scope
+    scope, replay = experiment.spec.scope, replay_remarks(experiment, findings.trials)
     verdict = Verdict(
         outcome="no recommendation",
         summary=_why_none(findings),
         conditions=(*scope.conditions, *_prices(findings)),
-        evidence=scope.evidence,
-        gaps=scope.gaps,
+        evidence=(*scope.evidence, *replay.evidence),
+        gaps=(*scope.gaps, *replay.gaps),
         further=scope.further,
     )
     if best is None:
