@@ -21,7 +21,14 @@ def observation_of(trial: TrialRecord, experiment: Experiment | None = None) -> 
     """It has usage by parameter only if the experiment is given."""
     errors = {value.name: value.error for value in trial.values if value.error is not None}
     usage = _usage_by_parameter(trial, experiment) if experiment and trial.usage else {}
-    return Observation(trial.assignments, trial.measured or None, errors, usage, trial.usage or ())
+    return Observation(
+        trial.assignments,
+        trial.measured or None,
+        errors,
+        usage,
+        trial.usage or (),
+        load=trial.load_report,
+    )
 
 
 def _usage_by_parameter(trial: TrialRecord, experiment: Experiment) -> dict[str, ResourceUsage]:
