@@ -1,5 +1,6 @@
 """Finds what runs behind a Service that is to be cloned, and what its clone is made from."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.labels import OWNER
 from kubetrial.kube.status import pods, workloads
-from kubetrial.spec.objects import Object, Ref, dig, labels_of, matches
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of, matches
 from kubetrial.trials.cluster.changes.targets import serves
 from kubetrial.trials.cluster.copies import labels
 from kubetrial.trials.cluster.copies.network import target_port
@@ -90,6 +91,31 @@ class CloneSource:
         metadata = {"name": self.ref.name, "namespace": self.ref.namespace}
         return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec}
 
+    def on_trial(self, patched: Object) -> Object:
+        """A server's clone with a trial's resources, for when the server is itself what is tuned.
+
+        Its cloner starts it with production's settings, so no other change would have an effect.
+        """
+        assert self.workload, "only a workload is patched"
+        template = patched["spec"]["template"]
+        today = self.workload["spec"]["template"]["spec"]
+        if _without_resources(template["spec"]) != _without_resources(today):
+            raise InputError(
+                f"{self.ref} runs as its own clone, which takes a trial's CPU and memory and no "
+                "other change; try that on an empty copy, under a --job that fills it"
+            )
+        clone = deepcopy(self.original())
+        own = clone["spec"]["template"]
+        own["metadata"]["annotations"] = annotations_of(template)
+        own["metadata"]["labels"] |= labels_of(template)
+        (container,) = own["spec"]["containers"]
+        changed = next(c for c in template["spec"]["containers"] if c["name"] == container["name"])
+        for holder, wanted in ((container, changed), (own["spec"], template["spec"])):
+            for field, amounts in (wanted.get("resources") or {}).items():
+                if field in ("requests", "limits"):
+                    holder.setdefault("resources", {}).setdefault(field, {}).update(amounts)
+        return clone
+
     def _pod_spec(self) -> Object:
         assigned = ("nodeName", "ephemeralContainers", "overhead", "preemptionPolicy")
         spec = {key: value for key, value in self.pod["spec"].items() if key not in assigned}
@@ -104,6 +130,13 @@ class CloneSource:
                 has_settings = volume.keys() & _SETTINGS_VOLUMES
                 volumes.append(volume if has_settings else {"name": volume["name"], "emptyDir": {}})
         return spec | {"initContainers": [], "containers": [container], "volumes": volumes}
+
+
+def _without_resources(pod_spec: Object) -> Object:
+    bare = deepcopy(pod_spec)
+    for holder in (bare, *bare["containers"], *bare.get("initContainers", ())):
+        holder.pop("resources", None)
+    return bare
 
 
 def shell_command(script: str) -> list[str]:

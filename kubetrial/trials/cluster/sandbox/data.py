@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.cache import ClusterCache
+from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.streams import CommandFailed, CommandStream
 from kubetrial.kube.client.watch import Waiting
 from kubetrial.kube.labels import SANDBOX
@@ -122,20 +123,10 @@ class DataTaker:
     def _server(self, clone: CloneSource) -> _Source:
         server = clone.server
         assert server
-        variables = {
-            "PORT": str(server.port),
-            "PROGRAMS": " ".join(server.cloner.programs),
-            "WITHOUT_JOBS": "true" if self._plan.sandbox.allow else "",
-        }
-        arguments = preamble(variables, self._logins(clone))
+        logins, without_jobs = self._logins(clone), bool(self._plan.sandbox.allow)
 
         def run(script: str) -> CommandStream:
-            command = ["sh", "-ec", _READ_ARGUMENTS + script]
-            stream = CommandStream(
-                self._api, clone.pod, server.container["name"], command, _TIMEOUT
-            )
-            stream.write(arguments.encode())
-            return stream
+            return run_in_server(self._api, clone, script, logins, without_jobs=without_jobs)
 
         way_forward = f"pass --stand-in {Ref.of(clone.service).name}=HOST to use another server"
         cloner = server.cloner
@@ -258,6 +249,29 @@ class DataTaker:
             if problem := dig(status, "error", "message"):
                 raise InfrastructureFault(Reason.SANDBOX_FAILED, f"{ref} failed: {problem}")
         raise InfrastructureFault(Reason.SANDBOX_FAILED, f"{ref} is not ready after an hour")
+
+
+def run_in_server(
+    api: Api,
+    clone: CloneSource,
+    script: str,
+    logins: list[Login],
+    *,
+    without_jobs: bool = False,
+    timeout: float = _TIMEOUT,
+) -> CommandStream:
+    """Start one of a cloner's scripts in the live server's container."""
+    server = clone.server
+    assert server
+    variables = {
+        "PORT": str(server.port),
+        "PROGRAMS": " ".join(server.cloner.programs),
+        "WITHOUT_JOBS": "true" if without_jobs else "",
+    }
+    command = ["sh", "-ec", _READ_ARGUMENTS + script]
+    stream = CommandStream(api, clone.pod, server.container["name"], command, timeout)
+    stream.write(preamble(variables, logins).encode())
+    return stream
 
 
 def preamble(variables: dict[str, str], logins: list[Login]) -> str:

@@ -239,7 +239,20 @@ class SandboxPlan:
                     yield f"{reason}, so the run will be refused unless NetworkPolicies hold it in"
 
     def _add_members(self) -> None:
-        self._builder.add_targets(self._patched)
+        targets, on_trial = dict(self._patched), {}
+        for source in self.surroundings.clones:
+            if source.server and source.ref in targets:
+                if any(ref.kind in ("ConfigMap", "Secret") for ref in targets):
+                    raise InputError(
+                        f"{source.ref} runs as its own clone, which has production's settings "
+                        "whatever a ConfigMap or Secret says; try that change under a --job"
+                    )
+                targets[source.ref] = source.on_trial(targets[source.ref])
+                on_trial[source.ref] = source
+        self._builder.add_targets(targets)
+        for member in self.copies.members:
+            if Ref.of(member.original) in on_trial:
+                self.servers[member.ref] = on_trial[Ref.of(member.original)]
         for source in self.surroundings.clones:
             if source.ref not in self._patched:
                 role = Role.DATA_STORE if source.server else Role.DEPENDENCY
@@ -325,7 +338,7 @@ class SandboxPlan:
                     yield f"the real {destination.host}"
 
     def _reasons_to_stop_addresses(self, member: Member) -> Iterator[str]:
-        if member.role is Role.DATA_STORE:  # which runs with none of its own settings
+        if member.ref in self.servers:  # which runs with none of its own settings
             return
         original = Ref.of(member.original)
         harmless = {opening.address for opening in self.openings}

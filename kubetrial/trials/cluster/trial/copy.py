@@ -66,15 +66,7 @@ class TrialCopy:
                 links[host] = spec["ports"][0]["port"]
         seal = Seal(plan.sandbox, hub, hosts, links)
 
-        for role in (Role.DATA_STORE, Role.DEPENDENCY):
-            members = plan.copies.having(role)
-            self._clones += [self._creator.create(self._clone(m, seal, taken)) for m in members]
-            seconds = self._timeout + taken.size / _SLOWEST_RESTORE
-            await_ready(self._cache, [member.ref for member in members], seconds, "a clone")
-        for member in plan.copies.having(Role.UNDER_TEST):
-            self.workloads[Ref.of(member.original)] = self._creator.create(
-                plan.sealed(member, seal)
-            )
+        self._start_members(plan, seal, taken)
         self._hub.await_pod(self._cache, self._timeout)
         for member in plan.copies.having(Role.LOAD):
             self._job = plan.sealed(member, seal)
@@ -135,6 +127,34 @@ class TrialCopy:
 
     def _blocked_names(self) -> tuple[str, ...]:
         return tuple(map(redact, self._hub.blocked_names(self._cache)[:_MOST_NAMES_SHOWN]))
+
+    def _start_members(self, plan: SandboxPlan, seal: Seal, taken: Taken) -> None:
+        """Each starts after what it may need: servers first, even one on trial, then the others."""
+        seconds = self._timeout + taken.size / _SLOWEST_RESTORE
+
+        def start(member: Member) -> Ref:
+            created = self._creator.create(self._clone(member, seal, taken))
+            if member.role is Role.UNDER_TEST:
+                self.workloads[Ref.of(member.original)] = created
+            else:
+                self._clones.append(created)
+            return member.ref
+
+        on_trial = plan.copies.having(Role.UNDER_TEST)
+        servers = [start(member) for member in on_trial if member.ref in plan.servers]
+        stores = list(map(start, plan.copies.having(Role.DATA_STORE)))
+        await_ready(self._cache, stores, seconds, "a clone")
+        try:
+            await_ready(self._cache, servers, seconds, "the clone on trial")
+        except InfrastructureFault as fault:
+            if isinstance(failure := fault.__cause__, TrialFailure):
+                raise failure from None  # Here the trial's settings are to blame.
+            raise
+        applications = list(map(start, plan.copies.having(Role.DEPENDENCY)))
+        await_ready(self._cache, applications, seconds, "a clone")
+        for member in on_trial:
+            if member.ref not in servers:
+                start(member)
 
     def _read_plan(self, targets: Mapping[Ref, PatchTarget], patcher: Patcher) -> SandboxPlan:
         attempt, api = self._attempt, self._cache.api

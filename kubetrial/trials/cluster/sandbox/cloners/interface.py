@@ -41,6 +41,9 @@ class Cloner:
     holds_jobs: bool = False
     """Whether its data may be a queue's jobs, which a copy with a way out must not be given."""
 
+    queued: str = ""
+    """Prints about how many jobs are waiting. It runs as `size` does."""
+
     def recognizes(self, container: Object) -> bool:
         """Whether the container's image or command shows that it runs this server."""
         image = re.split("[:@]", container.get("image", "").rpartition("/")[2])[0]

@@ -34,6 +34,17 @@ _SIZE = r"""
 ask info memory | sed -n 's/^used_memory:\([0-9]*\).*/\1/p'
 """
 
+# It looks at so few keys that production does not notice. A broker seldom has more.
+_QUEUED = r"""
+total=0
+for number in $(ask info keyspace | sed -n 's/^db\([0-9]*\):.*/\1/p'); do
+  lengths=$(ask -n $number scan 0 count 10000 type list | sed -n 2,51p |
+    while IFS= read -r key; do ask -n $number llen "$key"; done)
+  for length in $lengths; do total=$((total + length)); done
+done
+echo $total
+"""
+
 # The seed is the clone's settings, an empty line, and then the snapshot.
 _DUMP = r"""
 for name in maxmemory maxmemory-policy maxclients databases notify-keyspace-events io-threads; do
@@ -83,4 +94,5 @@ REDIS = Cloner(
     start=_START,
     ready=_READY,
     holds_jobs=True,
+    queued=_LOG_IN + _QUEUED,
 )
