@@ -159,17 +159,16 @@ def steadied(
     """
     result = {(floor.container, floor.resource): floor for floor in floors}
     for old in earlier:
-        new = result.get((old.container, old.resource))
-        if new is None or (new.exhausted and not old.exhausted):
+        key = old.container, old.resource
+        new = result.get(key, Floor(container=old.container, resource=old.resource))
+        newly_killed = new.exhausted and not old.exhausted
+        if newly_killed or not still_covers(old.used, new.used, old.resource, production):
             continue
-        limits_agree = old.limit is None and new.limit is None
-        if old.limit is not None and new.limit is not None:
-            limits_agree = still_covers(old.limit, new.limit, old.resource, production)
-        if still_covers(old.used, new.used, old.resource, production):
-            limit = old.limit if limits_agree else new.limit
-            exhausted = new.exhausted or (old.exhausted and not production.has_a_week)
-            kept = {"limit": None if exhausted else limit, "exhausted": exhausted}
-            result[old.container, old.resource] = old.model_copy(update=kept)
+        exhausted = new.exhausted or (old.exhausted and not production.has_a_week)
+        limit = None if exhausted else new.limit
+        if limit and old.limit and still_covers(old.limit, limit, old.resource, production):
+            limit = old.limit
+        result[key] = old.model_copy(update={"limit": limit, "exhausted": exhausted})
     return tuple(result.values())
 
 

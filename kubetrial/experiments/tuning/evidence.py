@@ -57,12 +57,12 @@ class Evidence:
             floors, busy_cpu = tuple(floor for floor in floors if floor.resource != "cpu"), 0
         elif workload.ref.kind == "DaemonSet" and main in production.containers:
             busy_cpu = production.containers[main].cpu_millicores or 0
-        for pod_spec in canaried_pods:
-            floors = after_canary(floors, pod_spec)
         if earlier:
             floors = steadied(floors, earlier.floors, production)
             if still_covers(earlier.busy_cpu, busy_cpu, "cpu", production):
                 busy_cpu = earlier.busy_cpu
+        for pod_spec in canaried_pods:
+            floors = after_canary(floors, pod_spec)
         return cls(production, floors, math.ceil(round(busy_cpu, 3)))
 
     @property
@@ -119,7 +119,7 @@ class Evidence:
 
     def what_was_seen(self) -> list[str]:
         production = self.production
-        if not self.floors:
+        if not production.containers:
             return []
         counters = f"the counters of {production.pods_read} of {production.pods_running} live pods"
         if production.source == "prometheus":
@@ -132,14 +132,16 @@ class Evidence:
         else:
             source = "the status of its pods"
         sentences = [f"Production was read from {source}."]
-        for name in dict.fromkeys(floor.container for floor in self.floors):
+        for name in dict.fromkeys(floor.container for floor in self.floors if _shows_use(floor)):
             sentences.append(self._use_of(name))
         return sentences
 
     def _use_of(self, container: str) -> str:
         reading = self.production.containers.get(container)
         figures = []
-        for floor in (floor for floor in self.floors if floor.container == container):
+        for floor in self.floors:
+            if floor.container != container or not _shows_use(floor):
+                continue
             amount = f"{floor.used}{SUFFIXES[floor.resource]}"
             if floor.exhausted:
                 figures.append("all its memory, and was killed for lack of more")
@@ -170,6 +172,11 @@ class Evidence:
                 "does. Other work may get a container killed."
             )
         return gaps
+
+
+def _shows_use(floor: Floor) -> bool:
+    """A floor that only a canary has set says nothing of use."""
+    return floor.used > 0 or floor.exhausted or floor.limit is None
 
 
 NO_EVIDENCE = Evidence()

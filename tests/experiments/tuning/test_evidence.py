@@ -96,7 +96,11 @@ def test_a_passed_canary_supports_its_own_limits():
     found, options = Workload(workload(), [service()]), WorkloadOptions(path="/")
     passed = {"containers": [{"name": "web", "resources": {"limits": {"memory": "300Mi"}}}]}
 
-    evidence = Evidence.of(live(), found, options, canaried_pods=[passed])
+    earlier = Drafted(production=live(hours=200, peak_with_cache_mib=600)).scope
+
+    evidence = Evidence.of(
+        live(hours=200, peak_with_cache_mib=600), found, options, earlier, [passed]
+    )
 
     drafted = compose(found, options, copy=True, evidence=evidence).experiment()
     assert [parameter.min for parameter in drafted.spec.parameters[:2]] == [500, 300]
@@ -152,12 +156,21 @@ def test_no_default_trial_lowers_a_limit_or_requests_more_than_it(memory, room, 
     [
         (live(110, 412), True),
         (live(2, 30), True),
+        (UNOBSERVED, True),
         (live(100, 440), False),
         (live(200, 400), False),
         (live(100, 400, oom_killed=True), False),
         (live(100, 150, **WEEK), False),
     ],
-    ids=["a little more", "restarted", "more memory", "more CPU", "killed", "a week of less"],
+    ids=[
+        "a little more",
+        "restarted",
+        "unread",
+        "more memory",
+        "more CPU",
+        "killed",
+        "a week of less",
+    ],
 )
 def test_a_rerun_resumes_while_the_earlier_floors_cover_production(later, resumes):
     obj = workload(resources=BURSTABLE)

@@ -217,7 +217,9 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
 
 def test_the_live_process_and_a_config_maps_other_readers_are_discovered(kube):
     reads = {"envFrom": [{"configMapRef": {"name": "common"}}]}
-    web = m.workload(container=reads)
+    web = m.workload(container={"envFrom": [*reads["envFrom"], {"secretRef": {"name": "hidden"}}]})
+    hidden = {"NODE_OPTIONS": "-r a.js", "PASSWORD": "hush"}
+    kube.apply(m.core("Secret", "hidden", stringData=hidden))
     (container,) = web["spec"]["template"]["spec"]["containers"]
     container["args"] = container.pop("command")
     spec = {"containers": [container | {"command": ["sleep"], "args": ["60"]}]}
@@ -229,3 +231,4 @@ def test_the_live_process_and_a_config_maps_other_readers_are_discovered(kube):
 
     assert found.shared_config_maps == {"common": "billing"}
     assert "httpd" in " ".join(found.processes["web"].command_line)
+    assert found.processes["web"].given.keys() == {"HOSTNAME", "NODE_OPTIONS"}
