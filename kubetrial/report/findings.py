@@ -165,13 +165,23 @@ def _margins(estimate: Estimate) -> tuple[float, float] | None:
     return estimate.mean - estimate.low, estimate.high - estimate.mean
 
 
+def _surroundings(findings: Findings) -> list[str]:
+    """What the copies had, and what they had to do without."""
+    trial = findings.record.definition.trial
+    sentences = trial.sandbox.description() if trial.run_on == "copy" else []
+    for record in findings.trials:
+        for remark in record.sandbox.remarks() if record.sandbox else ():
+            sentences.append(f"{remark[0].upper()}{remark[1:]}.")
+    return list(dict.fromkeys(sentences))
+
+
 def _verdict_of_search(findings: Findings) -> Verdict:
     experiment, best = findings.record.definition, findings.recommendation
     scope, replay = experiment.spec.scope, replay_remarks(experiment, findings.trials)
     verdict = Verdict(
         outcome="no recommendation",
         summary=_why_none(findings),
-        conditions=(*scope.conditions, *_prices(findings)),
+        conditions=(*scope.conditions, *_surroundings(findings), *_prices(findings)),
         evidence=(*scope.evidence, *replay.evidence),
         gaps=(*scope.gaps, *replay.gaps),
         further=scope.further,

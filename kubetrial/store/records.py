@@ -11,6 +11,7 @@ from kubetrial.files.inference import with_meaning
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.objects import Object, PatchType
+from kubetrial.spec.sandbox import SandboxReport
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.spec.trial import LoadSummary
 from kubetrial.spec.usage import ContainerUsage, PodCount
@@ -219,6 +220,8 @@ class TrialRecord(Record):
     """The load that it bore, if the experiment says."""
     load_report: LoadReport | None = None
     """What the load saw, if a metric compares that with the baseline."""
+    sandbox: SandboxReport | None = None
+    """What its sandbox was seen to block, if it ran in one."""
     broken_metric: str = ""
     """The metric whose bound it broke, if that is why it failed."""
 

@@ -79,6 +79,7 @@ trials = sa.Table(
     sa.Column("startup_seconds", sa.Float),
     sa.Column("load", sa.JSON(none_as_null=True)),
     sa.Column("load_report", sa.JSON(none_as_null=True)),
+    sa.Column("sandbox", sa.JSON(none_as_null=True)),
     sa.Column("broken_metric", sa.Text, nullable=False, server_default=""),
 )
 

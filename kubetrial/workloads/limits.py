@@ -1,7 +1,7 @@
 """What a namespace's LimitRanges and ResourceQuotas allow, for the ranges and for our own pods."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from kubetrial.workloads.reservation import (
     SUFFIXES,
     Resource,
     amount,
-    reserved,
 )
 
 _LOADS_SHARE_OF_QUOTA = 0.25
@@ -44,7 +43,7 @@ def allowed(found: Workload, resource: Resource, *types: str) -> Allowed:
 
 def quota(found: Workload, resource: Resource, side: str = "requests") -> float:
     """The most that all the namespace's pods may have together."""
-    return min((hard for _, hard, _ in _quotas(found, resource, side)), default=math.inf)
+    return min(_quotas(found, resource, side), default=math.inf)
 
 
 def admissible(job: Object, found: Workload) -> Object:
@@ -66,24 +65,11 @@ def admissible(job: Object, found: Workload) -> Object:
     return job
 
 
-def quota_warnings(found: Workload, pod_specs: Sequence[Object]) -> Iterator[str]:
-    """Which quotas have no room for these pods beside what runs now."""
-    for resource, needs in zip(RESOURCES, zip(*map(reserved, pod_specs), strict=True), strict=True):
-        for name, hard, used in _quotas(found, resource, "requests"):
-            if sum(needs) > hard - used:
-                unit = SUFFIXES[resource]
-                yield (
-                    f"ResourceQuota {name} has {hard - used}{unit} of {resource} left, and a trial "
-                    f"needs {sum(needs)}{unit}; raise it for the run, or tune it live"
-                )
-
-
-def _quotas(found: Workload, resource: Resource, side: str) -> Iterator[tuple[str, int, int]]:
-    """Each quota's name, its bound, and how much of that is used. One with scopes may not apply."""
+def _quotas(found: Workload, resource: Resource, side: str) -> Iterator[int]:
+    """Each quota's bound. One with scopes may not apply."""
     keys = [f"{side}.{resource}", *([resource] if side == "requests" else [])]
     for each in found.quotas:
         scoped = dig(each, "spec", "scopes") or dig(each, "spec", "scopeSelector")
         for key in () if scoped else keys:
             if hard := dig(each, "spec", "hard", key):
-                used = dig(each, "status", "used", key)
-                yield each["metadata"]["name"], amount(resource, hard), amount(resource, used)
+                yield amount(resource, hard)

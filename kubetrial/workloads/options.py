@@ -13,6 +13,7 @@ from kubetrial.redaction import (
     remember_setting,
     remember_within,
 )
+from kubetrial.spec.sandbox import EVERYTHING, MOST_CLONES, Clone, Destination, Sandbox, StandIn
 
 if TYPE_CHECKING:
     from kubetrial.spec.cost import Prices
@@ -90,6 +91,16 @@ class WorkloadOptions(PriceOptions):
     """Tune only this container. By default all that have requests, sidecars too."""
     min_replicas: int | None = None
     """The fewest pods to try. By default 2, or 1 if that is today's number."""
+    clone: tuple[str, ...] = ()
+    """A Service to clone besides those that are found, as NAME or NAME.NAMESPACE."""
+    allow: tuple[str, ...] = ()
+    """HOST[:PORT] that the copy may reach for real, or `all` on a staging system."""
+    stand_in: tuple[str, ...] = ()
+    """NAME=HOST, to lead a name that the copy uses to another host, such as a restored database."""
+    block: tuple[str, ...] = ()
+    """A dependency to cut off, and not to clone."""
+    empty_volume: tuple[str, ...] = ()
+    """A volume that the copy gets empty, and not with a copy of its files."""
     parallel: int = 1
     """How many copies to try at once (default 1)."""
 
@@ -111,6 +122,7 @@ class WorkloadOptions(PriceOptions):
         if not all(re.match(r"[A-Za-z_]\w*=", pair, re.ASCII) for pair in self.env):
             raise InputError("--env takes NAME=VALUE, as in --env BASE_URL=http://orders")
         self._refuse_two_loads()
+        self.sandbox()
 
     @property
     def http_method(self) -> str:
@@ -163,6 +175,35 @@ class WorkloadOptions(PriceOptions):
             remember_setting(name, value)
         remember_within(f"{self.path or ''} {self.body or ''}")
 
+    def sandbox(self) -> Sandbox:
+        """What the user has decided about the copy's dependencies."""
+        clones = []
+        for text in self.clone:
+            service, namespace, *_ = (*_destination("--clone", text).host.split("."), "")
+            clones.append(Clone(service=service, namespace=namespace))
+        stand_ins = []
+        for pair in self.stand_in:
+            name, _, host = pair.partition("=")
+            try:
+                stand_ins.append(StandIn(name=name, host=host))
+            except ValueError:
+                raise InputError(
+                    "--stand-in takes NAME=HOST with no ports, as in postgres=restored.example.com"
+                ) from None
+        allow = tuple(str(_destination("--allow", text)) for text in self.allow)
+        blocked = tuple(str(_destination("--block", text)) for text in self.block)
+        if EVERYTHING in allow and (clones or blocked):
+            raise InputError("--allow all leaves nothing to clone or to block; name the hosts")
+        if len(clones) > MOST_CLONES:
+            raise InputError(f"a sandbox holds at most {MOST_CLONES} clones; drop some --clone")
+        return Sandbox(
+            clone=tuple(clones),
+            allow=allow,
+            stand_ins=tuple(stand_ins),
+            blocked=blocked,
+            empty_volumes=self.empty_volume,
+        )
+
     def _refuse_two_loads(self) -> None:
         if self.job and self.load_image:
             raise InputError("--job names its own image, so drop --load-image")
@@ -178,6 +219,13 @@ class WorkloadOptions(PriceOptions):
                 f"log; drop {next(flag for flag in reversed(given) if flag != '--header')}, "
                 "and scale it with --headroom"
             )
+
+
+def _destination(flag: str, text: str) -> Destination:
+    try:
+        return Destination.parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
 
 
 def _flag(name: str) -> str:

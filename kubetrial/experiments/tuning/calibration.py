@@ -103,17 +103,15 @@ class LoadCalibration:
         """One run of today's settings. An HPA's load stays at its peak, which is what to match."""
         steady = () if options.k6 or options.locust or options.job else ("SHAPE=steady",)
         options = replace(options, parallel=1, env=(*options.env, *steady))
-        on_copy = self._request.experiment.trial.run_on == "copy"
-        drafted = compose(self._workload, options, copy=on_copy).experiment()
+        trial = self._request.experiment.trial
+        on_copy = trial.run_on == "copy"
+        drafted = compose(self._workload, options, copy=on_copy, sandbox=trial.sandbox).experiment()
         metrics = tuple(
             m if m.voids else m.model_copy(update=_BOUNDS) for m in drafted.spec.metrics
         )
         assert drafted.trial.load, "only a load is calibrated"
         load = drafted.trial.load.model_copy(update={"percent": percent})
-        experiment = drafted.with_spec(budget=1, metrics=metrics)
-        experiment = experiment.with_trial(
-            load=load, sandbox=self._request.experiment.trial.sandbox
-        )
+        experiment = drafted.with_spec(budget=1, metrics=metrics).with_trial(load=load)
         experiment = experiment.named(f"{drafted.name[:58].rstrip('-.')}-load")
         return replace(self._request, experiment=experiment, budget=None, confirm=0, new=True)
 

@@ -9,16 +9,16 @@ from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, WAYS_TO_A_LOWER_L
 from kubetrial.experiments.tuning.metrics import bounded_metrics, cost_metric, seconds_to_start
 from kubetrial.experiments.tuning.patches import patches_for
 from kubetrial.files import read_experiment
-from kubetrial.kube.status.workloads import desired_pods, obstacle
+from kubetrial.kube.status.workloads import obstacle
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
 from kubetrial.loads.replay.source import Replay
 from kubetrial.redaction import shown_change
 from kubetrial.spec import Experiment, Parameter, Reference
 from kubetrial.spec.objects import Object, Ref, dig, labels_of
+from kubetrial.spec.sandbox import Sandbox
 from kubetrial.spec.trial import LoadSummary
-from kubetrial.trials.cluster.copies import labels, pods
-from kubetrial.workloads import limits
+from kubetrial.trials.cluster.copies import labels
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.endpoint import endpoint_of
@@ -34,7 +34,7 @@ _BUDGET_FOR_JOBS = 12
 _IDLE_SECONDS = 120
 _WORTH_MENTIONING = 0.02
 _SECONDS_TO_SCHEDULE = 120
-_SET_BY_JOB_CONTROLLER = ("controller-uid", "job-name")
+_NOTHING_REACHED = Sandbox()
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,10 @@ def compose(
     *,
     copy: bool,
     evidence: Evidence = NO_EVIDENCE,
+    sandbox: Sandbox = _NOTHING_REACHED,
     replay: Replay | None = None,
 ) -> Draft:
-    """With `copy`, trials run on copies."""
+    """With `copy`, trials run on copies in such a `sandbox`."""
     ref, main = workload.ref, main_container(workload, options.container)
     is_job = ref.kind in BATCH_KINDS
     if options.parallel > 1 and not (copy or is_job):
@@ -88,12 +89,6 @@ def compose(
     cost = cost_metric(workload, (scaling.pods.model_copy(update=amounts),), options)
     warnings = [*sizing.warnings, *settings.warnings, *scaling.warnings]
     warnings += _warnings(workload, load, copy)
-    if load and copy and not is_job:
-        needed = [
-            *[sizing.spec] * desired_pods(workload.workload),
-            load.job["spec"]["template"]["spec"],
-        ]
-        warnings += limits.quota_warnings(workload, needed * options.parallel)
     seconds = load.seconds if load else options.duration or _IDLE_SECONDS
     summary = _summary(workload, load, options, copy or is_job)
     seen = evidence.scope(options, has_load=load is not None and not is_job)
@@ -118,6 +113,7 @@ def compose(
         name=experiment_name(ref),
         scope=scope,
         copy=copy or is_job,
+        sandbox=sandbox.to_object(),
         budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
         options=options,
         memory_headroom=max(options.headroom, scaling.memory_headroom),
@@ -177,23 +173,13 @@ def _own_run(workload: Workload, options: WorkloadOptions) -> Load:
         raise InputError(
             f"each trial runs {workload.ref} itself, with no other load; drop {given[0]}"
         )
-    own = {
-        k: v
-        for k, v in labels_of(workload.template).items()
-        if not k.endswith(_SET_BY_JOB_CONTROLLER)
-    }
-    metadata = {
-        "labels": labels.unselected(own, {}, [*workload.services, *workload.disruption_budgets])
-    }
+    metadata: Object = {"labels": labels.without_controllers_labels(labels_of(workload.template))}
     if annotations := dig(workload.template, "metadata", "annotations"):
         metadata["annotations"] = annotations
-    template = {"metadata": metadata, "spec": pods.harmless(workload.template["spec"], [])}
+    template = {"metadata": metadata, "spec": workload.template["spec"]}
     kept = ("parallelism", "completions", "completionMode", "activeDeadlineSeconds")
     spec = {key: value for key, value in workload.controller_spec.items() if key in kept}
-    warnings = [f"each trial really runs {workload.ref}, against the same databases and queues"]
-    if emptied := pods.emptied_volumes(workload.template["spec"], []):
-        warnings.append(f"it gets an emptyDir in place of volume {', '.join(emptied)}")
-    return Load("its own work", {"spec": spec | {"template": template}}, (), warnings=(*warnings,))
+    return Load("its own work", {"spec": spec | {"template": template}}, ())
 
 
 def as_sentence(remark: str) -> str:

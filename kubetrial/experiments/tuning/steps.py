@@ -137,6 +137,8 @@ class Tuning:
     def sandbox(self) -> Sandbox:
         """What becomes of each dependency of the workload, of its change, and of its load."""
         if self.request.live and self.ref.kind not in BATCH_KINDS:
+            if self.request.options.sandbox().to_object():
+                raise InputError("--live has no sandbox; drop it, or the options for dependencies")
             return Sandbox()
         variables = environment(self.options.variables)
         pod_specs = [{"containers": [{"name": "load", "env": variables}]}]
@@ -145,7 +147,7 @@ class Tuning:
         if self.change:
             pod_specs.append(Workload(self.change.workload).template["spec"])
         with connected(self._config) as api:
-            return sandbox_for(api, self.workload, Sandbox(), pod_specs)
+            return sandbox_for(api, self.workload, self.options.sandbox(), pod_specs)
 
     @cached_property
     def production(self) -> Production:
@@ -225,7 +227,13 @@ class Tuning:
         return replace(verdict, change=self.change.as_change()) if self.change else verdict
 
     def _drafted(self, evidence: Evidence) -> Draft:
-        return compose(self.workload, self.options, copy=not self.request.live, evidence=evidence)
+        return compose(
+            self.workload,
+            self.options,
+            copy=not self.request.live,
+            evidence=evidence,
+            sandbox=self.sandbox,
+        )
 
     def _earlier_scope(self) -> Scope | None:
         """That of the last round, if this run may resume it."""
@@ -239,4 +247,4 @@ class Tuning:
             experiment = experiment_for(self.change, draft, self.options)
         else:
             experiment = draft.experiment()
-        return Request(experiment.with_trial(sandbox=self.sandbox), **vars(self.request.run))
+        return Request(experiment, **vars(self.request.run))

@@ -60,6 +60,10 @@ def untracked(marks: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in marks.items() if not _GITOPS.fullmatch(key)}
 
 
+def without_controllers_labels(labels: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if not _SET_BY_CONTROLLERS.fullmatch(key)}
+
+
 def unregistered(marks: dict[str, str], *, sealed: bool, keeps_identity: bool) -> dict[str, str]:
     """A pod's labels or annotations, without those that would make it known outside its sandbox."""
     unwanted = [_GITOPS, _SET_BY_CONTROLLERS, _REGISTERS_OR_SCRAPES]

@@ -92,7 +92,7 @@ def test_with_no_policy_enforced_neither_names_nor_addresses_nor_a_token_lead_ou
     assert open_ways(done) == set()
     assert shop.requests_to_production == 0
     assert "asked for ledger, which is blocked" in done.warnings
-    assert "names only" not in done.warnings
+    assert done.trials[0].sandbox.to_object() == {"blocked": ["ledger"]}
 
 
 @pytest.mark.long
