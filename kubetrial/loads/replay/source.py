@@ -26,7 +26,8 @@ from kubetrial.spec.logged_traffic import LoggedTraffic
 from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.store import ExperimentPhase, ExperimentRecord
 from kubetrial.workloads.containers import main_container
-from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.discovery import BATCH_KINDS, Workload
+from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.production import Production
 
@@ -119,7 +120,7 @@ class ReplaySource:
 
     def _basis(self, seconds: int | None, may_write: bool) -> str:
         described = self._openapi.document if self._openapi else None
-        content = json.dumps([self._workload.digest, self._main, seconds, may_write, described])
+        content = json.dumps([self._main, seconds, may_write, described])
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     def _from_files(self) -> Traffic:
@@ -192,6 +193,13 @@ class ReplaySource:
             if millicores := production.total_cpu_millicores.get(self._main):
                 return round(float(millicores / busy_rate), 2)
         return None
+
+
+def can_replay(workload: Workload, options: WorkloadOptions) -> bool:
+    """Whether no other load is asked for, and the workload has a port to which to send requests."""
+    if not options.replays or workload.ref.kind in BATCH_KINDS:
+        return False
+    return endpoint_of(workload, main_container(workload, options.container), options) is not None
 
 
 def is_much_like(plan: Plan, earlier: Plan) -> bool:
