@@ -17,6 +17,7 @@ from kubetrial.experiments.rounds import is_same
 from kubetrial.experiments.tuning.draft import compose
 from kubetrial.experiments.tuning.evidence import Evidence
 from kubetrial.loads.choice import DEFAULT_RATE
+from kubetrial.loads.replay.source import Replay
 from kubetrial.store import Database, ExperimentRecord, Experiments, Trials
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import Workload
@@ -47,12 +48,17 @@ class LoadCalibration:
     """
 
     def __init__(
-        self, workload: Workload, options: WorkloadOptions, evidence: Evidence, request: Request
+        self,
+        workload: Workload,
+        options: WorkloadOptions,
+        evidence: Evidence,
+        request: Request,
+        replay: Replay | None = None,
     ) -> None:
         self._workload, self._options = workload, options
         self._evidence, self._request = evidence, request
         self._container = main_container(workload, options.container)["name"]
-        self._database = Database()
+        self._replay, self._database = replay, Database()
 
     def matched(self, run: Callable[[RunPlan], object], say: Callable[[str], None]) -> MatchedLoad:
         """A load that the user has fixed is only measured. `run` runs a step that is not stored."""
@@ -87,16 +93,16 @@ class LoadCalibration:
     def with_load(self, percent: int) -> WorkloadOptions:
         """Only a Job's program knows whether it reads a rate or a percentage, so it gets both."""
         options = self._options
-        if not (options.k6 or options.locust):
+        if not (options.k6 or options.locust or self._replay):
             options = replace(options, rate=DEFAULT_RATE * percent // 100)
-        if options.k6 or options.locust or options.job:
+        if options.k6 or options.locust or options.job or self._replay:
             options = replace(options, env=(*options.env, f"LOAD_PERCENT={percent}"))
         return options
 
     def _in_words(self, percent: int) -> str:
         loaded = self.with_load(percent)
         if "LOAD_PERCENT" in loaded.variables:
-            return f"{percent}% of the script's load"
+            return f"{percent}% of the " + ("log's rate" if self._replay else "script's load")
         return f"{loaded.rate} requests a second"
 
     def _step(self, options: WorkloadOptions, percent: int) -> Request:
@@ -105,7 +111,9 @@ class LoadCalibration:
         options = replace(options, parallel=1, env=(*options.env, *steady))
         trial = self._request.experiment.trial
         on_copy = trial.run_on == "copy"
-        drafted = compose(self._workload, options, copy=on_copy, sandbox=trial.sandbox).experiment()
+        drafted = compose(
+            self._workload, options, copy=on_copy, replay=self._replay, sandbox=trial.sandbox
+        ).experiment()
         metrics = tuple(
             m if m.voids else m.model_copy(update=_BOUNDS) for m in drafted.spec.metrics
         )

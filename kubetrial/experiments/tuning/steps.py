@@ -14,18 +14,19 @@ from pathlib import Path
 from kubetrial.errors import InputError
 from kubetrial.experiments import rounds
 from kubetrial.experiments.checking.change import ProposedChange, as_admitted, with_settings
-from kubetrial.experiments.checking.experiment import experiment_for
+from kubetrial.experiments.checking.experiment import check_name, experiment_for
 from kubetrial.experiments.checking.sources import change_from
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import Request, RunOptions
 from kubetrial.experiments.tuning.calibration import LoadCalibration
-from kubetrial.experiments.tuning.draft import Draft, compose
+from kubetrial.experiments.tuning.draft import Draft, compose, experiment_name
 from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, Evidence
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.loads import job
 from kubetrial.loads.model import environment
+from kubetrial.loads.replay.source import Replay, ReplaySource, can_replay
 from kubetrial.report import Findings, Verdict
 from kubetrial.spec.experiment import Scope
 from kubetrial.spec.objects import Object, Ref
@@ -154,6 +155,11 @@ class Tuning:
         with connected(self._config) as api:
             return observe(api, self.workload.workload, self.request.history)
 
+    @cached_property
+    def replay(self) -> Replay | None:
+        """The load that the logs give, unless another was asked for or none can be sent."""
+        return self._replay_after(self._resumable_round)
+
     @property
     def canaried_pods(self) -> Sequence[Object]:
         """The specs with which this version's pods have passed a canary, whose limits count."""
@@ -171,15 +177,16 @@ class Tuning:
     @cached_property
     def outline(self) -> Draft:
         """The draft as it would be with no evidence, which refuses bad options at once."""
-        return self._drafted(NO_EVIDENCE)
+        return self._drafted(NO_EVIDENCE, self.replay)
 
     @cached_property
     def draft(self) -> Draft:
-        return self._drafted(self.evidence)
+        return self._drafted(self.evidence, self._compared_replay)
 
     def draft_to_edit(self) -> Draft:
         """For `init`, which reads no earlier round, and measures no load."""
-        return self._drafted(Evidence.of(self.production, self.workload, self.options))
+        evidence = Evidence.of(self.production, self.workload, self.options)
+        return self._drafted(evidence, self._replay_after(None))
 
     @cached_property
     def plan(self) -> RunPlan:
@@ -200,7 +207,9 @@ class Tuning:
         if not self.needs_calibration:
             return
         request = self._run_request(self.draft)
-        calibration = LoadCalibration(self.workload, self.options, self.evidence, request)
+        calibration = LoadCalibration(
+            self.workload, self.options, self.evidence, request, self.replay
+        )
         self.options, load_cpu = calibration.matched(run, say)
         self.evidence = replace(self.evidence, load_cpu=load_cpu)
         del self.draft, self.plan
@@ -226,21 +235,45 @@ class Tuning:
         verdict = self.findings().verdict
         return replace(verdict, change=self.change.as_change()) if self.change else verdict
 
-    def _drafted(self, evidence: Evidence) -> Draft:
+    def _drafted(self, evidence: Evidence, replay: Replay | None) -> Draft:
         return compose(
             self.workload,
             self.options,
             copy=not self.request.live,
             evidence=evidence,
+            replay=replay,
             sandbox=self.sandbox,
         )
 
-    def _earlier_scope(self) -> Scope | None:
-        """That of the last round, if this run may resume it."""
-        identity = self._run_request(self.outline).locate()[0]
+    def _replay_after(self, earlier: ExperimentRecord | None) -> Replay | None:
+        if not can_replay(self.workload, self.options):
+            return None
+        is_closed = not (self.request.live or self.sandbox.allow)
+        with connected(self._config) as api:
+            source = ReplaySource(api, self.workload, self.options)
+            return source.replay(may_write=is_closed, earlier=earlier)
+
+    @cached_property
+    def _compared_replay(self) -> Replay | None:
+        if self.replay is None:
+            return None
+        with connected(self._config) as api:
+            source = ReplaySource(api, self.workload, self.options)
+            return source.with_live_cpu(self.replay, self.production)
+
+    @cached_property
+    def _resumable_round(self) -> ExperimentRecord | None:
+        """The last round, if it is for this version of the workload and may be resumed."""
+        name = experiment_name(self.ref)
+        if self.request.proposal:
+            name = check_name(name)
+        identity = Identity(self._config.server, self.ref.namespace, name)
         last = None if self.request.run.new else Experiments(Database()).latest(identity)
-        scope = last.definition.spec.scope if last else None
-        return scope if scope and scope.digest == self.workload.digest else None
+        return last if last and last.definition.spec.scope.digest == self.workload.digest else None
+
+    def _earlier_scope(self) -> Scope | None:
+        last = self._resumable_round
+        return last.definition.spec.scope if last else None
 
     def _run_request(self, draft: Draft) -> Request:
         if self.change:
