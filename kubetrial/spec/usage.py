@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from kubetrial.spec.sandbox import SandboxReport
+
 UsageSource = Literal["exec", "ephemeral", "prometheus", "metrics-server"]
 
 MIB = 2**20
@@ -66,6 +68,7 @@ class TrialUsage:
     pod_counts: tuple[PodCount, ...] = ()
     startup_seconds: float | None = None
     """From its first container's start until it was ready, for the slowest pod."""
+    sandbox: SandboxReport | None = None
 
 
 UNMEASURED = TrialUsage()

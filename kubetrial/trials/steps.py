@@ -173,6 +173,7 @@ def _note_usage(attempt: Attempt, place: TrialSetup) -> None:
         usage=used.containers or None,
         pod_counts=used.pod_counts or None,
         startup_seconds=used.startup_seconds,
+        sandbox=used.sandbox,
     )
 
 

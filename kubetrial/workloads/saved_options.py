@@ -34,7 +34,8 @@ SKIP = "skip"
 Given = dict[str, Any]
 """Some of the fields of `WorkloadOptions`, by name."""
 
-_PAIRS = {"env": "{}={}", "header": "{}: {}"}
+_PAIRS = {"env": "{}={}", "header": "{}: {}", "stand_in": "{}={}"}
+_ADDING_UP = ("env", "clone", "allow", "stand_in", "block", "empty_volume")
 _PRICES = ("cpu_price", "memory_price", "currency")
 _DEFAULTS = WorkloadOptions()
 
@@ -102,7 +103,7 @@ def given_in(options: WorkloadOptions) -> Given:
 
 
 def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
-    """A script, a replay or a request replaces a load of another kind. Variables add up."""
+    """A script, a replay or a request replaces a load of another kind. Variables and hosts add up."""
     replaced: tuple[str, ...] = ()
     if given.keys() & set(SCRIPT_OPTIONS):
         replaced = (*SCRIPT_OPTIONS, *REPLAY_OPTIONS, *REQUEST_OPTIONS, "header", "rate")
@@ -113,7 +114,8 @@ def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
     elif "header" in given:
         replaced = SCRIPT_OPTIONS
     changes = {name: getattr(_DEFAULTS, name) for name in replaced} | given
-    changes["env"] = (*options.env, *given.get("env", ()))
+    for name in _ADDING_UP:
+        changes[name] = (*getattr(options, name), *given.get(name, ()))
     changes.pop(SKIP, None)
     return replace(options, **changes)
 

@@ -5,7 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubetrial.errors import InputError
+from kubetrial.experiments.tuning.draft import compose
 from kubetrial.spec.objects import parse_quantity
+from kubetrial.workloads.discovery import Workload
+from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.reservation import reserved
 from kubetrial.workloads.runtimes import Process
 from tests.support import manifests as m
@@ -276,8 +279,35 @@ def test_a_slow_start_is_awaited_and_bounded_by_the_startup_probe():
     assert 480 < drafted.metrics["startup_seconds"].max <= 490
 
 
-def test_a_job_with_a_raw_block_volume_is_not_copied():
-    obj = workload(kind="Job", volumeDevices=[{"name": "disk", "devicePath": "/dev/disk"}])
+def test_the_sandbox_is_written_to_the_file_as_the_options_have_it():
+    options = WorkloadOptions(
+        path="/", allow=("Mail.example.com:587",), stand_in=("db=10.0.0.7",), clone=("api.core",)
+    )
 
-    with pytest.raises(InputError, match="raw block volume"):
-        Drafted(obj)
+    draft = compose(
+        Workload(workload(), [service()]), options, copy=True, sandbox=options.sandbox()
+    )
+
+    assert draft.experiment().trial.sandbox.description() == [
+        "Cloned for each trial: api.core.",
+        "10.0.0.7 stands in for db.",
+        "Reached for real: mail.example.com:587.",
+        "Blocked: everything outside the sandbox.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"allow": ("postgres://app:hunter2@db",)}, "--allow: this must be HOST or HOST:PORT"),
+        ({"allow": ("db:70000",)}, "--allow: this must be"),
+        ({"stand_in": ("db",)}, "--stand-in takes NAME=HOST"),
+        ({"stand_in": ("db=restored:5433",)}, "with no ports"),
+        ({"allow": ("all",), "clone": ("db",)}, "leaves nothing to clone"),
+    ],
+)
+def test_a_bad_way_out_of_the_sandbox_is_refused_without_repeating_it(options, problem):
+    with pytest.raises(InputError, match=problem) as refusal:
+        WorkloadOptions(**options)
+
+    assert "hunter2" not in str(refusal.value)

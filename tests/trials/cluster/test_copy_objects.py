@@ -150,3 +150,32 @@ def test_it_keeps_its_grace_period_if_it_may_reach_anything_real(allow, seconds)
 def test_a_pod_that_shares_the_node_is_refused(field):
     with pytest.raises(InputError, match=field):
         copied(**{field: True})
+
+
+def test_a_job_is_made_harmless_too_and_one_with_a_raw_block_volume_is_refused():
+    trial = Drafted().trial()
+    pod = trial.job["spec"]["template"]["spec"]
+    pod["volumes"] = [{"name": "tmp", "persistentVolumeClaim": {"claimName": "reports"}}]
+    builder = CopyBuilder(trial, Sandbox(), lambda kind: [], "us")
+
+    builder.add_load(trial.job)
+
+    copy = builder.copies.members[0].copy["spec"]["template"]["spec"]
+    assert copy["volumes"] == [{"name": "tmp", "emptyDir": {}}]
+    pod["containers"][0]["volumeDevices"] = [{"name": "disk", "devicePath": "/dev/disk"}]
+    with pytest.raises(InputError, match="raw block volume"):
+        builder.add_load(trial.job)
+
+
+def test_its_hpa_does_not_follow_productions_queue():
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+
+    def metrics_of_the_copy(*types):
+        metrics = [{"type": name} for name in types]
+        hpa = placed(
+            "HorizontalPodAutoscaler", "autoscaling/v2", scaleTargetRef=target, metrics=metrics
+        )
+        return [obj["spec"]["metrics"] for obj in copied(hpa)[0].others]
+
+    assert metrics_of_the_copy("External", "Resource") == [[{"type": "Resource"}]]
+    assert metrics_of_the_copy("External", "Object") == []

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -103,7 +104,10 @@ class ClusterExecutor:
         return self._window
 
     def usage(self) -> TrialUsage:
-        self._usage = self._usage or self._recorder.finish(self._window)
+        if self._usage is None:
+            self._usage = self._recorder.finish(self._window)
+            if self._application.copy:
+                self._usage = replace(self._usage, sandbox=self._application.copy.report())
         return self._usage
 
     def environment(self, window: Window) -> ClusterEnvironment:
@@ -123,8 +127,6 @@ class ClusterExecutor:
         self._application.raise_if_undone()
         self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
         self._application.allow_resizing(self.usage())
-        if self._application.copy:
-            self._application.copy.report()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
