@@ -103,7 +103,7 @@ def given_in(options: WorkloadOptions) -> Given:
 
 
 def overlaid(options: WorkloadOptions, given: Given) -> WorkloadOptions:
-    """A script, a replay or a request replaces a load of another kind. Variables and hosts add up."""
+    """A script, a replay or a request replaces a load of another kind. Lists add up."""
     replaced: tuple[str, ...] = ()
     if given.keys() & set(SCRIPT_OPTIONS):
         replaced = (*SCRIPT_OPTIONS, *REPLAY_OPTIONS, *REQUEST_OPTIONS, "header", "rate")

@@ -12,7 +12,7 @@ from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.reservation import reserved
 from kubetrial.workloads.runtimes import Process
 from tests.support import manifests as m
-from tests.workloads.support import SIZED, Drafted, live, workload
+from tests.workloads.support import SIZED, Drafted, live, service, workload
 
 ACTIVE = {"conditions": [{"type": "ScalingActive", "status": "True"}]}
 CPU_TARGET = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}
