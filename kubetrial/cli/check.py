@@ -64,6 +64,8 @@ def check(
     options = RunOptions(confirm=confirm, context=context, scheduler=scheduler)
     tuning = prepared(workload, namespace, choices, loads, history, options, proposal=proposal)
     assert tuning.change, "there is a proposal"
+    if tuning.draft.uploads:
+        say(tuning.draft.uploads)
     for warning in (*tuning.change.warnings, *tuning.draft.warnings):
         warn(warning)
     verdict, findings = run_flow(tuning), tuning.findings()

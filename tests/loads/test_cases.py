@@ -65,7 +65,7 @@ def test_a_sound_change_holds_under_the_same_load(kube):
     done = kubetrial("check", "deploy/shop", "-n", kube.namespace, *load, "--set=memory=200Mi")
 
     assert "holds" in done.stdout.splitlines()[0]
-    assert "load.js" in done.stderr
+    assert "files into the cluster: load.js." in done.stderr
 
 
 def test_a_load_that_is_allowed_to_go_elsewhere_is_seen_to_miss_the_copy(kube):

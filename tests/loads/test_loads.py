@@ -78,6 +78,7 @@ def test_a_scripts_files_reach_its_pod_byte_for_byte(tmp_path):
     theirs = {path: data for path, data in mounted(drafted).items() if "kubetrial" not in path}
     assert theirs == {"tests/load.js": script.encode(), "data/a.bin": b"\0\xff\x1b"}
     assert drafted.load["workingDir"] == "/load/tests"
+    assert drafted.summary.endswith("files into the cluster: data/a.bin, tests/load.js.")
 
 
 def test_a_locust_file_gets_the_service_and_the_image_with_its_packages(tmp_path):
@@ -106,7 +107,7 @@ def probed(path):
     return workload(livenessProbe={"httpGet": {"port": 8080, "path": path}})
 
 
-@pytest.mark.parametrize("path", ["/healthz", "/healthz/?verbose=1"])
+@pytest.mark.parametrize("path", [None, "/healthz", "/healthz/?verbose=1"])
 def test_a_health_check_is_no_load(path):
     with pytest.raises(InputError, match=r"health check.*--path.*--k6 or --locust.*--job"):
         Drafted(probed("/healthz"), options={"path": path})

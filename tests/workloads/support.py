@@ -66,7 +66,7 @@ class Drafted:
         options = WorkloadOptions(**options)
         evidence = replace(Evidence.of(production, found, options, earlier), load_cpu=load_cpu)
         draft = compose(found, options, copy=copy, evidence=evidence)
-        self.warnings = " ".join(draft.warnings)
+        self.summary, self.warnings = draft.summary, " ".join(draft.warnings)
         self.experiment = read_experiment(draft.text, strict=True).experiment
         self.scope = self.experiment.spec.scope
         self.parameters = {each.name: each for each in self.experiment.spec.parameters}

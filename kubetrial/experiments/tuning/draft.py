@@ -48,6 +48,8 @@ class Draft:
     """How long each trial's load runs, if that is known."""
     notes: list[str]
     """What is done with each runtime's settings."""
+    uploads: str = ""
+    """A sentence on the user's files that go into the cluster, with which `summary` also ends."""
 
     def experiment(self) -> Experiment:
         return read_experiment(self.text).experiment
@@ -129,7 +131,9 @@ def compose(
         documents=documents,
         warnings=warnings,
     )
-    return Draft(text, f"Tunes {summary}", warnings, seconds, notes)
+    files = ", ".join(load.files) if load else ""
+    uploads = f"The load takes these files into the cluster: {files}." if files else ""
+    return Draft(text, f"Tunes {summary} {uploads}".rstrip(), warnings, seconds, notes, uploads)
 
 
 def experiment_name(ref: Ref) -> str:
