@@ -27,6 +27,7 @@ def scan(
     json: Json = False,
 ) -> None:
     """Rank workloads by what they could save, and flag those at risk. It changes nothing."""
+    from kubetrial.experiments.fleet.commands import with_checked_commands
     from kubetrial.kube.client.api import connected
     from kubetrial.kube.client.kubeconfig import Kubeconfig
     from kubetrial.workloads.scan import page
@@ -34,6 +35,7 @@ def scan(
 
     with connected(Kubeconfig.load(context)) as api:
         found = scan_cluster(api, options)
+    found = with_checked_commands(found, context)
     if json:
         print_json([row.to_object() for row in found.rows])
     elif found.rows:

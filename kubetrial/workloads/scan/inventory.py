@@ -1,4 +1,4 @@
-"""Reads the workloads, with their pods and Services, in one list for each kind.
+"""Reads the workloads, with their pods, in one list for each kind.
 
 Each object is cut down to a `ListedWorkload` as its page arrives, so memory holds one page of whole
 objects at most. Pods that no built-in workload owns are grouped under the owner that they name.
@@ -6,7 +6,7 @@ objects at most. Pods that no built-in workload owns are grouped under the owner
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -78,24 +78,6 @@ _REPLICA_SET_OWNERS = {
 }
 
 
-class ServiceIndex:
-    """Tells whether any Service selects a pod, without comparing it with every Service."""
-
-    def __init__(self, services: Iterable[Object]) -> None:
-        self._by_label: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
-        for service in services:
-            if selector := dig(service, "spec", "selector"):
-                key = (service["metadata"]["namespace"], *min(selector.items()))
-                self._by_label[key].append(selector)
-
-    def selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        return any(
-            selector.items() <= labels.items()
-            for label in labels.items()
-            for selector in self._by_label.get((namespace, *label), ())
-        )
-
-
 def list_workloads(lister: Lister, selector: str, now: datetime) -> list[ListedWorkload]:
     found = {each.ref: each for each in _servers(lister, selector)}
     jobs = batch.JobRuns(lister.each("batch/v1", "Job"), now)
@@ -121,7 +103,6 @@ def list_workloads(lister: Lister, selector: str, now: datetime) -> list[ListedW
 
 
 def _servers(lister: Lister, selector: str) -> Iterable[ListedWorkload]:
-    services = ServiceIndex(lister.each("v1", "Service"))
     for kind in workloads.KINDS:
         for obj in lister.each("apps/v1", kind, selector):
             if OWNER in labels_of(obj):
@@ -132,10 +113,6 @@ def _servers(lister: Lister, selector: str) -> Iterable[ListedWorkload]:
                 obstacle = "it has no pods, and so no baseline"
             elif not obstacle and template["spec"].get("hostNetwork"):
                 obstacle = "it uses the node's network, which a copy would share"
-            elif not obstacle and ref.namespace in lister.forbidden.get("Service", ()):
-                obstacle = "you may not list the Services that could send it load"
-            elif not obstacle and not services.selects(ref.namespace, labels_of(template)):
-                obstacle = "no Service selects it, so there is nowhere to send load"
             yield ListedWorkload(ref, _resources(template["spec"]), count, obstacle)
 
 

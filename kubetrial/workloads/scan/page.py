@@ -13,7 +13,7 @@ def as_table(scan: Scan) -> list[tuple[str, ...]]:
             f"{row.monthly_cost:,.2f}",
             f"{row.estimated_saving:,.2f}" if row.usage else "-",
             ",".join(row.risks) or "-",
-            row.command or f"not tunable: {row.reason}",
+            row.command or row.needs or f"not tunable: {row.reason}",
         )
         for row in scan.rows
     ]

@@ -43,10 +43,13 @@ class RankedWorkload:
     reserved: Reservation
     """For each pod."""
     usage: Production | None
+    needs: str | None = None
+    """What `tune` lacks for it, such as a load, if that has been looked into."""
 
     @property
     def tunable(self) -> bool:
-        return self.reason is None
+        """Whether its command runs as it is."""
+        return self.reason is None and self.needs is None
 
     @property
     def source(self) -> Source | None:
@@ -67,7 +70,7 @@ class RankedWorkload:
             "estimatedSaving": round(self.estimated_saving, 2),
             "risks": list(self.risks),
             "tunable": self.tunable,
-            "reason": self.reason,
+            "reason": self.reason or self.needs,
             "command": self.command,
             "usageSource": self.source,
         }

@@ -31,6 +31,11 @@ def create_unscheduled(kube, *objects):
     kube("create", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
 
 
+def with_load(workload):
+    workload["metadata"]["annotations"] = {"kubetrial.dev/load": "{path: /index.html}"}
+    return workload
+
+
 def cron_job(name):
     template = m.job("true")
     template["spec"]["template"]["spec"]["restartPolicy"] = "Never"
@@ -51,7 +56,7 @@ def test_history_ranks_workloads_and_flags_risks(kube, tmp_path):
     ns = kube.namespace
     create_unscheduled(
         kube,
-        m.workload(container=ROOMY, replicas=2),
+        with_load(m.workload(container=ROOMY, replicas=2)),
         m.workload(name="web-api", container=ROOMY),
         m.workload("StatefulSet", "db", container=ROOMY),
         m.workload(name="bare", container={"resources": {}}, replicas=0),
@@ -104,7 +109,9 @@ def test_history_ranks_workloads_and_flags_risks(kube, tmp_path):
         ["throttled"],
         ["no-requests"],
     ]
-    assert "no Service selects it" in rows["web-api"]["reason"]
+    assert not rows["web-api"]["tunable"]
+    assert rows["web-api"]["command"] is None
+    assert "--replay" in rows["web-api"]["reason"]
     assert "no pods" in rows["bare"]["reason"]
     assert rows["report"]["tunable"]
     assert "from Prometheus's history" in said
@@ -135,7 +142,7 @@ def test_a_short_job_is_seen_wherever_it_falls_between_the_querys_steps(kube):
 def test_with_no_monitoring_it_samples_and_changes_nothing(kube, tmp_path):
     bare = m.core("Pod", "bare", spec=m.workload()["spec"]["template"]["spec"])
     bare["spec"]["containers"][0]["env"][0]["value"] = str(m.OOM)
-    kube.apply(m.workload(container=MODEST), m.service(), bare)
+    kube.apply(with_load(m.workload(container=MODEST)), m.service(), bare)
     eventually(lambda: "OOMKilled" in json.dumps(kube.get("pod/bare")["status"]))
     before = kube.snapshot(), kube.list("pods", "-l", "app=web")
     done = kubetrial("scan", "-n", kube.namespace, cwd=tmp_path)
@@ -166,7 +173,8 @@ def test_metrics_server_comes_before_a_sample(kube):
 
 def test_it_scans_the_namespaces_that_it_may_read(kube, tmp_path):
     other = kube.sibling("other")
-    create_unscheduled(kube, m.workload(), m.service(), m.core("ServiceAccount", "viewer"))
+    viewer = m.core("ServiceAccount", "viewer")
+    create_unscheduled(kube, with_load(m.workload()), m.service(), viewer)
     create_unscheduled(other, m.workload(name="hidden"))
     cluster = json.loads(kube("config", "view", "--raw", "--minify", "-ojson"))["clusters"][0]
     token = kube("create", "token", "viewer")
