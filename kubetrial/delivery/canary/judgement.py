@@ -6,7 +6,7 @@ what the workload's own pods bear before it is compared with what the change lea
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kubetrial.delivery.canary.guard import Harm
@@ -57,6 +57,17 @@ class Observed:
     unread_seconds: float = 0
     """For how long before the end that source had been silent."""
     production: Production = UNOBSERVED
+    later_pairs: tuple[Traffic, ...] = ()
+    """The traffic of the fresh pairs of pods that followed, as this pair's was a close call."""
+
+    def followed_by(self, pair: "Observed") -> "Observed":
+        """A later pair adds to what is known of latency and errors, and may end it all."""
+        if pair.harm:
+            return pair
+        is_comparable = pair.source == self.source
+        added = [pair.traffic] if pair.traffic and is_comparable else []
+        later_pairs = (*self.later_pairs, *added)
+        return replace(self, later_pairs=later_pairs, interruption=pair.interruption)
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,8 @@ class Judgement:
     summary: str
     evidence: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
+    is_close_call: bool = False
+    """Whether nothing but the luck of the pods leaves it unproven, so that another pair may help."""
 
 
 def judge(observed: Observed) -> Judgement:
@@ -82,6 +95,14 @@ def judge(observed: Observed) -> Judgement:
         return Judgement("does not hold", " ".join(faults), evidence, gaps)
     if doubts := [*_doubts_of_traffic(observed), *_doubts_of_size(observed)]:
         return Judgement("could not be proven", " ".join(doubts), evidence, gaps)
+    findings = observed.traffic.findings(observed.later_pairs) if observed.traffic else []
+    if unproven := [finding for finding in findings if finding.outcome != "holds"]:
+        summary = (
+            f"The candidate had {unproven[0]}, which was not shown to be within the bound. "
+            "Give it longer with --for, or more room."
+        )
+        is_close = all(finding.outcome == "undecided" for finding in unproven)
+        return Judgement("could not be proven", summary, evidence, gaps, is_close)
 
     covered = "Memory and CPU"
     if observed.traffic:
@@ -135,14 +156,6 @@ def _doubts_of_traffic(observed: Observed) -> Iterator[str]:
         yield "The candidate got under half of the control's traffic, so they cannot be compared."
     elif traffic and observed.unread_seconds > max(60, observed.seconds / 10):
         yield f"Nothing came from {observed.source} in the last {span(observed.unread_seconds)}."
-    elif traffic:
-        for finding in traffic.findings():
-            if finding.outcome != "holds":
-                yield (
-                    f"The candidate had {finding}, which was not shown to be within the bound. "
-                    "More traffic may decide it; give it longer with --for."
-                )
-                return
 
 
 def _doubts_of_size(observed: Observed) -> Iterator[str]:
@@ -270,6 +283,12 @@ def _evidence(observed: Observed) -> Iterator[str]:
             f"The candidate served {candidate.requests:,.0f} requests and the control "
             f"{control.requests:,.0f}, by {observed.source}."
         )
+        for pair in observed.later_pairs:
+            control, candidate = pair.total
+            yield (
+                f"As that was a close call, a fresh pair served {candidate.requests:,.0f} and "
+                f"{control.requests:,.0f} more."
+            )
     elif observed.seconds:
         own, others = (
             max(_work_received(observed, side), 0) / 1000

@@ -123,7 +123,7 @@ def check_against(api: Api, manifests: Manifests) -> None:
     ref, namespace = manifests.change.found.ref, manifests.namespace
     permissions = Permissions(api)
     permissions.add(_JOB._replace(namespace=namespace), "create patch delete")
-    permissions.add(pods_in(namespace), "create list patch delete")
+    permissions.add(pods_in(namespace), "get list create patch")
     permissions.add(pods_in(namespace), "patch", "status")
     permissions.add(pods_in(namespace), "get", "exec")
     if manifests.membership.sliced_services:

@@ -120,7 +120,6 @@ def _trials(
                 phase=TrialPhase.COMPLETED,
                 values=tuple(TrialValue(name=name, value=value) for name, value in values.items()),
                 usage=usage,
-                started_at=began,
                 start_time=began,
                 completion_time=ended,
                 finished_at=ended,

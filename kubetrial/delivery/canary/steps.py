@@ -6,8 +6,8 @@ The steps before `run` only read, and each keeps its result. So the command line
 before a flow starts, to refuse bad input quickly and to ask first.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from kubetrial.delivery.canary.judgement import Observed, judge
 from kubetrial.delivery.canary.membership import counting_objects, membership_of, policies_around
 from kubetrial.delivery.canary.options import CanaryOptions
 from kubetrial.delivery.canary.sources import TrafficSource, UsersQueries, usual_sources
-from kubetrial.delivery.canary.traffic import ERROR_TOLERANCE_PERCENT
+from kubetrial.delivery.canary.traffic import ERROR_TOLERANCE_PERCENT, MOST_PAIRS
 from kubetrial.delivery.canary.watching import Watch
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.experiments.checking.change import ProposedChange
@@ -85,6 +85,7 @@ class Canary:
         """Of the experiment that keeps its result."""
         self._identity = Identity(self._config.server, self.ref.namespace, self.name)
         self._origin = "the given change"
+        self._added: pods.CanaryPods | None = None
 
     @cached_property
     def workload(self) -> Workload:
@@ -134,6 +135,8 @@ class Canary:
             f"{share} of {work}, and a fresh pod with today's settings another {share}.",
             f"They run beside the {replicas} of {self.ref} on {self._config}, which is not "
             "changed, and use its real databases and queues.",
+            f"If latency or errors are a close call, up to {MOST_PAIRS - 1} fresh pairs follow, for "
+            f"{span(self.request.options.seconds / 2)} each.",
             "If the changed pod runs out of memory, the work that it has in hand is lost.",
         ]
         if counting := [str(Ref.of(obj)) for obj, _ in counting_objects(self.workload)]:
@@ -146,41 +149,17 @@ class Canary:
 
     def run(self, stop: Stop, say: Callable[[str], None]) -> None:
         """Add, guard and remove the pods, and store the verdict. The user must have agreed."""
-        manifests, database = self.manifests, Database()
         api = Api.connect(self._config).but(timeout=_API_TIMEOUT)
-        with ExitStack() as stack:
-            lock = RunLock(database, self._identity.subject, self.name)
-            stack.callback(lock.release)
-            journal = Journal(lock)
-            pods.check_against(api, manifests)  # the user may have taken long to agree
-            for entry in journal.entries():  # a dead run's, whose objects have expired
-                journal.close(entry)
-            context = None if self._config.in_cluster else self._config.context
-            stored = Experiments(database).add_round(
-                lock, self._identity, self._definition(), RunSettings(context=context)
-            )
-            Experiments(database).report(lock, stored.id, phase=ExperimentPhase.RUNNING)
-            added = pods.CanaryPods(api, manifests, journal)
-
-            def after_each_beat() -> None:
-                if (wanted := Experiments(database).get(stored.id).wanted) != "run":
-                    stop.set(f"stopped by `kubetrial {wanted}`")
-                added.keep_alive()
-
-            stack.enter_context(heartbeat(lock, stop, after_each_beat))
-            try:
-                self._watch(api, Watch(api, self.workload, added, stop, say), lock, stored)
-            except KubetrialError as error:
-                phase = ExperimentPhase.STOPPED if stop.is_set() else ExperimentPhase.FAILED
-                with suppress(KubetrialError):  # the store may be the very thing that failed
-                    Experiments(database).report(
-                        lock, stored.id, phase=phase, message=redact(str(error))
-                    )
-                if isinstance(error, InfrastructureFault):
-                    raise KubetrialError(
-                        f"{error.message}; the canary's pods expire within {pods.LIFETIME} s"
-                    ) from error
-                raise
+        with self._recorded(stop) as (lock, stored):
+            pods.check_against(api, self.manifests)  # the user may have taken long to agree
+            seconds = self.request.options.seconds
+            observed = self._try_a_pair(api, lock, seconds, stop, say)
+            for _ in range(MOST_PAIRS - 1):
+                if not judge(observed).is_close_call:
+                    break
+                say(f"That is a close call, so a fresh pair follows for {span(seconds / 2)}.")
+                observed = observed.followed_by(self._try_a_pair(api, lock, seconds / 2, stop, say))
+            record.save(lock, stored, self.change, observed, judge(observed))
 
     def findings(self) -> Findings:
         return latest_findings(Database(), self._identity)
@@ -188,26 +167,63 @@ class Canary:
     def verdict(self) -> Verdict:
         return replace(self.findings().verdict, change=self.change.as_change())
 
-    def _watch(self, api: Api, watch: Watch, lock: RunLock, stored: ExperimentRecord) -> None:
-        options = self.request.options
-        before = Observed(
-            today=admitted_spec(self.workload),
-            proposed=admitted_spec(self.change.after),
-            replicas=desired_pods(self.workload.workload),
-            production=self.production,
-        )
-        server = self._prometheus(api)
+    @contextmanager
+    def _recorded(self, stop: Stop) -> Iterator[tuple[RunLock, ExperimentRecord]]:
+        """Hold the experiment's lock, with a new round that also records an ending by an error."""
+        database = Database()
+        experiments = Experiments(database)
+        with ExitStack() as stack:
+            lock = RunLock(database, self._identity.subject, self.name)
+            stack.callback(lock.release)
+            settings = RunSettings(context=None if self._config.in_cluster else self._config.context)
+            stored = experiments.add_round(lock, self._identity, self._definition(), settings)
+            experiments.report(lock, stored.id, phase=ExperimentPhase.RUNNING)
+
+            def after_each_beat() -> None:
+                if (wanted := experiments.get(stored.id).wanted) != "run":
+                    stop.set(f"stopped by `kubetrial {wanted}`")
+                if self._added:
+                    self._added.keep_alive()
+
+            stack.enter_context(heartbeat(lock, stop, after_each_beat))
+            try:
+                yield lock, stored
+            except KubetrialError as error:
+                phase = ExperimentPhase.STOPPED if stop.is_set() else ExperimentPhase.FAILED
+                with suppress(KubetrialError):  # the store may be the very thing that failed
+                    experiments.report(lock, stored.id, phase=phase, message=redact(str(error)))
+                if isinstance(error, InfrastructureFault):
+                    raise KubetrialError(
+                        f"{error.message}; the canary's pods expire within {pods.LIFETIME} s"
+                    ) from error
+                raise
+
+    def _try_a_pair(
+        self, api: Api, lock: RunLock, seconds: float, stop: Stop, say: Callable[[str], None]
+    ) -> Observed:
+        options, server = self.request.options, self._prometheus(api)
 
         def sources_for(pod: Object) -> Sequence[TrafficSource]:
             if options.latency_query and server:
                 return [UsersQueries(server, options.latency_query, options.errors_query)]
             return usual_sources(api, pod, server)
 
+        before = Observed(
+            today=admitted_spec(self.workload),
+            proposed=admitted_spec(self.change.after),
+            replicas=desired_pods(self.workload.workload),
+            production=self.production,
+        )
+        journal = Journal(lock)
+        for entry in journal.entries():  # a dead run's, whose objects have expired
+            journal.close(entry)
+        manifests = pods.Manifests(self.change, self.manifests.membership)
+        self._added = pods.CanaryPods(api, manifests, journal)
+        watch = Watch(api, self.workload, self._added, stop, say)
         try:
-            observed = watch.run(before, options.seconds, sources_for, options.max_slowdown)
+            return watch.run(before, seconds, sources_for, options.max_slowdown)
         finally:
             watch.remove()
-        record.save(lock, stored, self.change, observed, judge(observed))
 
     def _definition(self) -> Experiment:
         options, ref = self.request.options, self.ref

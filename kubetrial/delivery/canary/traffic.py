@@ -27,8 +27,13 @@ _SLOW_GLANCES, _FAILING_GLANCES = 5, 3
 """For how many stretches in a row trouble must last, so that one hiccup of a node stops nothing."""
 _TIMES_THE_LIMIT = 2
 _CHANCE_OF_ERRORS = 1e-6
-_SURE_IT_HOLDS, _SURE_IT_IS_WORSE = 0.95, 0.999
-"""Whether it holds is asked once, at the end. Whether it is worse is asked all the time."""
+MOST_PAIRS = 3
+"""Each pod has its own luck, which no more traffic averages out. A close call takes more pods."""
+_SURE_IT_HOLDS, _SURE_IT_IS_WORSE = 0.975, 0.999
+"""Whether it holds is asked after each pair, so this makes about 95% in all. Whether it is worse
+is asked all the time."""
+_GROWTH_BETWEEN_LOOKS = 1.1
+"""Each look at all the windows is a chance of a false alarm, so it waits for new evidence."""
 _MOST_STRETCHES_KEPT = 400
 LATENCY_TOLERANCE_MS, ERROR_TOLERANCE_PERCENT = 1.0, 0.1
 
@@ -128,6 +133,7 @@ class Traffic:
         if counts_errors:
             self._figures.append("errors_percent")
         self._total_at_last_glance = Window()
+        self._requests_at_last_look = 0.0
         self._glances: deque[Window] = deque(maxlen=_SLOW_GLANCES)
         self._stretches: list[Window] = []
         self._requests_a_stretch: float = _REQUESTS_A_GLANCE
@@ -163,32 +169,32 @@ class Traffic:
         """The figure for which the candidate must leave at once, if there is one."""
         if sudden := self._failing_lately() or self._slow_lately():
             return sudden
-        for finding in self._compared(_SURE_IT_IS_WORSE):
+        if self.total.requests < _GROWTH_BETWEEN_LOOKS * self._requests_at_last_look:
+            return None
+        self._requests_at_last_look = self.total.requests
+        for finding in self._compared([self], _SURE_IT_IS_WORSE):
             if finding.outcome == "worse":
                 return finding
         return None
 
-    def findings(self) -> list[Finding]:
-        """Whether each figure was shown to hold. What is merely likely to be worse is undecided."""
-        findings = []
-        for finding in self._compared(_SURE_IT_HOLDS):
-            is_proven = finding.outcome == "holds"
-            findings.append(finding if is_proven else finding._replace(outcome="undecided"))
-        return findings
+    def findings(self, later_pairs: Sequence["Traffic"] = ()) -> list[Finding]:
+        """Whether each figure was shown to hold, by this pair of pods and any that followed it."""
+        return self._compared([self, *later_pairs], _SURE_IT_HOLDS)
 
-    def _compared(self, confidence: float) -> list[Finding]:
+    def _compared(self, pairs: Sequence["Traffic"], confidence: float) -> list[Finding]:
         """The mean is bounded beside the p95, which a coarse histogram shows only roughly."""
-        windows = self._windows()
-        overall_control, overall_candidate = map(self.figures, self.total)
+        windows = [pair._windows() for pair in pairs]
+        overall = _merged([pair.total for pair in pairs])
+        control, candidate = self.figures(overall.control), self.figures(overall.candidate)
         findings = []
         for name in self._figures:
-            if name in overall_control and name in overall_candidate:
-                control, candidate = _values(windows, name)
-                pods = SideBySide(control, [candidate])
-                outcome = compare_windows([pods], self._limit(name), confidence=confidence).outcome
-                findings.append(
-                    Finding(name, outcome, overall_control[name], overall_candidate[name])
-                )
+            if name in control and name in candidate:
+                groups = []
+                for of_one_pair in windows:
+                    theirs, ours = _values(of_one_pair, name)
+                    groups.append(SideBySide(theirs, [ours]))
+                outcome = compare_windows(groups, self._limit(name), confidence=confidence).outcome
+                findings.append(Finding(name, outcome, control[name], candidate[name]))
         return findings
 
     def _limit(self, name: Figure) -> Callable[[float], float]:

@@ -5,12 +5,11 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.support import manifests as m
 from tests.support.kube import eventually
+from tests.support.services import load_images
 
-ROOT = Path(__file__).parents[3]
 OURS = "kubetrial.dev/owner"
 
 _SERVER = """
@@ -50,12 +49,14 @@ process.on("SIGTERM", () => process.exit());
 _USERS = """
 const host = process.env.WEB_SERVICE_HOST, rate = +process.env.RATE;
 let sent = 0, answered = 0, lost = 0;
-const timer = setInterval(() => {
-  if (++sent > 900 * rate) return clearInterval(timer);
-  require("http").get({host, path: "/work", agent: false, signal: AbortSignal.timeout(5000)})
-    .on("response", reply => { reply.resume(); reply.statusCode == 200 ? answered++ : lost++; })
-    .on("error", () => lost++);
-}, 1000 / rate);
+const began = Date.now();
+setInterval(() => {
+  const due = Math.min((Date.now() - began) / 1000, 900) * rate;
+  for (sent = Math.max(sent, due - rate / 5); sent < due; sent++)
+    require("http").get({host, path: "/work", agent: false, signal: AbortSignal.timeout(5000)})
+      .on("response", reply => { reply.resume(); reply.statusCode == 200 ? answered++ : lost++; })
+      .on("error", () => lost++);
+}, 10);
 setInterval(() => console.log(JSON.stringify({answered, lost})), 1000);
 process.on("SIGTERM", () => process.exit());
 """
@@ -63,7 +64,7 @@ process.on("SIGTERM", () => process.exit());
 
 def service_under_traffic(kube, rate=100, **variables):
     """One pod of Node behind a Service, and users who send it `rate` requests a second."""
-    subprocess.run([ROOT / "tools/example-images.sh", "node"], check=True)
+    load_images(kube, "node")
     server = {
         "image": "node:20",
         "command": ["node", "--max-semi-space-size=1", "-e", _SERVER],
