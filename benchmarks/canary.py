@@ -2,7 +2,7 @@
 
     python -m benchmarks.canary [CANARIES [SEED]]
 
-Each canary lasts an hour, or up to two if it is a close call, and goes through the product's own
+Each canary lasts an hour, or up to three if it is a close call, and goes through the product's own
 guard, windows and judgement. Only the pods are simulated. They differ by luck, get uneven shares of
 a rate that swings and bursts, and suffer noise and outages, some together and some alone.
 """
@@ -130,23 +130,21 @@ def counters(
 def run_canary(kind: str, random: np.random.Generator) -> Outcome:
     service = service_of(random)
     effect = effect_of(kind, random, service.replicas)
-    observed = try_a_pair(service, effect, STEPS, random)
+    observed = try_a_pair(service, effect, random)
     for _ in range(MOST_PAIRS - 1):
         if judge(observed).is_close_call:
-            observed = observed.followed_by(try_a_pair(service, effect, STEPS // 2, random))
+            observed = observed.followed_by(try_a_pair(service, effect, random))
     return judge(observed).outcome
 
 
-def try_a_pair(
-    service: Service, effect: Effect, steps: int, random: np.random.Generator
-) -> Observed:
+def try_a_pair(service: Service, effect: Effect, random: np.random.Generator) -> Observed:
     today, proposed = _container(1000, 512), _container(effect.cpu_limit, 192)
     control, candidate = served(service, Effect(), random), served(service, effect, random)
-    control_samples = counters(service, Effect(), control[:steps], random)
-    samples = counters(service, effect, candidate[:steps], random)
+    control_samples = counters(service, Effect(), control, random)
+    samples = counters(service, effect, candidate, random)
 
     traffic, total, strain, harm = Traffic(max_slowdown=20), Window(), Strain(), None
-    for step in range(steps):
+    for step in range(STEPS):
         total = total.plus(Window(control[step], candidate[step]))
         traffic.record(total)
         strain.include(today, control_samples[: step + 1])
@@ -155,7 +153,7 @@ def try_a_pair(
             harm = Harm("latency", "candidate", str(worse))
         if harm:
             break
-    seconds = steps * STEP_SECONDS
+    seconds = STEPS * STEP_SECONDS
     return Observed(
         today={"containers": [today]},
         proposed={"containers": [proposed]},

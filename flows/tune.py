@@ -6,7 +6,6 @@
 rest of this file is the two ways in: as a served flow, and as a call from Python or a terminal.
 """
 
-import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,6 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.runtime import flow_run
 
-from kubetrial.errors import InputError
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.tuning.steps import Proposal, Tuning, TuningRequest
@@ -22,17 +20,16 @@ from kubetrial.flows.experiment import run_experiment
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
 from kubetrial.flows.submitted import (
     chosen_run_name,
-    is_pasted,
     submitted_history,
     submitted_namespace,
     submitted_options,
     submitted_scheduler,
+    submitted_source,
 )
 from kubetrial.flows.supervision import supervised
 from kubetrial.report import Verdict
 from kubetrial.spec.objects import Object
 from kubetrial.store import ExperimentPhase
-from kubetrial.tasks.form_fields import quoted_title
 from kubetrial.tasks.tune import conclude, discover, draft, observe
 from kubetrial.trials.events import Event
 from kubetrial.waiting import Stop
@@ -179,11 +176,7 @@ def _served(form: Object) -> Any:
     """A form's values come over the network, so they name no file."""
 
     def work() -> Verdict:
-        source = (form.get("source") or "").strip()
-        if source and not (is_pasted(source) or re.fullmatch(r"vpa/[a-z0-9][a-z0-9.-]*", source)):
-            raise InputError(f"{quoted_title('source')}: give vpa/NAME, or paste the file's text")
-        if is_pasted(source):
-            form["source"] = f"{source}\n"
+        form["source"] = submitted_source(form.get("source"))
         return run_tuning(Tuning(_request(form)), Stop(), form["blocks"], Watcher())
 
     return as_state(work, form["blocks"])

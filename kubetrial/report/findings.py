@@ -11,7 +11,7 @@ from kubetrial.report.replay import replay_remarks
 from kubetrial.report.summary import comparison, confirmation_table, number, span
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import Units, labelled, with_unit
-from kubetrial.report.usage import usage_table
+from kubetrial.report.usage import usage_lines, usage_table
 from kubetrial.report.verdict import Table, Verdict
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
@@ -42,6 +42,8 @@ class Findings:
     def verdict(self) -> Verdict:
         if self.experiment.spec.search.candidate is None:
             return _verdict_of_search(self)
+        if self.experiment.spec.scope.canary:
+            return _verdict_on_canary(self)
         return _verdict_on_candidate(self)
 
     @property
@@ -226,6 +228,26 @@ def _verdict_on_candidate(findings: Findings) -> Verdict:
         title=f"The change{subject} {outcome}",
         saving=verdict.saving if verdict.proven else "",
         runs=_every_run(findings),
+    )
+
+
+def _verdict_on_canary(findings: Findings) -> Verdict:
+    """Its two trials served at the same time, so they are always shown side by side."""
+    verdict, units = _verdict_on_candidate(findings), findings.units.metrics
+    sides = []
+    for trial in findings.trials:
+        values = {n: with_unit(number(value), units[n]) for n, value in trial.measured.items()}
+        sides.append(values | usage_lines([trial]))
+    names = dict.fromkeys(name for side in sides for name in side)
+    rows = [[name, *(side.get(name, "") for side in sides)] for name in names]
+    return replace(
+        verdict,
+        title=f"{verdict.title} on real traffic",
+        summary=findings.record.message or verdict.summary,
+        comparison=[["", "control", "candidate"], *rows] if rows else [],
+        basis="",
+        usage=[],
+        runs=[],
     )
 
 

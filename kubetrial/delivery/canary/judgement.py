@@ -79,7 +79,7 @@ class Judgement:
     evidence: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     is_close_call: bool = False
-    """Whether nothing but the luck of the pods leaves it unproven, so that another pair may help."""
+    """Whether it may be only luck that leaves it unproven, so that another pair may help."""
 
 
 def judge(observed: Observed) -> Judgement:
@@ -101,7 +101,7 @@ def judge(observed: Observed) -> Judgement:
             f"The candidate had {unproven[0]}, which was not shown to be within the bound. "
             "Give it longer with --for, or more room."
         )
-        is_close = all(finding.outcome == "undecided" for finding in unproven)
+        is_close = all(finding.candidate <= finding.limit for finding in unproven)
         return Judgement("could not be proven", summary, evidence, gaps, is_close)
 
     covered = "Memory and CPU"

@@ -135,8 +135,7 @@ class Canary:
             f"{share} of {work}, and a fresh pod with today's settings another {share}.",
             f"They run beside the {replicas} of {self.ref} on {self._config}, which is not "
             "changed, and use its real databases and queues.",
-            f"If latency or errors are a close call, up to {MOST_PAIRS - 1} fresh pairs follow, for "
-            f"{span(self.request.options.seconds / 2)} each.",
+            f"After a close call, up to {MOST_PAIRS - 1} fresh pairs follow, each for as long.",
             "If the changed pod runs out of memory, the work that it has in hand is lost.",
         ]
         if counting := [str(Ref.of(obj)) for obj, _ in counting_objects(self.workload)]:
@@ -152,13 +151,12 @@ class Canary:
         api = Api.connect(self._config).but(timeout=_API_TIMEOUT)
         with self._recorded(stop) as (lock, stored):
             pods.check_against(api, self.manifests)  # the user may have taken long to agree
-            seconds = self.request.options.seconds
-            observed = self._try_a_pair(api, lock, seconds, stop, say)
+            observed = self._try_a_pair(api, lock, stop, say)
             for _ in range(MOST_PAIRS - 1):
                 if not judge(observed).is_close_call:
                     break
-                say(f"That is a close call, so a fresh pair follows for {span(seconds / 2)}.")
-                observed = observed.followed_by(self._try_a_pair(api, lock, seconds / 2, stop, say))
+                say("That is a close call, so a fresh pair of pods follows.")
+                observed = observed.followed_by(self._try_a_pair(api, lock, stop, say))
             record.save(lock, stored, self.change, observed, judge(observed))
 
     def findings(self) -> Findings:
@@ -175,7 +173,9 @@ class Canary:
         with ExitStack() as stack:
             lock = RunLock(database, self._identity.subject, self.name)
             stack.callback(lock.release)
-            settings = RunSettings(context=None if self._config.in_cluster else self._config.context)
+            settings = RunSettings(
+                context=None if self._config.in_cluster else self._config.context
+            )
             stored = experiments.add_round(lock, self._identity, self._definition(), settings)
             experiments.report(lock, stored.id, phase=ExperimentPhase.RUNNING)
 
@@ -199,7 +199,7 @@ class Canary:
                 raise
 
     def _try_a_pair(
-        self, api: Api, lock: RunLock, seconds: float, stop: Stop, say: Callable[[str], None]
+        self, api: Api, lock: RunLock, stop: Stop, say: Callable[[str], None]
     ) -> Observed:
         options, server = self.request.options, self._prometheus(api)
 
@@ -221,7 +221,7 @@ class Canary:
         self._added = pods.CanaryPods(api, manifests, journal)
         watch = Watch(api, self.workload, self._added, stop, say)
         try:
-            return watch.run(before, seconds, sources_for, options.max_slowdown)
+            return watch.run(before, options.seconds, sources_for, options.max_slowdown)
         finally:
             watch.remove()
 

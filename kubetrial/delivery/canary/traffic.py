@@ -16,6 +16,7 @@ from scipy.special import bdtrc
 from kubetrial.search.paired_windows import FEWEST_WINDOWS, SideBySide, compare_windows
 
 Figure = Literal["p95_ms", "mean_ms", "errors_percent"]
+Comparison = Literal["holds", "worse", "undecided"]
 
 _REQUESTS_A_WINDOW = 100
 """With fewer, a window's 95th percentile would rest on a handful of requests."""
@@ -108,9 +109,11 @@ class Finding(NamedTuple):
     """How the candidate compares with the control on one figure."""
 
     figure: Figure
-    outcome: Literal["holds", "worse", "undecided"]
+    outcome: Comparison
     control: float
     candidate: float
+    limit: float
+    """The most that the candidate may have."""
 
     def __str__(self) -> str:
         if self.figure == "errors_percent":
@@ -194,8 +197,12 @@ class Traffic:
                     theirs, ours = _values(of_one_pair, name)
                     groups.append(SideBySide(theirs, [ours]))
                 outcome = compare_windows(groups, self._limit(name), confidence=confidence).outcome
-                findings.append(Finding(name, outcome, control[name], candidate[name]))
+                findings.append(self._finding(name, outcome, overall))
         return findings
+
+    def _finding(self, name: Figure, outcome: Comparison, window: Window) -> Finding:
+        (control,), (candidate,) = _values([window], name)
+        return Finding(name, outcome, control, candidate, self._limit(name)(control))
 
     def _limit(self, name: Figure) -> Callable[[float], float]:
         if name == "errors_percent":
@@ -208,7 +215,7 @@ class Traffic:
             control, candidate = _values(self._glances, name)
             pairs = zip(map(self._limit(name), control), candidate, strict=True)
             if sum(value > _TIMES_THE_LIMIT * limit for limit, value in pairs) == _SLOW_GLANCES:
-                return _worse(name, _merged(self._glances))
+                return self._finding(name, "worse", _merged(self._glances))
         return None
 
     def _failing_lately(self) -> Finding | None:
@@ -222,7 +229,7 @@ class Traffic:
         share = lately.candidate.requests / (lately.candidate.requests + lately.control.requests)
         own, others = round(lately.candidate.failed), round(lately.control.failed)
         if bdtrc(own - 1, own + others, share) < _CHANCE_OF_ERRORS:
-            return _worse("errors_percent", lately)
+            return self._finding("errors_percent", "worse", lately)
         return None
 
     def _keep(self, glance: Window) -> None:
@@ -270,8 +277,3 @@ def _values(windows: Sequence[Window], name: Figure) -> tuple[list[float], list[
             control.append(theirs)
             candidate.append(ours)
     return control, candidate
-
-
-def _worse(name: Figure, window: Window) -> Finding:
-    (control,), (candidate,) = _values([window], name)
-    return Finding(name, "worse", control, candidate)

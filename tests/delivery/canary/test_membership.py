@@ -73,7 +73,9 @@ FROM_WEB = {"ingress": [{"from": [{"namespaceSelector": {}, "podSelector": selec
     "policy",
     [
         named("security.istio.io/v1beta1", "AuthorizationPolicy", {"selector": selector("app")}),
-        named("networking.istio.io/v1", "Sidecar", {"workloadSelector": {"labels": {"app": "web"}}}),
+        named(
+            "networking.istio.io/v1", "Sidecar", {"workloadSelector": {"labels": {"app": "web"}}}
+        ),
         named(
             "cilium.io/v2",
             "CiliumNetworkPolicy",

@@ -86,7 +86,10 @@ def test_a_web_page_is_not_taken_for_metrics():
 
 
 def test_metrics_are_sought_where_the_pod_says_and_on_no_databases_port():
-    ports = [{"name": "sql", "containerPort": 5432}, {"name": "linkerd-admin", "containerPort": 4191}]
+    ports = [
+        {"name": "sql", "containerPort": 5432},
+        {"name": "linkerd-admin", "containerPort": 4191},
+    ]
     annotations = {"prometheus.io/port": "9102", "prometheus.io/path": "/stats"}
     pod = {"metadata": {"annotations": annotations}, "spec": {"containers": [{"ports": ports}]}}
 
@@ -98,10 +101,16 @@ def test_a_log_that_is_read_again_from_a_whole_second_counts_each_request_once()
         request = {"method": "GET", "url": url, "status": status, "duration_ms": 10}
         return f"2025-01-01T10:00:{time}Z {json.dumps(request)}\n"
 
-    lines = [line("00.1"), line("01.2"), line("01.3", "/ready"), line("01.9", status=500), line("02.0")]
+    lines = [
+        line("00.1"),
+        line("01.2"),
+        line("01.3", "/ready"),
+        line("01.9", status=500),
+        line("02.0"),
+    ]
     written = []
 
-    def log(pod, container, sinceTime, **_):  # noqa: N803
+    def log(pod, container, sinceTime, **_):
         return "".join(text for text in written if text[:19] >= (sinceTime or "")[:19])
 
     source = AccessLog(SimpleNamespace(log=log), "web", {"/ready"})
