@@ -146,6 +146,9 @@ def test_what_a_pod_received_is_counted_around_the_window_without_headers_or_loo
     samples = [at(0, 660, 10), at(5, 1820, 20), at(9, 1820, 20), at(11, 2980, 30)]
 
     assert cgroup.summarize(samples, 1, 10).received_bytes == 1000
+    assert cgroup.summarize(samples, 1, 8.5).received_bytes == 1000, "its end is rounded down"
+    assert cgroup.summarize(samples[:-1], 1, 10).received_bytes is None
+    assert cgroup.summarize(samples[1:], 1, 10).received_bytes is None
 
 
 def test_too_few_samples_say_nothing_about_growth():

@@ -211,9 +211,12 @@ def _bounding(samples: Sequence[Sample], start: float, end: float) -> tuple[Samp
 
 
 def _received_during(samples: Sequence[Sample], start: float, end: float) -> int | None:
-    """By the samples around the window, so that no request of the load is left out."""
-    first, last = _around(samples, start, end)
-    if first is last or first.received is None or last.received is None:
+    """Unknown unless the samples enclose the window, as a request might be left out.
+
+    Kubernetes rounds a container's times down, so the load may have gone on for another second.
+    """
+    first, last = _around(samples, start, end + 1)
+    if first.time > start or last.time < end + 1 or first.received is None or last.received is None:
         return None
     return max(last.received - first.received, 0)
 
