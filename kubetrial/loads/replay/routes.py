@@ -176,8 +176,20 @@ class RouteTree:
     def finish(self) -> list[Route]:
         """Settle the routes and their names. Their order follows from their paths."""
         self._coarsen(MOST_ROUTES)
-        _name_routes(self._root, "")
+        _name_routes(self._root, "", self._known_values())
         return list(self._routes())
+
+    def _known_values(self) -> set[str]:
+        """The words that are values somewhere. After `/users/ann`, `ann` is one everywhere."""
+        values = set()
+        for pattern, node in self._root.walk():
+            values |= _likely_names(node, pattern)
+            for route in node.routes.values():
+                segments = route.largest.target.partition("?")[0].split("/")
+                for key, segment in zip(pattern.split("/"), segments, strict=False):
+                    if key == VALUE:
+                        values.add(segment)
+        return {value for value in values if not _ACTION.fullmatch(value)}
 
     def _routes(self) -> Iterator[Route]:
         for _, node in self._root.walk():
@@ -239,23 +251,25 @@ def _key(node: _Node, segment: str, depth: int) -> str:
     return f"{VALUE}.{extension}"
 
 
-def _name_routes(node: _Node, path: str) -> None:
+def _name_routes(node: _Node, path: str, values: set[str]) -> None:
     """Name the routes from this node down, hiding also the words that might be someone's name.
 
     Such a word keeps its own route all the same, so a wrong guess costs the load nothing.
     """
     for method, route in node.routes.items():
         route.name = f"{method} {path}"
-    hidden = _lookalikes(node)
-    if _BEFORE_A_NAME.fullmatch(path.rpartition("/")[2]):
-        hidden |= {word for word in node.words() if not _ACTION.fullmatch(word)}
     for segment, child in node.children.items():
-        _name_routes(child, f"{path}/{VALUE if segment in hidden else segment}")
+        stem, dot, extension = segment.partition(".")
+        is_hidden = not child.is_declared and (segment in values or stem in values)
+        shown = f"{VALUE}{dot}{extension}" if is_hidden and stem else segment
+        _name_routes(child, f"{path}/{shown}", values)
 
 
-def _lookalikes(node: _Node) -> set[str]:
-    """The words that lead on to the same word as several others do, like `ann` in `/ann/cart`."""
+def _likely_names(node: _Node, path: str) -> set[str]:
+    """The words after one such as `users`, or those that lead on alike, as in `/ann/cart`."""
     words = node.words()
+    if _BEFORE_A_NAME.fullmatch(path.rpartition("/")[2]):
+        return set(words)
     next_words = Counter(after for word in words for after in node.children[word].words())
     shared = {after for after, count in next_words.items() if count >= _FEWEST_LOOKALIKES}
     return {word for word in words if shared.intersection(node.children[word].words())}

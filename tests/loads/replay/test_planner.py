@@ -67,6 +67,14 @@ def test_an_openapi_files_paths_say_which_words_are_values():
     assert found == {"/repos/{id}/issues", "/repos/search"}
 
 
+def test_a_word_that_is_a_value_in_one_route_is_hidden_in_all():
+    targets = ("/api/repos/ann/notes", "/ann/notes.git/info", "/users/bob", "/by/bob")
+
+    found = names(*targets, templates=["/api/repos/{owner}/{repo}"])
+
+    assert found == {"/api/repos/{id}/{id}", "/{id}/{id}.git/info", "/users/{id}", "/by/{id}"}
+
+
 def test_a_tree_of_files_is_merged_before_the_features_are():
     files = [f"/src/main/{a}/{b}/{c}.md" for a, b, c in product(WORDS[:31], repeat=3)]
     features = [f"/api/{word}" for word in WORDS[:30]]
