@@ -112,6 +112,8 @@ def init(
     drafted = tuning.draft_to_edit()
     print(drafted.text, end="")
     say(drafted.summary)
+    for note in drafted.notes:
+        say(f"  {note}")
     for warning in drafted.warnings:
         warn(warning)
 

@@ -67,7 +67,28 @@ def test_the_command_line_wins_for_one_workload_and_only_fills_gaps_for_many(tmp
         many.options_for(found("skip: true", kind="DaemonSet"))
 
 
-@pytest.mark.parametrize("text", ["k6: load.js", "{job: job.yaml}", "body: '@notes.txt'"])
+def test_logs_are_named_singly_or_in_a_list_and_give_way_to_another_load(tmp_path):
+    loads = saved(
+        tmp_path, "deploy/web: {replay: [a.log, b.har], openapi: api.yaml, header: 'A: b'}"
+    )
+    one = saved(tmp_path, "deploy/web: {replay: a.log}")
+
+    def under(**given):
+        return loads.under(found(), WorkloadOptions(**given))
+
+    assert one.under(found(), WorkloadOptions()).replay == (f"{tmp_path}/a.log",)
+    assert under().replay == (f"{tmp_path}/a.log", f"{tmp_path}/b.har")
+    assert under(header=("C: d",)).openapi == f"{tmp_path}/api.yaml"
+    assert under(path="/a") == WorkloadOptions(path="/a", header=("A: b",))
+    assert under(k6="a.js") == WorkloadOptions(k6="a.js")
+    with pytest.raises(InputError, match=r"--replay is for a replay.*drop --rate"):
+        under(rate=5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["k6: load.js", "replay: [a.log]", "openapi: a.yaml", "{job: job.yaml}", "body: '@notes.txt'"],
+)
 def test_an_annotation_may_name_no_file(text):
     with pytest.raises(InputError, match=r"load of Deployment shop/web:1: `\w+` names a file"):
         SavedOptions().of(found(text))
