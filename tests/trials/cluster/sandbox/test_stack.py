@@ -36,7 +36,7 @@ def sql(kube, database, query):
 
 def rows_and_files(kube):
     counts = [sql(kube, "gitea", f"select count(*) from {table}") for table in _TABLES]
-    files = "find /data/data/attachments /data/data/gitea-repositories -type f | sort | xargs md5sum"
+    files = "cd /data/data; find attachments gitea-repositories -type f | sort | xargs md5sum"
     return counts, kube("exec", "deploy/gitea", "-c", "gitea", "--", "sh", "-c", files)
 
 
