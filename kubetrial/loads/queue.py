@@ -15,6 +15,7 @@ from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.limits import admissible
 from kubetrial.workloads.options import DEFAULT_SLOWDOWN, WorkloadOptions
 
+WAITING = "waiting_ms"
 FEWEST_QUEUED = 100
 """A worker begins on its queue before a trial's load does, and would be done with fewer."""
 
@@ -109,7 +110,7 @@ def _metrics(options: WorkloadOptions, *, optional: bool) -> Iterator[DraftMetri
     percent = options.slowdown
     relative = {} if percent is None else {"max_increase": percent, "tolerance": _WAITING_TOLERANCE}
     yield printed(
-        "waiting_ms",
+        WAITING,
         "The 95th percentile of the time that jobs wait for a worker.",
         max=options.max_latency,
         shown_unit="ms",

@@ -13,6 +13,7 @@ from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.report.usage import usage_lines, usage_table
 from kubetrial.report.verdict import Table, Verdict
+from kubetrial.report.week import autoscaler_rows, simulated
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.objects import Object
@@ -190,8 +191,10 @@ def _verdict_of_search(findings: Findings) -> Verdict:
     )
     if best is None:
         return verdict
+    week = simulated(experiment, best.assignments)
     return replace(
         verdict,
+        capacity=week.capacity() if week else (),
         outcome=best.verdict,
         proven=best.confidence is not None and best.assignments != experiment.baseline,
         summary=best.summary,
@@ -272,9 +275,15 @@ def _comparison_with_bounds(findings: Findings, best: Recommendation) -> Table:
     experiment = findings.record.definition
     rows, units = comparison(experiment, best), findings.units.metrics
     bounds = {m.name: _bounds(m, units[m.name]) for m in experiment.spec.metrics}
+    derived, after_settings = (
+        autoscaler_rows(experiment, best.assignments),
+        len(best.assignments) + 1,
+    )
+    rows[after_settings:after_settings] = derived
     if not any(bounds.values()):
         return rows
-    column = ["bound", *("" for _ in best.assignments), *(bounds[name] for name in best.values)]
+    unbounded = [""] * (len(best.assignments) + len(derived))
+    column = ["bound", *unbounded, *(bounds[name] for name in best.values)]
     return [[*row, cell] for row, cell in zip(rows, column, strict=True)]
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from kubetrial.search.capacity.doubts import hpa_is_late
 from kubetrial.search.likeness import unlike_the_log
 from kubetrial.search.observations import Observation
 from kubetrial.search.recommendation import Recommendation
@@ -17,6 +18,7 @@ def unless_in_doubt(
     runs = [trial for trial in trials if trial.values and trial.assignments == best.assignments]
     doubts = [_still_climbing(runs) or _never_measured(experiment, best, runs)]
     doubts.append(unlike_the_log(experiment, trials))
+    doubts.append(hpa_is_late(experiment, best.assignments, trials))
     doubt = " ".join(filter(None, [*doubts, *experiment.spec.scope.doubts]))
     if best.assignments == experiment.baseline or not doubt:
         return best

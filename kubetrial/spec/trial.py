@@ -149,6 +149,8 @@ class LoadSummary(Model):
     """How heavy it is, in percent of the load as it was written."""
     seconds: int | None = None
     """How long it lasts without its warm-up, if that is known."""
+    is_indirect: bool = False
+    """Whether it goes to another workload, which in turn uses the one on trial."""
 
 
 class TrialSpec(Model):

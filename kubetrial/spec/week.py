@@ -85,6 +85,8 @@ class PodModel(Model):
     """What each unit of traffic adds to that."""
     seconds_to_help: float = Field(ge=0, le=3600)
     """The time from the HPA's decision until a new pod takes its share."""
+    measured_with: int | None = Field(None, ge=1)
+    """The number of pods in the first run that `tune` measured, so that a rerun finds that run."""
 
     def millicores(self, load: float) -> float:
         return self.idle_millicores + self.millicores_per_unit * load

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kubetrial.metrics.query import LoadRuns
 from kubetrial.spec import Experiment
@@ -57,6 +57,17 @@ def why_it_proves_nothing(trial: TrialRecord) -> str | None:
     return None
 
 
+def why_nothing_was_timed(experiment: Experiment, measured: Collection[str]) -> str | None:
+    """A load whose figures are all optional must still print one, or no bound would apply."""
+    printed = [metric.name for metric in experiment.spec.metrics if metric.type == "log"]
+    if not (experiment.trial.load and printed) or set(printed) & set(measured):
+        return None
+    return (
+        "the load printed no figure, and no job was seen to pass through a queue; have the Job "
+        "enqueue jobs for the worker, or print p95_ms=NUMBER"
+    )
+
+
 def what_failed(report: LoadReport | None) -> str:
     """The commonest failures and the thresholds that were crossed, or nothing if all went well."""
     if report is None:
@@ -79,7 +90,8 @@ def _sign_of_missing(trial: TrialRecord) -> str | None:
     if not counted:
         return None
     received = max(used.received_bytes or 0 for used in counted)
-    if sent := trial.load_report and trial.load_report.sent_bytes:
+    is_direct = trial.load and not trial.load.is_indirect
+    if is_direct and (sent := trial.load_report and trial.load_report.sent_bytes):
         has_missed = received + _STRAY_BYTES < _LEAST_SHARE_RECEIVED * sent
         return f"it sent {sent:,} bytes, and they received {received:,.0f}" if has_missed else None
     cpu = max(used.cpu_millicores or 0 for used in counted)

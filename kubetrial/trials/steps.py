@@ -206,6 +206,8 @@ def _measure(attempt: Attempt, place: TrialSetup, window: Window) -> tuple[Trial
         executor.verify(window)  # a crash that has come to light since is the better explanation
         raise
     executor.verify(window)
+    if problem := load_evidence.why_nothing_was_timed(inputs.experiment, [m.name for m in found]):
+        raise TrialFailure(Reason.LOAD_PROVES_NOTHING, problem)
     return tuple(TrialValue(**asdict(measurement)) for measurement in found)
 
 

@@ -186,5 +186,5 @@ class FleetRun:
             run=run,
         )
         tuning = Tuning(request)
-        tuning.options = self.request.options_for(tuning.workload)
+        tuning.given_options = self.request.options_for(tuning.workload)
         return tuning

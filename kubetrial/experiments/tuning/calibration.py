@@ -16,12 +16,14 @@ from kubetrial.experiments.request import Request
 from kubetrial.experiments.rounds import is_same
 from kubetrial.experiments.tuning.draft import compose
 from kubetrial.experiments.tuning.evidence import Evidence
+from kubetrial.experiments.tuning.load_path import DIRECT, LoadPath
 from kubetrial.loads.choice import DEFAULT_RATE
 from kubetrial.loads.replay.source import Replay
-from kubetrial.store import Database, ExperimentRecord, Experiments, Trials
+from kubetrial.store import Database, ExperimentRecord, Experiments, TrialRecord, Trials
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
+from kubetrial.workloads.scaling import Scaling
 
 MOST_STEPS = 4
 _AS_WRITTEN = 100
@@ -39,6 +41,11 @@ class MatchedLoad(NamedTuple):
 
     options: WorkloadOptions
     cpu: float
+    trial: TrialRecord
+    """The run that showed it."""
+    measured_with: WorkloadOptions
+    """The options of that run, which may lack the user's headroom."""
+    percent: int
 
 
 class LoadCalibration:
@@ -54,7 +61,10 @@ class LoadCalibration:
         evidence: Evidence,
         request: Request,
         replay: Replay | None = None,
+        path: LoadPath = DIRECT,
+        scaling: Scaling | None = None,
     ) -> None:
+        self._path, self._scaling = path, scaling
         self._workload, self._options = workload, options
         self._evidence, self._request = evidence, request
         self._container = main_container(workload, options.container)["name"]
@@ -63,18 +73,21 @@ class LoadCalibration:
     def matched(self, run: Callable[[RunPlan], object], say: Callable[[str], None]) -> MatchedLoad:
         """A load that the user has fixed is only measured. `run` runs a step that is not stored."""
         evidence = self._evidence
-        if has_fixed_load(self._options):
-            cpu = self._cpu_under(self._options, self._options.load_percent, run)
-            say(f"Under the given load, {evidence.beside_load(cpu)}.")
-            return MatchedLoad(self._options, cpu)
+        if self._is_fixed or evidence.is_idle:
+            given = self.measured(self._options, self._options.load_percent, run)
+            if not evidence.is_idle:
+                say(f"Under the given load, {evidence.beside_load(given.cpu)}.")
+            return given
 
         steps: dict[int, float] = {}
+        runs: dict[int, MatchedLoad] = {}
         while len(steps) < MOST_STEPS:
             percent = next_percent(steps, evidence.busy_cpu)
             if percent in steps:
                 break
             bare = replace(self.with_load(percent), headroom=0)
-            cpu = steps[percent] = self._cpu_under(bare, percent, run)
+            runs[percent] = self.measured(bare, percent, run)
+            cpu = steps[percent] = runs[percent].cpu
             too_heavy = cpu > evidence.busy_cpu + evidence.cpu_tolerance and percent > _AS_WRITTEN
             if not (too_heavy or evidence.outworks(cpu)):
                 break
@@ -88,7 +101,40 @@ class LoadCalibration:
             )
         say(f"At {comparison}.")
         options = self._options if percent == _AS_WRITTEN else self.with_load(percent)
-        return MatchedLoad(options, steps[percent])
+        return runs[percent]._replace(options=options)
+
+    def measured(
+        self, options: WorkloadOptions, percent: int, run: Callable[[RunPlan], object]
+    ) -> MatchedLoad:
+        """From an earlier step with this very workload and load, or else from a new one."""
+        step, experiments = self._step(options, percent), Experiments(self._database)
+        identity = step.locate()[0]
+
+        def result_of(record: ExperimentRecord) -> MatchedLoad | None:
+            for trial in Trials(self._database, record.id).all():
+                if trial.counts and trial.values and (cpu := self._cpu_in(trial)) is not None:
+                    return MatchedLoad(options, cpu, trial, options, percent)
+            return None
+
+        for earlier in () if self._request.new else experiments.matching(**identity._asdict()):
+            if is_same(earlier.definition, step.experiment) and (result := result_of(earlier)):
+                return result
+
+        run(RunPlan(step))
+        record = experiments.latest(identity)
+        if record and (result := result_of(record)):
+            return result
+        trials = Trials(self._database, record.id).all() if record else []
+        why = next((t.message for t in trials if t.reason), "its CPU could not be measured")
+        load = "the given load" if self._is_fixed else self._in_words(percent)
+        raise KubetrialError(
+            f"at {load}, today's settings gave no result to compare with production: {why}"
+        )
+
+    @property
+    def _is_fixed(self) -> bool:
+        """The jobs that wait in a queue are as many as they are."""
+        return has_fixed_load(self._options) or bool(self._path.queue and not self._options.job)
 
     def with_load(self, percent: int) -> WorkloadOptions:
         """Only a Job's program knows whether it reads a rate or a percentage, so it gets both."""
@@ -112,7 +158,13 @@ class LoadCalibration:
         trial = self._request.experiment.trial
         on_copy = trial.run_on == "copy"
         drafted = compose(
-            self._workload, options, copy=on_copy, replay=self._replay, sandbox=trial.sandbox
+            self._workload,
+            options,
+            copy=on_copy,
+            replay=self._replay,
+            sandbox=trial.sandbox,
+            path=self._path,
+            scaling=self._scaling,
         ).experiment()
         metrics = tuple(
             m if m.voids else m.model_copy(update=_BOUNDS) for m in drafted.spec.metrics
@@ -123,35 +175,12 @@ class LoadCalibration:
         experiment = experiment.named(f"{drafted.name[:58].rstrip('-.')}-load")
         return replace(self._request, experiment=experiment, budget=None, confirm=0, new=True)
 
-    def _cpu_under(
-        self, options: WorkloadOptions, percent: int, run: Callable[[RunPlan], object]
-    ) -> float:
-        """From an earlier step with this very workload and load, or else from a new one."""
-        step, experiments = self._step(options, percent), Experiments(self._database)
-        identity = step.locate()[0]
-        for earlier in () if self._request.new else experiments.matching(**identity._asdict()):
-            cpu = self._cpu_in(earlier) if is_same(earlier.definition, step.experiment) else None
-            if cpu is not None:
-                return cpu
-
-        run(RunPlan(step))
-        record = experiments.latest(identity)
-        if record and (cpu := self._cpu_in(record)) is not None:
-            return cpu
-        trials = Trials(self._database, record.id).all() if record else []
-        why = next((t.message for t in trials if t.reason), "its CPU could not be measured")
-        load = "the given load" if has_fixed_load(self._options) else self._in_words(percent)
-        raise KubetrialError(
-            f"at {load}, today's settings gave no result to compare with production: {why}"
-        )
-
-    def _cpu_in(self, record: ExperimentRecord) -> float | None:
+    def _cpu_in(self, trial: TrialRecord) -> float | None:
         name = self._workload.ref.name
-        for trial in (t for t in Trials(self._database, record.id).all() if t.counts and t.values):
-            pods = next((c.mean for c in trial.pod_counts or () if c.workload == name), 1)
-            for used in trial.usage or ():
-                if (used.workload, used.container) == (name, self._container):
-                    return None if used.cpu_millicores is None else used.cpu_millicores * pods
+        pods = next((count.mean for count in trial.pod_counts or () if count.workload == name), 1)
+        for used in trial.usage or ():
+            if (used.workload, used.container) == (name, self._container):
+                return None if used.cpu_millicores is None else used.cpu_millicores * pods
         return None
 
 

@@ -6,25 +6,29 @@ from dataclasses import dataclass, replace
 from kubetrial.errors import InputError
 from kubetrial.experiments.tuning import file
 from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, WAYS_TO_A_LOWER_LIMIT, Evidence
+from kubetrial.experiments.tuning.load_path import DIRECT, LoadPath
 from kubetrial.experiments.tuning.metrics import bounded_metrics, cost_metric, seconds_to_start
 from kubetrial.experiments.tuning.patches import patches_for
 from kubetrial.files import read_experiment
-from kubetrial.kube.status.workloads import obstacle
+from kubetrial.kube.status.workloads import desired_pods, obstacle
+from kubetrial.loads import queue
 from kubetrial.loads.choice import choose_load
 from kubetrial.loads.model import Load
 from kubetrial.loads.replay.source import Replay
 from kubetrial.redaction import shown_change
 from kubetrial.spec import Experiment, Parameter, Reference
+from kubetrial.spec.cost import ReservedPods
 from kubetrial.spec.objects import Object, Ref, dig, labels_of
 from kubetrial.spec.sandbox import Sandbox
 from kubetrial.spec.trial import LoadSummary
+from kubetrial.spec.week import PEAK_PODS
 from kubetrial.trials.cluster.copies import labels
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.reservation import reserved
-from kubetrial.workloads.scaling import Scaling, scaling_of
+from kubetrial.workloads.scaling import Scaling, scaling_of, simulable_autoscaler
 from kubetrial.workloads.settings import RuntimeSettings
 from kubetrial.workloads.sizing import PodSizing
 
@@ -63,23 +67,27 @@ def compose(
     evidence: Evidence = NO_EVIDENCE,
     sandbox: Sandbox = _NOTHING_REACHED,
     replay: Replay | None = None,
+    path: LoadPath = DIRECT,
+    scaling: Scaling | None = None,
 ) -> Draft:
-    """With `copy`, trials run on copies in such a `sandbox`."""
+    """With `copy`, trials run on copies in such a `sandbox`. `scaling` replaces the usual one."""
     ref, main = workload.ref, main_container(workload, options.container)
     is_job = ref.kind in BATCH_KINDS
     if options.parallel > 1 and not (copy or is_job):
         raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
     sizing = PodSizing(workload, main["name"], options, evidence.floors)
-    settings, scaling = (
-        RuntimeSettings(workload, sizing),
-        scaling_of(workload, options.min_replicas),
-    )
+    settings = RuntimeSettings(workload, sizing)
+    scaling = scaling or scaling_of(workload, options.min_replicas)
+    if path.application:  # A data store's clone is one pod, however many production has.
+        scaling = Scaling(
+            ReservedPods(count=desired_pods(workload.workload)), keeps_cpu=bool(workload.autoscaler)
+        )
     load, documents = (
         (_own_run(workload, options), [])
         if is_job
-        else _load(workload, main, scaling, options, copy, replay)
+        else _load(workload, path, scaling, options, copy, replay)
     )
-    sizing.keep_above_live_use(settings.unneeded_mib)
+    sizing.keep_above_live_use(settings.unneeded_mib, cpu_is_shared_out=scaling.is_pinned)
     if scaling.keeps_cpu:
         sizing.keep_at_least_today("cpu")
     parameters = [*sizing.parameters(scaling.replicas_parameter), *scaling.parameters]
@@ -101,8 +109,9 @@ def compose(
         conditions=(
             f"It was tried on {summary}",
             *_variables(options),
+            *_week_conditions(scaling),
         ),
-        gaps=(*map(as_sentence, warnings), *seen.gaps),
+        gaps=(*map(as_sentence, warnings), *seen.gaps, *_week_gaps(workload, scaling)),
         further=_further_saving(workload, sizing, options, evidence),
     )
     notes = list(settings.notes)
@@ -122,11 +131,12 @@ def compose(
         ready_timeout=seconds_to_start(workload) + _SECONDS_TO_SCHEDULE,
         parameters=[*parameters, *settings.parameters],
         descriptions=settings.descriptions,
-        metrics=[cost, *bounded_metrics(workload, main, load, options)],
+        metrics=[cost, *bounded_metrics(workload, main, load, options, scaling.longest_start)],
         notes=settings.notes,
         patches=list(patches_for(workload, sizing, settings, scaling)),
         job=load and load.job,
-        load=_load_summary(load, options),
+        load=_load_summary(load, options, path),
+        week=scaling.week,
         seconds=seconds,
         documents=documents,
         warnings=warnings,
@@ -142,21 +152,25 @@ def experiment_name(ref: Ref) -> str:
 
 def _load(
     workload: Workload,
-    main: Object,
+    path: LoadPath,
     scaling: Scaling,
     options: WorkloadOptions,
     copy: bool,
     replay: Replay | None,
 ) -> tuple[Load | None, list[Object]]:
     """The load, and the objects that must exist for it."""
-    endpoint = None if options.job else endpoint_of(workload, main, options)
-    load = choose_load(
-        workload,
-        endpoint,
-        options,
-        autoscaled=bool(scaling.autoscaler_spec),
-        replay=replay.plan if replay else None,
-    )
+    loaded, options = path.entrance(workload, options)
+    main = main_container(loaded, options.container)
+    endpoint = None if options.job else endpoint_of(loaded, main, options)
+    plan = replay.plan if replay else None
+    load = choose_load(loaded, endpoint, options, autoscaled=scaling.varies, replay=plan)
+    if path.queue:
+        if load:
+            load = queue.watched(load, path.queue, workload, options)
+        else:
+            load = queue.backlog_load(path.queue, workload, options)
+    elif load and path.application:
+        load = replace(load, description=f"{load.description}, through a clone of {loaded.ref}")
     if load is None and (copy or options.load_options):
         raise InputError(
             f"found no HTTP port of {workload.ref} to send load to; name one with --service, "
@@ -200,6 +214,29 @@ def _variables(options: WorkloadOptions) -> list[str]:
     return [f"The load had the variables {', '.join(shown)}."] if shown else []
 
 
+def _week_conditions(scaling: Scaling) -> list[str]:
+    if scaling.week is None:
+        return []
+    return [
+        f"The cost is the mean over {scaling.week.source}, with the HPA simulated. Each trial had "
+        f"that traffic's peak, with the HPA held at {PEAK_PODS}."
+    ]
+
+
+def _week_gaps(workload: Workload, scaling: Scaling) -> list[str]:
+    if scaling.week:
+        return [
+            "The simulation takes it that a node has room for each new pod, and that the pod gets "
+            "its share of the requests, which connections that stay open may prevent."
+        ]
+    if scaling.varies and simulable_autoscaler(workload):
+        return [
+            "The number of pods is that under the load, and not under a week of real traffic. "
+            "`kubetrial tune` sizes for that, given a day or more in --prometheus or --replay."
+        ]
+    return []
+
+
 def _held(parameter: Parameter) -> Parameter:
     today = parameter.baseline
     return parameter.model_copy(update={"min": today, "max": today, "step": None})
@@ -235,11 +272,16 @@ def _further_saving(
     )
 
 
-def _load_summary(load: Load | None, options: WorkloadOptions) -> LoadSummary | None:
+def _load_summary(
+    load: Load | None, options: WorkloadOptions, path: LoadPath
+) -> LoadSummary | None:
     if load is None or not load.metrics:
         return None
     return LoadSummary(
-        description=load.description, percent=options.load_percent, seconds=load.seconds
+        description=load.description,
+        percent=options.load_percent,
+        seconds=load.seconds,
+        is_indirect=path.application is not None,
     )
 
 
@@ -271,6 +313,8 @@ def _summary(workload: Workload, load: Load | None, options: WorkloadOptions, co
     bounds = [f"{options.slowdown:g}% of today's"] if options.slowdown is not None else []
     bounds += [f"{options.max_latency:g} ms"] if options.max_latency else []
     bounded = "p95 latency" if load.metrics else "its run time"
+    if any(metric.name == queue.WAITING for _, metric in load.metrics):
+        bounded = "the jobs' waiting time"
     return (
         f"{summary} under {load.description}{more}, with {bounded} within {' and '.join(bounds)}."
     )

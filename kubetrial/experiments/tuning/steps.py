@@ -22,6 +22,8 @@ from kubetrial.experiments.request import Request, RunOptions
 from kubetrial.experiments.tuning.calibration import LoadCalibration
 from kubetrial.experiments.tuning.draft import Draft, compose, experiment_name
 from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, Evidence
+from kubetrial.experiments.tuning.load_path import DIRECT, LoadPath, find_load_path
+from kubetrial.experiments.tuning.week import WeekSizing
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.loads import job
@@ -31,6 +33,7 @@ from kubetrial.report import Findings, Verdict
 from kubetrial.spec.experiment import Scope
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.sandbox import Sandbox
+from kubetrial.spec.week import Week
 from kubetrial.store import (
     Database,
     ExperimentPhase,
@@ -45,6 +48,7 @@ from kubetrial.workloads.observation import observe
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.production import Production
 from kubetrial.workloads.saved_options import SavedOptions
+from kubetrial.workloads.scaling import Scaling, pinned
 from kubetrial.workloads.scan.options import HistoryOptions
 
 Runner = Callable[[RunPlan], object]
@@ -124,9 +128,18 @@ class Tuning:
             return discover(api, self.ref)
 
     @cached_property
+    def given_options(self) -> WorkloadOptions:
+        """Those of the request, over the workload's saved ones. A fleet sets them itself."""
+        return self.request.saved.under(self.workload, self.request.options)
+
+    @cached_property
     def options(self) -> WorkloadOptions:
         """The load and the bounds. Calibration replaces them."""
-        return self.request.saved.under(self.workload, self.request.options)
+        return self._path_and_options[1]
+
+    @property
+    def load_path(self) -> LoadPath:
+        return self._path_and_options[0]
 
     @cached_property
     def change(self) -> ProposedChange | None:
@@ -167,10 +180,26 @@ class Tuning:
         return rounds.passed_canaries(Database(), identity, self.workload.digest)
 
     @cached_property
+    def week(self) -> WeekSizing | None:
+        """The traffic for which the workload's HPA is sized, if it has one and that is known."""
+        if self.request.live or self.request.proposal or self.load_path != DIRECT:
+            return None
+        with connected(self._config) as api:
+            return WeekSizing.find(
+                api, self.workload, self.options, self.production, self.request.history, self.replay
+            )
+
+    @cached_property
+    def scaling(self) -> Scaling | None:
+        """What replaces the usual parameters for the number of pods. Calibration completes it."""
+        return pinned(self.week.first_guess(self._earlier_week)) if self.week else None
+
+    @cached_property
     def evidence(self) -> Evidence:
         """Until calibration has measured the load, it is expected to match production."""
+        production = self.week.at_peak(self.production) if self.week else self.production
         evidence = Evidence.of(
-            self.production, self.workload, self.options, self._earlier_scope(), self.canaried_pods
+            production, self.workload, self.options, self._earlier_scope(), self.canaried_pods
         )
         return evidence if evidence.is_idle else replace(evidence, load_cpu=evidence.busy_cpu)
 
@@ -181,7 +210,8 @@ class Tuning:
 
     @cached_property
     def draft(self) -> Draft:
-        return self._drafted(self.evidence, self._compared_replay)
+        draft = self._drafted(self.evidence, self._compared_replay, self.scaling)
+        return replace(draft, notes=[*draft.notes, self.week.note]) if self.week else draft
 
     def draft_to_edit(self) -> Draft:
         """For `init`, which reads no earlier round, and measures no load."""
@@ -204,14 +234,28 @@ class Tuning:
 
     def calibrate(self, run: Runner, say: Callable[[str], None]) -> None:
         """Scale the load to production's, and have the experiment drafted again for that load."""
-        if not self.needs_calibration:
+        if not (self.needs_calibration or self.week):
             return
         request = self._run_request(self.draft)
-        calibration = LoadCalibration(
-            self.workload, self.options, self.evidence, request, self.replay
-        )
-        self.options, load_cpu = calibration.matched(run, say)
-        self.evidence = replace(self.evidence, load_cpu=load_cpu)
+
+        def calibration(scaling: Scaling | None) -> LoadCalibration:
+            return LoadCalibration(
+                self.workload,
+                self.options,
+                self.evidence,
+                request,
+                self.replay,
+                self.load_path,
+                scaling,
+            )
+
+        if self.week:
+            load, self.scaling = self.week.sized(calibration, run, say, self._earlier_week)
+        else:
+            load = calibration(None).matched(run, say)
+        self.options = load.options
+        if not self.evidence.is_idle:
+            self.evidence = replace(self.evidence, load_cpu=load.cpu)
         del self.draft, self.plan
 
     def last_round(self) -> ExperimentRecord | None:
@@ -235,7 +279,9 @@ class Tuning:
         verdict = self.findings().verdict
         return replace(verdict, change=self.change.as_change()) if self.change else verdict
 
-    def _drafted(self, evidence: Evidence, replay: Replay | None) -> Draft:
+    def _drafted(
+        self, evidence: Evidence, replay: Replay | None, scaling: Scaling | None = None
+    ) -> Draft:
         return compose(
             self.workload,
             self.options,
@@ -243,20 +289,29 @@ class Tuning:
             evidence=evidence,
             replay=replay,
             sandbox=self.sandbox,
+            path=self.load_path,
+            scaling=scaling,
         )
 
+    @cached_property
+    def _path_and_options(self) -> tuple[LoadPath, WorkloadOptions]:
+        if self.request.live or self.ref.kind in BATCH_KINDS:
+            return DIRECT, self.given_options
+        with connected(self._config) as api:
+            return find_load_path(api, self.workload, self.given_options, self.request.saved)
+
     def _replay_after(self, earlier: ExperimentRecord | None) -> Replay | None:
-        if not can_replay(self.workload, self.options):
+        loaded, options = self.load_path.entrance(self.workload, self.options)
+        if not can_replay(loaded, options):
             return None
         is_closed = not (self.request.live or self.sandbox.allow)
         with connected(self._config) as api:
-            source = ReplaySource(api, self.workload, self.options)
-            return source.replay(may_write=is_closed, earlier=earlier)
+            return ReplaySource(api, loaded, options).replay(may_write=is_closed, earlier=earlier)
 
     @cached_property
     def _compared_replay(self) -> Replay | None:
-        if self.replay is None:
-            return None
+        if self.replay is None or self.load_path.application:
+            return self.replay
         with connected(self._config) as api:
             source = ReplaySource(api, self.workload, self.options)
             return source.with_live_cpu(self.replay, self.production)
@@ -270,6 +325,10 @@ class Tuning:
         identity = Identity(self._config.server, self.ref.namespace, name)
         last = None if self.request.run.new else Experiments(Database()).latest(identity)
         return last if last and last.definition.spec.scope.digest == self.workload.digest else None
+
+    @property
+    def _earlier_week(self) -> Week | None:
+        return self._resumable_round.definition.spec.week if self._resumable_round else None
 
     def _earlier_scope(self) -> Scope | None:
         last = self._resumable_round
