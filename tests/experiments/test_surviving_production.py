@@ -31,6 +31,21 @@ def test_a_spike_that_only_the_live_pod_has_had_is_a_floor_even_on_the_users_wor
     assert memory_range(kube)[0] == 128, "it is Guaranteed, and young"
 
 
+@pytest.mark.long
+@pytest.mark.usefixtures("prefect")
+def test_a_young_guaranteed_pod_keeps_its_settings_and_is_told_how_to_save(kube, tmp_path):
+    kube.apply(*light.app(cpu="100m"))
+    where = ("deploy/web", "-n", kube.namespace, "--job", light.load_file(tmp_path))
+
+    done = kubetrial("tune", *where, "--yes", "--json")
+
+    found = json.loads(done.stdout)
+    assert found["recommendation"]["assignments"] == {"cpu": 100, "memory": 128, "replicas": 1}
+    assert "--lower-limits" in found["verdict"]["further"][0]
+    confirmed = [trial["assignments"] for trial in trials("web") if trial["role"] == "confirm"]
+    assert all(settings == found["recommendation"]["assignments"] for settings in confirmed)
+
+
 def deploy(kube, script):
     services.load_images(kube, "node")
     objects = yaml.safe_load_all((LOAD_CASES / "services/web.yaml").read_text())
