@@ -26,6 +26,7 @@ unit: .venv/installed-for-tests  ## The tests that need no server
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster and not service' $(OPTIONS)
 
 long: .venv/installed-for-tests programs  ## The tests that are too slow for CI
+	tools/provision.sh applications
 	$(BIN)/pytest -n 2 --dist worksteal --long -m 'long and not alone' $(OPTIONS)
 	$(BIN)/pytest --long -m alone $(OPTIONS)
 

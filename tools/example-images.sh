@@ -13,6 +13,9 @@
 #   redis      redis:7
 #   gitea      localhost/gitea:1.25.5, which is downloaded from conda-forge when first asked for
 #   jobs       localhost/jobs:1, which examples/stack/app/Dockerfile describes
+#   mariadb    mariadb:10.11
+#   mediawiki  localhost/mediawiki:1.39
+#   tomcat     localhost/tomcat:10, with its example applications
 set -euo pipefail
 
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
@@ -31,6 +34,9 @@ declare -A IMAGES=(
   [redis]=docker.io/library/redis:7
   [gitea]=localhost/gitea:1.25.5
   [jobs]=localhost/jobs:1
+  [mariadb]=docker.io/library/mariadb:10.11
+  [mediawiki]=localhost/mediawiki:1.39
+  [tomcat]=localhost/tomcat:10
 )
 
 need() { [[ -e $1 ]] || { echo "no $1; run tools/provision.sh programs" >&2; exit 1; }; }
@@ -113,6 +119,45 @@ load_jobs() {
     --target "$TOOLS/python/celery" -r "$app/requirements.txt" >&2
   printf '%s\n' root:x:0:0::/:/bin/sh app:x:1000:1000::/:/bin/sh >"$WORK/passwd"
   load_python celery "$app=/app" "$WORK/passwd=/etc/passwd"
+}
+
+load_mariadb() {
+  "$HERE/provision.sh" applications
+  load /usr/sbin/mariadbd /usr/bin/{mariadb,mariadb-dump,mariadb-install-db,my_print_defaults,resolveip} \
+    /usr/share/mysql
+}
+
+load_mediawiki() {
+  "$HERE/provision.sh" applications
+  local modules linked name
+  modules=$(php -r 'echo ini_get("extension_dir");')
+  mkdir "$WORK/wiki"
+  # Without its extensions and translations it is a third of the size.
+  tar -C /usr/share/mediawiki -ch --ignore-failed-read --exclude='./extensions*' --exclude=./images \
+    --exclude=./config --exclude=./LocalSettings.php . 2>/dev/null | tar -C "$WORK/wiki" -x
+  find "$WORK/wiki" -path '*/i18n/*' -name '*.json' ! -name en.json -delete
+  for name in mysqlnd mysqli xml dom xmlreader ctype fileinfo iconv intl mbstring apcu tokenizer; do
+    echo "extension=$name"
+  done >"$WORK/php.ini"
+  printf '%s\n' zend_extension=opcache opcache.enable_cli=1 apc.enable_cli=1 >>"$WORK/php.ini"
+  mapfile -t linked < <(libraries "$modules")
+  load /usr/bin/php "$modules" "${linked[@]}" "$WORK/wiki=/wiki" /usr/share/zoneinfo/{UTC,Etc} \
+    "$WORK/php.ini=$(php -r 'echo PHP_CONFIG_FILE_PATH;')/php.ini"
+}
+
+load_tomcat() {
+  "$HERE/provision.sh" applications
+  local jdk linked home=$WORK/tomcat
+  jdk=/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)
+  "$jdk/bin/jlink" --add-modules java.se,jdk.unsupported,jdk.zipfs --output "$WORK/jre"
+  "$WORK/jre/bin/java" -Xshare:dump >/dev/null
+  mkdir -p "$home/webapps"
+  cp -rL /usr/share/tomcat10/{bin,lib} "$home"
+  cp -rL /usr/share/tomcat10/etc "$home/conf"
+  cp -rL /usr/share/tomcat10-examples/examples "$home/webapps"
+  rm -f "$home/webapps/examples/META-INF/context.xml" # which lets only loopback in
+  mapfile -t linked < <(libraries "$WORK/jre")
+  load "$WORK/jre=/opt/java" "$home=/tomcat" "$(launcher /opt/java/bin/java)" "${linked[@]}" /usr/bin/env
 }
 
 for name in "${@:-postgres}"; do

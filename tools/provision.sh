@@ -5,6 +5,7 @@
 #              micromamba); nginx, ab, PostgreSQL, PgBouncer, Redis, Pushgateway, Chromium, a JDK,
 #              Node and two proxies from Debian (needs root);
 #              and Locust, gunicorn and Flask from PyPI, for Debian's Python.
+#   applications  MariaDB, RabbitMQ, MediaWiki and Tomcat from Debian, for `make long` and the benchmarks.
 #   images     load stand-ins for public images into the running test cluster. Each is busybox plus
 #              a build of the real program, under the name that the examples use.
 #              example-images.sh loads the larger ones.
@@ -25,6 +26,17 @@ from_pypi() { # NAME PACKAGE...: install them in a folder that an image can take
   /usr/bin/python3 -m pip install -q --root-user-action=ignore --target "$folder" "${@:2}" >&2
 }
 
+from_debian() { # PACKAGE...: fails unless this is root on Debian
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
+    echo "provision: not root on Debian, so these are not installed: $*" >&2
+    return 1
+  fi
+  dpkg -s "$@" &>/dev/null || {
+    apt-get update -qq >&2 &&
+      DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@" >&2
+  } || exit
+}
+
 programs() {
   if command -v micromamba >/dev/null; then
     "$HERE/cluster.sh" install
@@ -36,18 +48,16 @@ programs() {
   else
     echo "provision: no micromamba, so Kubernetes and the other programs from conda-forge are not installed" >&2
   fi
-  local packages=(apache2-utils chromium libnginx-mod-http-js nginx-light nodejs
-    microsocks openjdk-17-jdk-headless pgbouncer postgresql prometheus-pushgateway python3-pip
-    redis-server tinyproxy-bin)
-  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
-    echo "provision: not root on Debian, so these are not installed: ${packages[*]}" >&2
-    return
-  elif ! dpkg -s "${packages[@]}" &>/dev/null; then
-    apt-get update -qq >&2
-    DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${packages[@]}" >&2
-  fi
+  from_debian apache2-utils chromium libnginx-mod-http-js nginx-light nodejs microsocks \
+    openjdk-17-jdk-headless pgbouncer postgresql prometheus-pushgateway python3-pip redis-server \
+    tinyproxy-bin || return 0
   from_pypi locust locust==2.40.4 greenlet==3.2.4 # later greenlets print a traceback at exit
   from_pypi gunicorn -r "$HERE/../examples/services/gunicorn/requirements.txt"
+}
+
+applications() {
+  from_debian mariadb-client mariadb-server-core mediawiki php-apcu php-cli php-fpm php-mysql \
+    rabbitmq-server tomcat10-common tomcat10-examples
 }
 
 images() {
@@ -63,6 +73,6 @@ images() {
 }
 
 case ${1:-} in
-  programs | images) "$1" ;;
+  programs | applications | images) "$1" ;;
   *) sed -n '2,/^set /s/^# \?//p' "${BASH_SOURCE[0]}" >&2; exit 2 ;;
 esac

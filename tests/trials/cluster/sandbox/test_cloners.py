@@ -11,6 +11,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pika
 import pytest
 
 from kubetrial.trials.cluster.sandbox.cloners import CLONERS, cloner_for
@@ -105,7 +106,102 @@ class Redis:
         return settings == ["70000000", "no"]
 
 
-SERVERS = {"postgresql": PostgreSQL, "redis": Redis}
+class MariaDB:
+    """A primary with a binary log, and a second user with a database of its own."""
+
+    program = "mariadb-install-db"
+    variables = {"MARIADB_ROOT_PASSWORD": PASSWORD}
+    login = Login("shop", PASSWORD, "shop")
+    serve = """
+    set -- --no-defaults --datadir="$PWD/data" --skip-name-resolve --innodb-log-file-size=4M
+    mariadb-install-db "$@" --skip-test-db --auth-root-authentication-method=normal >/dev/null
+    exec /usr/sbin/mariadbd "$@" --port=$PORT --bind-address=127.0.0.1 --socket="$PWD/socket" \\
+      --log-bin=log --max-connections=77
+    """
+
+    def __init__(self, port):
+        self.port = port
+
+    def ask(self, statements, user="shop", password=PASSWORD):
+        command = ["mariadb", "--no-defaults", "-BN", "-h127.0.0.1", f"-P{self.port}", f"-u{user}"]
+        return output([*command, "-e", statements], MYSQL_PWD=password)
+
+    def is_up(self):
+        return self.ask("select 1", user="root", password="")
+
+    def fill(self):
+        quoted = PASSWORD.replace("\\", "\\\\").replace("'", "''")
+        statements = f"""
+            create database shop; create table shop.orders (item text);
+            create user shop identified by '{quoted}'; grant all on shop.* to shop;
+            alter user root@localhost identified by '{quoted}';
+            alter user root@'127.0.0.1' identified by '{quoted}'
+        """
+        self.ask(statements, user="root", password="")
+
+    def add(self, item):
+        self.ask(f"insert into shop.orders values ('{item}')")
+
+    def items(self, **login):
+        return self.ask("select item from shop.orders", **login)
+
+    def has_tuning_but_no_replication(self):
+        return self.ask("select @@max_connections, @@log_bin") == ["77", "0"]
+
+
+class RabbitMQ:
+    """Its data is its definitions, so each item is a queue. Each has a message, which must stay."""
+
+    program = "rabbitmqctl"
+    variables = {"RABBITMQ_NODENAME": "live@localhost", "RABBITMQ_CTL_ERL_ARGS": "-setcookie test"}
+    login = None
+    serve = """
+    export HOME=$PWD RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='-setcookie test' RABBITMQ_LOGS=-
+    export RABBITMQ_MNESIA_BASE=$PWD RABBITMQ_LOG_BASE=$PWD RABBITMQ_CONFIG_FILE=$PWD/live.conf
+    export RABBITMQ_ENABLED_PLUGINS_FILE=$PWD/plugins RABBITMQ_DIST_PORT=$((PORT % 10000 + 10000))
+    printf '%s\\n' "listeners.tcp.default = 127.0.0.1:$PORT" 'default_user = shop' \\
+      'default_pass = secret' 'distribution.listener.interface = 127.0.0.1' >live.conf
+    exec /usr/lib/rabbitmq/bin/rabbitmq-server >/dev/null
+    """
+
+    def __init__(self, port):
+        self.port = port
+
+    def ask(self, work, password="secret"):
+        login = pika.PlainCredentials("shop", password)
+        try:
+            with pika.BlockingConnection(
+                pika.ConnectionParameters("127.0.0.1", self.port, credentials=login)
+            ) as connection:
+                return work(connection.channel())
+        except pika.exceptions.AMQPError:
+            return None
+
+    def is_up(self):
+        return self.ask(lambda channel: True)
+
+    def fill(self):
+        pass
+
+    def add(self, item):
+        self.ask(lambda c: (c.queue_declare(item, durable=True), c.basic_publish("", item, b"job")))
+
+    def messages(self, queue, **login):
+        return self.ask(
+            lambda c: c.queue_declare(queue, passive=True).method.message_count, **login
+        )
+
+    def items(self, **login):
+        return [q for q in ("tea", "milk") if self.messages(q, **login) is not None] or None
+
+    def has_tuning_but_no_replication(self):
+        return self.messages("tea") == 0
+
+
+SERVERS = {"postgresql": PostgreSQL, "mysql": MariaDB, "redis": Redis, "rabbitmq": RabbitMQ}
+SLOW = {"mysql": [pytest.mark.long], "rabbitmq": [pytest.mark.long]}
+EVERY = [pytest.param(name, marks=[pytest.mark.service, *SLOW.get(name, ())]) for name in CLONERS]
+WITH_LOGINS = [case for case in EVERY if SERVERS[case.values[0]].login]
 
 
 def output(command, **variables):
@@ -123,11 +219,16 @@ def running(script, **variables):
         # A clone listens on every address of its pod, which here must be loopback alone.
         script = script.replace("listen_addresses='*'", "listen_addresses=127.0.0.1")
         script = script.replace("./redis.conf", "./redis.conf --bind 127.0.0.1")
+        script = script.replace("--bind-address='*'", "--bind-address=127.0.0.1")
+        script = script.replace("default = $PORT", "default = 127.0.0.1:$PORT")
+        variables["ERL_EPMD_ADDRESS"] = "127.0.0.1"
         with subprocess.Popen(
             ["sh", "-ec", script], env=variables, cwd=folder, **AS_A_USER
         ) as server:
             try:
-                eventually(lambda: server.poll() is not None or listens(int(variables["PORT"])))
+                eventually(
+                    lambda: server.poll() is not None or listens(int(variables["PORT"])), 180
+                )
                 assert server.poll() is None
                 yield variables
             finally:
@@ -145,7 +246,7 @@ class Production:
 
     def run(self, script, variables, logins=(), without_jobs=""):
         arguments = preamble({"PORT": self._port, "WITHOUT_JOBS": without_jobs}, list(logins))
-        environment = {"PATH": "/usr/bin:/bin"} | variables
+        environment = {"PATH": "/usr/bin:/bin", "HOME": tempfile.gettempdir()} | variables
         return subprocess.run(
             ["sh", "-ec", arguments + script], env=environment, capture_output=True
         )
@@ -163,9 +264,7 @@ class Production:
                 yield self._kind(int(started["PORT"]))
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(n, marks=pytest.mark.service) for n in CLONERS]
-)
+@pytest.fixture(scope="module", params=EVERY)
 def production(request):
     if not shutil.which(program := SERVERS[request.param].program):
         pytest.skip(f"no {program}; run tools/provision.sh programs")
@@ -183,12 +282,14 @@ def test_a_clone_has_the_data_the_passwords_and_the_tuning_and_its_writes_stay_i
     assert production.server.items() == ["tea"]
 
 
+@pytest.mark.parametrize("production", WITH_LOGINS, indirect=True)
 def test_a_clients_login_will_do_where_the_container_has_none(production):
     with production.clone({}, [production.server.login], without_jobs="true") as clone:
         assert clone.items() == ([] if production.cloner.holds_jobs else ["tea"])
         assert clone.items(password="wrong") is None
 
 
+@pytest.mark.parametrize("production", WITH_LOGINS, indirect=True)
 def test_with_no_login_it_says_so_and_prints_no_seed(production):
     dump = production.run(production.cloner.dump, {})
 
@@ -196,6 +297,7 @@ def test_with_no_login_it_says_so_and_prints_no_seed(production):
     assert b"no login works" in dump.stderr
 
 
+@pytest.mark.parametrize("production", WITH_LOGINS, indirect=True)
 def test_its_size_is_a_number_of_bytes(production):
     size = production.run(production.cloner.size, production.server.variables)
 
@@ -210,6 +312,9 @@ def test_its_size_is_a_number_of_bytes(production):
         ({"image": "ghcr.io/cloudnative-pg/postgresql:16.2"}, "postgresql"),
         ({"image": "localhost:5000/cache", "command": ["/usr/bin/redis-server"]}, "redis"),
         ({"image": "valkey/valkey:8"}, "redis"),
+        ({"image": "bitnami/mariadb:11.4"}, "mysql"),
+        ({"image": "rabbitmq:4-management"}, "rabbitmq"),
+        ({"image": "prom/mysqld-exporter"}, None),
         ({"image": "quay.io/prometheuscommunity/postgres-exporter"}, None),
         ({"image": "postgrest/postgrest"}, None),
         ({"image": "bitnami/redis-sentinel"}, None),
