@@ -161,7 +161,10 @@ class RabbitMQ:
     export RABBITMQ_ENABLED_PLUGINS_FILE=$PWD/plugins RABBITMQ_DIST_PORT=$((PORT % 10000 + 10000))
     printf '%s\\n' "listeners.tcp.default = 127.0.0.1:$PORT" 'default_user = shop' \\
       'default_pass = secret' 'distribution.listener.interface = 127.0.0.1' >live.conf
-    exec /usr/lib/rabbitmq/bin/rabbitmq-server >/dev/null
+    epmd & names=$!  # Erlang would otherwise start it as a daemon, which outlives the test.
+    /usr/lib/rabbitmq/bin/rabbitmq-server >/dev/null &
+    trap "kill $! $names" TERM
+    wait
     """
 
     def __init__(self, port):
