@@ -1,8 +1,9 @@
-"""Reads and checks files, offline, and reports all that is wrong at once, each with its line.
+"""Reads and checks users' files, offline, and reports all that is wrong at once, with its lines.
 
-A reader for another kind of document takes the same steps as the one for experiments:
-`read_documents` gives trees and a `Problems`, `spec.syntax.conform` fits a tree to a model's shape,
-and `build` makes the model. `files` then lists the kind.
+Read `reading.py` first. `sources.py` gives a file's documents as trees, `syntax/` fits a tree to a
+model's shape, and `problems.py` builds the model. `redsky/` converts older layouts, `checks/` has
+the rules, and `inference/` fills in roles and units. `templates/` renders what a file describes.
+`hosting/` and `scheduler/` read the two other kinds of file in the same steps.
 """
 
 from kubetrial.files.assignments import check_assignments, parse_assignments

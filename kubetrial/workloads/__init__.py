@@ -1,7 +1,9 @@
-"""Writes the experiment for a workload that is already running, for `tune` and `init`.
+"""What there is to know about a running workload. Nothing here changes the cluster.
 
-Read `draft.py` first. `discovery.py` is all that touches the cluster, and it only reads. Every
-choice is made from what it returns, by pure functions: the ranges in `sizing.py` and `scaling.py`,
-the load in `loads/`, and then `patches.py` and `metrics.py`. Nothing is imported here, as the
-command line reads `options.py` on every start.
+Read `discovery.py` first, which finds the workload and the objects around it. `observation.py`
+reads what its pods have used, and `dependencies.py` what they talk to. Pure functions then choose
+what may be tuned: the requests in `sizing.py`, the pods in `scaling.py`, and the settings of
+`runtimes/` in `settings.py`. `scan/` ranks all the workloads of a cluster.
+
+Nothing is imported here, as the command line reads `options.py` on every start.
 """

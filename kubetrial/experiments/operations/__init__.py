@@ -1,4 +1,4 @@
-"""What the commands do besides running trials: inspecting, pausing, destroying and promoting.
+"""What the commands do besides running trials: inspecting, pausing and destroying.
 
 Read `managed.py` first, for the interface that experiments and hosting deployments share.
 """
