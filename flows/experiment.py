@@ -82,12 +82,12 @@ def run_trials(run: ExperimentRun, scheduler: TrialScheduler) -> None:
             scheduler.requeue()
             study = run.load_study()
         for finished in scheduler.take_finished():
-            study.tell(finished)
-            run.events.emit(study.progress(scheduler.capacity(run.replicas)))
+            run.tell(study, finished)
+            run.events.emit(study.progress(run.capacity(scheduler.capacity(run.replicas))))
         run.stop.check()
-        has_room = scheduler.active < scheduler.capacity(run.replicas)
-        if has_room and (
-            trial := scheduler.next_unfinished() or study.suggest(run.elapsed) or study.confirm()
+        at_once = run.capacity(scheduler.capacity(run.replicas))
+        if scheduler.active < at_once and (
+            trial := scheduler.next_unfinished() or study.next_trial(run.elapsed, at_once)
         ):
             scheduler.submit(trial)
         elif scheduler.active:

@@ -13,6 +13,7 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.runtime import flow_run
 
+from kubetrial.errors import KubetrialError
 from kubetrial.experiments.plan import RunPlan
 from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.tuning.steps import Proposal, Tuning, TuningRequest
@@ -28,6 +29,7 @@ from kubetrial.flows.submitted import (
 )
 from kubetrial.flows.supervision import supervised
 from kubetrial.report import Verdict
+from kubetrial.report.findings import of_a_change
 from kubetrial.spec.objects import Object
 from kubetrial.store import ExperimentPhase
 from kubetrial.tasks.tune import conclude, discover, draft, observe
@@ -69,12 +71,19 @@ def run_tuning(tuning: Tuning, stop: Stop, blocks: list[str] | None, watcher: Wa
         plan = draft.after(production or workload, tuning)
         tuning.calibrate(experiment_subflow, say)
         if not tuning.has_answer():
-            experiment_subflow(tuning.plan)
+            try:
+                experiment_subflow(tuning.plan)
+            except KubetrialError:
+                # A cluster with no room is an outcome, with a verdict of its own.
+                if not (tuning.last_round() and tuning.findings().obstacle == "cluster busy"):
+                    raise
         verdict = conclude.after(plan, tuning)
 
     record = tuning.findings().record
     if tuning.change and not verdict.proven:
-        raise FailedWithResult(f"The change {verdict.outcome}. {verdict.summary}", verdict)
+        raise FailedWithResult(
+            f"The change {of_a_change(verdict.outcome)}. {verdict.summary}", verdict
+        )
     if record.phase == ExperimentPhase.FAILED:
         raise FailedWithResult(record.message, verdict)
     return verdict

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 from uuid import UUID
@@ -71,7 +72,8 @@ def show_verdict(
 
 
 def run_findings(run: ExperimentRun) -> Findings:
-    return latest_findings(run.plan.database, run.plan.identity)
+    findings = latest_findings(run.plan.database, run.plan.identity)
+    return replace(findings, requested=len(run.plan.requested))
 
 
 @contextmanager
@@ -123,8 +125,8 @@ def progress_card(findings: Findings, best_so_far: TrialRecord | None, runs_left
     """
     searched = sum(trial.decided for trial in findings.spent)
     # The confirmation runs of an earlier, smaller budget are no part of this proof.
-    proof = takewhile(lambda trial: trial.role == TrialRole.CONFIRM, reversed(findings.trials))
-    repeats = sum(trial.counts for trial in proof)
+    proof = takewhile(lambda trial: not trial.in_search, reversed(findings.trials))
+    repeats = sum(trial.counts and trial.role == TrialRole.CONFIRM for trial in proof)
     lines = [f"{searched} of {findings.experiment.budget} search trials"]
     if repeats:
         lines.append("1 confirmation run" if repeats == 1 else f"{repeats} confirmation runs")

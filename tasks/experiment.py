@@ -32,11 +32,11 @@ def report(run: ExperimentRun) -> Result:
     """Publish the recommendation, and compare it with the last round's."""
     result = run.result()
     findings = run_findings(run)
-    answer, best = findings.verdict, findings.recommendation
-    notes = [result.message]
+    answer, best = findings.verdict, None if findings.requested else findings.recommendation
+    notes = [] if result.message in answer.summary else [result.message]
     if best and (before := earlier_recommendation(run.plan.database, run.record)):
         notes.append(_compare(run, before, best))
-    commands = findings.next_commands
+    commands = [findings.report_command] if findings.requested else findings.next_commands
     show_verdict(answer, list(filter(None, notes)), commands, "Recommendation")
     settings = f"Settings: {describe(best.assignments)}" if best else ""
     lines = (answer.summary, settings, answer.saving, f"Next: {with_connections(commands[0])}")

@@ -11,6 +11,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.search import held_out, problems
 from benchmarks.search.report import markdown_table
 from benchmarks.search.services import NoisyMachine, Service
+from benchmarks.search.simulated_cluster import Fault, SimulatedCluster, as_tune_would
+from kubetrial.experiments.tuning.draft import AT_ONCE
+from kubetrial.experiments.tuning.draft import BUDGET as BUDGET_OF_TUNE
 from kubetrial.search import Confirmation, Observation, Optimizer
 from kubetrial.spec import Assignments, Experiment
 
@@ -30,10 +33,51 @@ class TuningOutcome:
     search_trials: int
     """With the baseline."""
     confirmation_runs: int
+    batches: int
+    """How many times a load ran to its end, one after another. That sets the minutes."""
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    """Holds what one check of a change concluded."""
+
+    proven: bool
+    fault_was_seen: bool
+    batches: int
+
+
+def side_by_side(seed: int, at_once: int = AT_ONCE, confirm: int = REPEATS) -> TuningOutcome:
+    """What `tune` runs, on a node whose drift and spikes hit all the pods of a batch."""
+    service = Service(seed)
+    experiment = as_tune_would(service, at_once=at_once, budget=BUDGET_OF_TUNE)
+    run = SimulatedCluster(service, seed).run(experiment, seed, confirm)
+    advice = run.recommendation
+    choice = advice.assignments if advice else service.baseline
+    return TuningOutcome(
+        proven=bool(advice and advice.verdict == "proven gain"),
+        holds=service.holds(choice),
+        cost=service.cost(choice) / service.optimum,
+        search_trials=sum(trial.in_search for trial in run.trials),
+        confirmation_runs=sum(trial.role == "confirm" for trial in run.trials),
+        batches=run.batches.total(),
+    )
+
+
+def check(
+    seed: int, fault: Fault | None, at_once: int = AT_ONCE, confirm: int = REPEATS
+) -> CheckOutcome:
+    """What `check` runs, for a change that is sound but for the fault: a sidecar's spare memory."""
+    service = Service(seed)
+    experiment = as_tune_would(
+        service, at_once=at_once, budget=1, candidate={"sidecar_memory": 128}
+    )
+    run = SimulatedCluster(service, seed, fault).run(experiment, seed, confirm)
+    proven = bool(run.recommendation and run.recommendation.confidence)
+    return CheckOutcome(proven, bool(run.struck), run.batches.total())
 
 
 def with_usage(seed: int, *, quiet: bool = False) -> TuningOutcome:
-    """A pod with usage and a bound relative to the baseline. That is what `tune` runs."""
+    """A hand-written experiment with usage and a relative bound, whose runs take turns."""
     service = Service(seed)
     machine = NoisyMachine(seed, QUIET, spikes=0) if quiet else NoisyMachine(seed)
     choice, proven, *runs = _tune(
@@ -64,7 +108,7 @@ def without_usage(seed: int) -> TuningOutcome:
 
 def _tune(
     experiment: Experiment, run: Callable[[Assignments], Observation], seed: int, budget: int
-) -> tuple[Assignments, bool, int, int]:
+) -> tuple[Assignments, bool, int, int, int]:
     optimizer = Optimizer(experiment, seed)
     searched: list[Observation] = []
     while len(searched) < budget and not optimizer.stop_reason():
@@ -76,13 +120,15 @@ def _tune(
         confirmed.append(run(assignments))
     advice = confirmation.recommendation(confirmed)
     choice = advice.assignments if advice else experiment.baseline or {}
-    return choice, bool(advice and advice.verdict == "proven gain"), len(searched), len(confirmed)
+    proven = bool(advice and advice.verdict == "proven gain")
+    return choice, proven, len(searched), len(confirmed), len(searched) + len(confirmed)
+
+
+def quantiles(values: Sequence[float], form: str) -> str:
+    return " / ".join(format(each, form) for each in np.quantile(values, [0.5, 0.9]))
 
 
 def table(found: Mapping[str, Sequence[TuningOutcome]]) -> str:
-    def quantiles(values: Sequence[float], form: str) -> str:
-        return " / ".join(format(each, form) for each in np.quantile(values, [0.5, 0.9]))
-
     rows = [
         [
             name,
@@ -92,15 +138,35 @@ def table(found: Mapping[str, Sequence[TuningOutcome]]) -> str:
             str(sum(run.holds and run.cost <= 1.15 for run in runs)),
             quantiles([run.search_trials for run in runs], ".0f"),
             quantiles([run.confirmation_runs for run in runs], ".0f"),
-            str(sum(run.search_trials + run.confirmation_runs <= 12 for run in runs)),
+            quantiles([run.batches for run in runs], ".0f"),
         ]
         for name, runs in found.items()
     ]
     header = ["Case", "Proven saving", "Falsely proven", "Cost ÷ optimum", "Within 15%"]
-    header += ["Search trials", "Confirmation runs", "At most 12 runs"]
+    header += ["Search trials", "Confirmation runs", "Batches"]
     return markdown_table("Proof: pairs are the median and the 90th percentile", header, rows)
 
 
+def table_of_checks(seeds: Sequence[int], at_once: int, confirm: int) -> str:
+    rows = []
+    for name, fault in FAULTS.items():
+        runs = [check(seed, fault, at_once, confirm) for seed in seeds]
+        proven = f"{sum(run.proven for run in runs)} of {len(runs)}"
+        despite_it = sum(run.proven and run.fault_was_seen for run in runs)
+        rows.append(
+            [name, proven, str(despite_it), quantiles([run.batches for run in runs], ".0f")]
+        )
+    header = ["The change has", "Proven", "Proven once that was seen", "Batches"]
+    return markdown_table("Checks: pairs are the median and the 90th percentile", header, rows)
+
+
+FAULTS = {
+    "no fault": None,
+    "errors in one window of four": Fault("window", "errors"),
+    "slowness in one window of four": Fault("window", "latency"),
+    "errors in one run of four": Fault("run", "errors"),
+    "slowness in one run of four": Fault("run", "latency"),
+}
 CASES: dict[str, Callable[[int], TuningOutcome]] = {
     "quiet": partial(with_usage, quiet=True),
     "noisy": with_usage,
@@ -110,14 +176,20 @@ CASES: dict[str, Callable[[int], TuningOutcome]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score the search and its proof together.")
-    parser.add_argument("case", choices=CASES, help="the machine, and what trials report")
+    parser.add_argument("case", choices=["tune", "check", *CASES], help="what is simulated")
+    parser.add_argument("--at-once", type=int, default=AT_ONCE, help="for tune and check")
+    parser.add_argument("--confirm", type=int, default=REPEATS, help="for tune and check")
     parser.add_argument("--runs", type=int, default=200, help="how many runs")
     parser.add_argument("--practice", action="store_true", help="use the seeds meant for tuning")
     options = parser.parse_args()
     threadpool_limits(1)
     first = FIRST_PRACTICE_SEED if options.practice else FIRST_SEED
     seeds = range(first, first + options.runs)
-    print(table({options.case: list(map(CASES[options.case], seeds))}))
+    if options.case == "check":
+        print(table_of_checks(seeds, options.at_once, options.confirm))
+        return
+    tune = partial(side_by_side, at_once=options.at_once, confirm=options.confirm)
+    print(table({options.case: list(map(CASES.get(options.case, tune), seeds))}))
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ def check(
     """Prove a change on a copy, and print Markdown for its pull request. Exit 1 if it fails."""
     from kubetrial.experiments.request import RunOptions
     from kubetrial.experiments.tuning.steps import Proposal
+    from kubetrial.report.findings import of_a_change
 
     proposal = Proposal(settings, source)
     options = RunOptions(confirm=confirm, context=context, scheduler=scheduler)
@@ -81,5 +82,5 @@ def check(
     else:
         print(plain(verdict.as_markdown()), end="")
     if not verdict.proven:
-        raise KubetrialError(f"the change {verdict.outcome}. {verdict.summary}")
+        raise KubetrialError(f"the change {of_a_change(verdict.outcome)}. {verdict.summary}")
     say(f"The change holds. `{findings.promote_command} --write DIR` puts it in your files.")

@@ -18,6 +18,7 @@ from kubetrial.workloads.scan.options import HistoryOptions
 if TYPE_CHECKING:
     from kubetrial.experiments import request
     from kubetrial.experiments.fleet.request import FleetRequest
+    from kubetrial.experiments.plan import RunPlan
     from kubetrial.experiments.tuning.steps import Proposal, Tuning
     from kubetrial.report import Verdict
 
@@ -210,11 +211,7 @@ def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
         say(f"  {note}")
     if experiment.trial.run_on == "copy":
         say("\n".join(experiment.trial.sandbox.description()))
-    runs = experiment.budget + max(2 * plan.settings.confirm - 1, 0)
-    each = (drafted.load_seconds or 0) + _SECONDS_AROUND_LOAD
-    minutes = math.ceil(runs * each / max(experiment.at_once, 1) / 60)
-    plus = "" if drafted.load_seconds else f", plus {runs} times the length of the load"
-    say(f"Expect up to {runs} runs and {minutes} min{plus}; more if the proof is close.")
+    say(_expected_time(plan, drafted.load_seconds))
     for warning in drafted.warnings:
         warn(warning)
     if with_warnings:
@@ -226,3 +223,21 @@ def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
         say(sentence)
     if tuning.needs_calibration:
         say("First, a run or a few compare that load with production's, and raise it to match.")
+
+
+def _expected_time(plan: "RunPlan", load_seconds: int | None) -> str:
+    from kubetrial.search.stopping import USUAL_RIGHTSIZING_TRIALS, expected_batches
+
+    experiment, repeats = plan.experiment, plan.settings.confirm
+    at_once = min(experiment.at_once, plan.changes.sandboxes_that_fit or experiment.at_once)
+    searched = min(experiment.budget, USUAL_RIGHTSIZING_TRIALS)
+    turns, runs = searched + max(2 * repeats - 1, 0), "runs"
+    if at_once > 1:
+        turns = 1 + math.ceil((searched - 1) / (at_once - 1)) + expected_batches(repeats, at_once)
+        runs = f"batches of up to {at_once} runs"
+    minutes = math.ceil(turns * ((load_seconds or 0) + _SECONDS_AROUND_LOAD) / 60)
+    plus = "" if load_seconds else f", plus {turns} times the length of the load"
+    return (
+        f"Expect about {turns} {runs} and {minutes} min{plus}; "
+        "more if the proof is close, or memory keeps climbing."
+    )

@@ -12,9 +12,10 @@ from typing import Self
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.experiments import rounds
 from kubetrial.experiments.plan import RunPlan
+from kubetrial.experiments.redeploys import REDEPLOYED, RedeployWatch
 from kubetrial.experiments.study import Study
 from kubetrial.redaction import redact
-from kubetrial.report import Result
+from kubetrial.report import Findings, Result
 from kubetrial.store import (
     ExperimentPhase,
     ExperimentRecord,
@@ -69,6 +70,7 @@ class ExperimentRun:
                 self.events.warn(problem)
             if resumed is None and self._sessions.entries():
                 self._sessions.restore()  # an earlier round's trials would pass for this one's
+            self._redeploys = RedeployWatch(plan)
             self._exit, self._began = stack.pop_all(), time.monotonic()
         return self
 
@@ -101,6 +103,16 @@ class ExperimentRun:
             self.context.save(trial)
         return given or [trial for trial in stored if trial.finished_at is None]
 
+    def capacity(self, workers: int) -> int:
+        """How many trials to have at once, given how many the workers take.
+
+        Side by side, a trial that had to wait for room would miss its batch.
+        """
+        fitting = self.plan.changes.sandboxes_that_fit
+        if fitting and self.record.definition.spec.search.side_by_side:
+            return min(workers, fitting)
+        return workers
+
     def was_changed(self) -> bool:
         """Whether the definition has changed, or a pause begun or ended, since `load_study`."""
         with suppress(StoreError):
@@ -115,11 +127,20 @@ class ExperimentRun:
         self.replicas = record.definition.at_once if record.wanted == "run" else 0
         trials = self.context.trials.all()
         study = Study(record, trials, self.plan.warm_start, only_requested=requested)
-        outdated = {} if requested else {"recommendation": None}
+        outdated: dict[str, object] = {} if requested else {"recommendation": None, "obstacle": ""}
+        if self._opened.obstacle == "redeployed" and not requested:
+            study.halt("redeployed", REDEPLOYED)
+            outdated["obstacle"] = "redeployed"
         phase = ExperimentPhase.RUNNING if self.replicas else ExperimentPhase.PAUSING
         self._set_phase(phase, "", **outdated)
         self.events.emit(study.progress(self.replicas))
         return study
+
+    def tell(self, study: Study, trial: TrialRecord) -> None:
+        """Pass a finished trial on, and end the study if the workload has changed under it."""
+        study.tell(trial)
+        if not self.plan.requested and self._redeploys.has_changed():
+            study.halt("redeployed", REDEPLOYED)
 
     def should_wait(self) -> bool:
         """Whether the run has been paused with work still to do, and so waits to be resumed."""
@@ -145,7 +166,9 @@ class ExperimentRun:
             self._set_phase(ExperimentPhase.PAUSED, f"The requested trials have run; {more}.")
         else:
             phase, message, best = study.conclusion()
-            self._set_phase(phase, message, recommendation=best and best.model_dump(mode="json"))
+            obstacle, _ = study.obstacle(best) or ("", "")
+            recommendation = best and best.model_dump(mode="json")
+            self._set_phase(phase, message, recommendation=recommendation, obstacle=obstacle)
 
     def restore(self) -> None:
         """Stop every trial, and put the backends back. Only the first call does anything."""
@@ -161,7 +184,12 @@ class ExperimentRun:
         self._put_back()
 
     def result(self) -> Result:
-        return Result(self._experiments.get(self.record.id), self.context.trials.all())
+        record, trials = self._experiments.get(self.record.id), self.context.trials.all()
+        if self.plan.requested and record.phase == ExperimentPhase.COMPLETED:
+            # The stored message is that of the earlier search.
+            own = Findings(record, trials, None, len(self.plan.requested)).verdict
+            record = record.but(message=own.summary)
+        return Result(record, trials)
 
     def _put_back(self) -> None:
         try:

@@ -14,7 +14,7 @@ from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.report.usage import by_container
 from kubetrial.spec import Metric, Value
 from kubetrial.spec.objects import Object
-from kubetrial.store import TrialRecord, TrialRole
+from kubetrial.store import TrialRecord
 
 Reading = Callable[[TrialRecord], Value]
 
@@ -53,7 +53,7 @@ def trade_offs(findings: Findings) -> list[Object]:
 
 def progress(findings: Findings, metric: Metric) -> Object:
     trials, value = findings.measured, _value_of(metric)
-    within = [t for t in trials if t.role != TrialRole.CONFIRM and _is_within(findings, t)]
+    within = [t for t in trials if t.in_search and _is_within(findings, t)]
     best = accumulate(map(value, within), min if metric.minimize else max)
     line = {
         "name": "best so far",

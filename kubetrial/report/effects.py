@@ -17,7 +17,7 @@ from kubetrial.files.templates import exact_value, is_exact
 from kubetrial.report.summary import number
 from kubetrial.report.units import Units, with_unit
 from kubetrial.spec import Assignments, Experiment, Metric, Parameter, Value
-from kubetrial.store import TrialRecord, TrialRole
+from kubetrial.store import TrialRecord
 
 Array = NDArray[np.float64]
 Predictor = Callable[[Sequence[Assignments]], Array]
@@ -95,7 +95,7 @@ def left_out(
 
 def confounded(experiment: Experiment, trials: Sequence[TrialRecord]) -> list[tuple[str, str]]:
     """Pairs of parameters that the search moved together, so that no model can tell them apart."""
-    settings = [t.assignments for t in trials if t.role != TrialRole.CONFIRM]
+    settings = [t.assignments for t in trials if t.in_search]
     columns = {
         parameter.name: [float(each[parameter.name]) for each in settings]
         for parameter in _varied(experiment, settings)

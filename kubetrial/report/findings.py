@@ -8,7 +8,7 @@ from functools import cached_property
 
 from kubetrial.report.observations import observation_of
 from kubetrial.report.replay import replay_remarks
-from kubetrial.report.summary import comparison, confirmation_table, number, span
+from kubetrial.report.summary import comparison, confirmation_table, number, span, trial_table
 from kubetrial.report.timing import seconds_by_step
 from kubetrial.report.units import Units, labelled, with_unit
 from kubetrial.report.usage import usage_lines, usage_table
@@ -17,7 +17,13 @@ from kubetrial.report.week import autoscaler_rows, simulated
 from kubetrial.search import Estimate, Recommendation, pareto_front, with_absolute_bounds
 from kubetrial.spec import Experiment, Metric
 from kubetrial.spec.objects import Object
-from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord, TrialRole
+from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialPhase, TrialRecord
+
+_NOT_JUDGED = {
+    "baseline fails": "was not judged, as today's settings fail",
+    "cluster busy": "was not judged, as the cluster is busy",
+    "redeployed": "was not judged, as the workload was redeployed",
+}
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,13 @@ class Findings:
     """With the phase as it really is, which differs from the stored one if the run has died."""
     trials: Sequence[TrialRecord]
     recommendation: Recommendation | None
+    requested: int = 0
+    """How many of the last trials were given by the user, if the verdict is to be on just those."""
 
     @cached_property
     def experiment(self) -> Experiment:
         """The definition, with relative bounds restated from the baseline's trial in the search."""
-        searched = [observation_of(t) for t in self.trials if t.role != TrialRole.CONFIRM]
+        searched = [observation_of(t) for t in self.trials if t.in_search]
         return with_absolute_bounds(self.record.definition, searched)
 
     @cached_property
@@ -41,11 +49,22 @@ class Findings:
 
     @cached_property
     def verdict(self) -> Verdict:
+        if self.requested:
+            return _verdict_on_requested(self)
         if self.experiment.spec.search.candidate is None:
             return _verdict_of_search(self)
         if self.experiment.spec.scope.canary:
             return _verdict_on_canary(self)
         return _verdict_on_candidate(self)
+
+    @property
+    def obstacle(self) -> str:
+        """What kept the run from a proof, if that was more than a lack of evidence."""
+        decided = [trial for trial in self.trials if trial.decided]
+        gave_up = self.record.phase == ExperimentPhase.FAILED and decided
+        if not self.record.obstacle and gave_up and decided[-1].lacked_room:
+            return "cluster busy"
+        return self.record.obstacle
 
     @property
     def provisional(self) -> bool:
@@ -60,9 +79,7 @@ class Findings:
     @property
     def spent(self) -> list[TrialRecord]:
         """The trials that have used up budget."""
-        return [
-            t for t in self.trials if t.counts and t.role != TrialRole.CONFIRM and not t.requested
-        ]
+        return [t for t in self.trials if t.counts and t.in_search and not t.requested]
 
     @cached_property
     def chosen(self) -> TrialRecord | None:
@@ -77,11 +94,7 @@ class Findings:
             given = {metric.name: metric for metric in objectives}
             metrics = tuple(given.get(metric.name, metric) for metric in experiment.spec.metrics)
             experiment = experiment.with_spec(metrics=metrics)
-        searched = [
-            t
-            for t in self.measured
-            if t.role != TrialRole.CONFIRM and experiment.admits(t.assignments)
-        ]
+        searched = [t for t in self.measured if t.in_search and experiment.admits(t.assignments)]
         return [searched[i] for i in pareto_front(experiment, list(map(observation_of, searched)))]
 
     @property
@@ -178,6 +191,11 @@ def _surroundings(findings: Findings) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
+def of_a_change(outcome: str) -> str:
+    """A verdict's outcome as words that follow "The change"."""
+    return _NOT_JUDGED.get(outcome, outcome)
+
+
 def _verdict_of_search(findings: Findings) -> Verdict:
     experiment, best = findings.record.definition, findings.recommendation
     scope, replay = experiment.spec.scope, replay_remarks(experiment, findings.trials)
@@ -186,18 +204,20 @@ def _verdict_of_search(findings: Findings) -> Verdict:
         summary=_why_none(findings),
         conditions=(*scope.conditions, *_surroundings(findings), *_prices(findings)),
         evidence=(*scope.evidence, *replay.evidence),
-        gaps=(*scope.gaps, *replay.gaps),
+        gaps=(*scope.gaps, *replay.gaps, *_unseen_faults(findings)),
         further=scope.further,
     )
-    if best is None:
+    if findings.obstacle:
+        verdict = replace(verdict, outcome=findings.obstacle, summary=findings.record.message)
+    if best is None or findings.obstacle == "redeployed":
         return verdict
     week = simulated(experiment, best.assignments)
     return replace(
         verdict,
         capacity=week.capacity() if week else (),
-        outcome=best.verdict,
+        outcome=findings.obstacle or best.verdict,
         proven=best.confidence is not None and best.assignments != experiment.baseline,
-        summary=best.summary,
+        summary=_with_obstacle(findings, best.summary),
         settings=best.assignments,
         saving=_saving(findings),
         comparison=_comparison_with_bounds(findings, best),
@@ -216,10 +236,10 @@ def _verdict_on_candidate(findings: Findings) -> Verdict:
     else:
         # Where no run of the change went wrong, it may yet be sound.
         failed = any(trial.reason and trial.counts for trial in own_runs)
-        outcome = "does not hold" if failed else "could not be proven"
+        outcome = findings.obstacle or ("does not hold" if failed else "could not be proven")
         summary = findings.record.message or verdict.summary
         troubled = [trial for trial in own_runs or findings.trials if trial.reason]
-        if troubled:
+        if troubled and outcome != "redeployed":
             summary += f" Run {troubled[-1].number}: {_trouble(troubled[-1]).rstrip('.')}."
 
     workload = experiment.spec.scope.workload
@@ -228,7 +248,7 @@ def _verdict_on_candidate(findings: Findings) -> Verdict:
         verdict,
         outcome=outcome,
         summary=summary,
-        title=f"The change{subject} {outcome}",
+        title=f"The change{subject} {of_a_change(outcome)}",
         saving=verdict.saving if verdict.proven else "",
         runs=_every_run(findings),
     )
@@ -252,6 +272,39 @@ def _verdict_on_canary(findings: Findings) -> Verdict:
         usage=[],
         runs=[],
     )
+
+
+
+
+def _verdict_on_requested(findings: Findings) -> Verdict:
+    """Trials that the user gave ran once each. That proves nothing, whatever a search once did."""
+    trials = findings.trials[-findings.requested :]
+    failed = [trial for trial in trials if trial.phase == TrialPhase.FAILED]
+    kept = sum(trial.phase == TrialPhase.COMPLETED for trial in trials)
+    sentences = [f"{kept} of {len(trials)} given trials kept every bound, in one run each."]
+    sentences += [f"Trial {trial.number}: {_trouble(trial).rstrip('.')}." for trial in failed]
+    return Verdict(
+        outcome="given trials failed" if failed else "given trials ran",
+        summary=" ".join(sentences),
+        runs=trial_table(findings.experiment, trials),
+    )
+
+
+def _with_obstacle(findings: Findings, summary: str) -> str:
+    return " ".join(filter(None, (summary, findings.obstacle and findings.record.message)))
+
+
+def _unseen_faults(findings: Findings) -> list[str]:
+    """Says how common a fault in a pod's start could be, and still have missed every run."""
+    best = findings.recommendation
+    if not (best and best.confidence and findings.experiment.spec.search.side_by_side):
+        return []
+    starts = sum(run.assignments == best.assignments for run in best.runs)
+    share = 1 - (1 - best.confidence) ** (1 / starts)
+    return [
+        f"These settings were started {starts} times for the proof, so a fault that comes with "
+        f"fewer than {share:.0%} of the starts may have been missed; --confirm asks for more."
+    ]
 
 
 def _every_run(findings: Findings) -> Table:

@@ -21,13 +21,16 @@ def observation_of(trial: TrialRecord, experiment: Experiment | None = None) -> 
     """It has usage by parameter only if the experiment is given."""
     errors = {value.name: value.error for value in trial.values if value.error is not None}
     usage = _usage_by_parameter(trial, experiment) if experiment and trial.usage else {}
+    began, ended = trial.start_time, trial.completion_time
     return Observation(
         trial.assignments,
         trial.measured or None,
         errors,
         usage,
-        trial.usage or (),
+        containers=trial.usage or (),
         load=trial.load_report,
+        span=(began.timestamp(), ended.timestamp()) if began and ended else None,
+        windows=trial.load_report.windows if trial.load_report else (),
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kubetrial.report.observations import observation_of
 from kubetrial.report.tables import columns_of, row_of
 from kubetrial.search import Recommendation, best_observed, pareto_front
-from kubetrial.store import ExperimentRecord, TrialRecord, TrialRole
+from kubetrial.store import ExperimentRecord, TrialRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +54,7 @@ class Result:
     @property
     def pareto(self) -> "pd.DataFrame":
         """The rows of the search's trials within bounds that no other beats on every objective."""
-        searched = [i for i, trial in enumerate(self._trials) if trial.role != TrialRole.CONFIRM]
+        searched = [i for i, trial in enumerate(self._trials) if trial.in_search]
         front = pareto_front(self._experiment, [observation_of(self._trials[i]) for i in searched])
         return self.trials.iloc[[searched[index] for index in front]]
 

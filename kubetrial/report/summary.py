@@ -81,6 +81,8 @@ def _note(run: ConfirmationRun) -> str:
     notes = ["failed"] if run.values is None else []
     notes += [f"{name} broke its bound" for name in run.broken]
     notes += [f"a spike in {name}, left out of its mean" for name in run.spikes]
+    if run.seconds_set_aside:
+        notes.append(f"{run.seconds_set_aside:g} s left out, in which both sides suffered")
     return "; ".join(notes)
 
 

@@ -5,6 +5,8 @@ Read `optimizer.py` first, for the search, and then `confirmation.py`, for the p
 - `samplers/` proposes points, and `model/` predicts the metrics, failures and usage at them.
 - `space.py`, `axis.py` and `constraints.py` turn parameters into arrays.
 - `candidates.py`, `evidence.py`, `comparison.py` and `conclusions.py` are confirmation's steps.
+- `side_by_side.py` and `paired_windows.py` compare runs that were made at the same time, and
+  `memory_growth.py` judges memory that climbs.
 - `observations.py`, `ranking.py`, `stopping.py` and `recommendation.py` need no
   numerical library.
 
@@ -21,6 +23,7 @@ from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommend
 from kubetrial.search.stopping import (
     Ending,
     SearchExhausted,
+    expected_batches,
     expected_confirmation_runs,
     stop_reason,
 )

@@ -11,6 +11,7 @@ import numpy as np
 
 from kubetrial.search.axis import Array
 from kubetrial.search.history import SearchHistory
+from kubetrial.search.memory_growth import Soak
 from kubetrial.search.model import Surrogate
 from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
 from kubetrial.search.observations import Losses, Observation, is_acceptable, lacks_headroom
@@ -29,8 +30,14 @@ _MOST_UNTRIED = 20
 class CandidateChooser:
     """Picks the best configuration that confirmation is likely to prove."""
 
-    def __init__(self, experiment: Experiment, searched: Sequence[Observation], seed: int) -> None:
-        self._experiment, self._searched = experiment, searched
+    def __init__(
+        self,
+        experiment: Experiment,
+        searched: Sequence[Observation],
+        seed: int,
+        soak: Soak | None = None,
+    ) -> None:
+        self._experiment, self._searched, self._soak = experiment, searched, soak
         self._headroom, self._seed = experiment.spec.search.memory_headroom, seed % 2**64
         self._after_search = self._fit([])
         surrogate = self._after_search[1]
@@ -49,6 +56,8 @@ class CandidateChooser:
         found = self._tried_options(history)
         if untried and surrogate:
             found += self._untried_options(history, surrogate, rejected, margin)
+        if self._soak:
+            found = _fit_for_long_runs(history, found, self._soak)
         excluded = [self._experiment.baseline, *rejected, *self._unfit(history)]
         options = [a for i, a in enumerate(found) if a not in excluded and a not in found[:i]]
         if not options or surrogate is None:
@@ -100,11 +109,31 @@ class CandidateChooser:
         return [history.space.assignments(p) for p in roomy if history.space.allows(p)]
 
     def _unfit(self, history: SearchHistory) -> list[Assignments]:
+        today = self._experiment.baseline if self._experiment.spec.scope.digest else None
         return [
             dict(trial.assignments)
             for trial in history.observations
-            if trial.values is None or lacks_headroom([trial], self._headroom)
+            if trial.values is None or lacks_headroom([trial], self._headroom, today)
         ]
+
+
+def _fit_for_long_runs(
+    history: SearchHistory, options: list[Assignments], soak: Soak
+) -> list[Assignments]:
+    """The options with as much memory as the long run asks for, but never more than today's."""
+    space, today = history.space, history.experiment.baseline or {}
+    fit = []
+    for option in options:
+        option = option | {name: today[name] for name in soak.held_at_baseline()}
+        least = soak.least_memory(option)
+        for axis in space.axes:
+            name = axis.parameter.name
+            if name in least and axis.parameter.kind != "categorical":
+                enough = axis.parameter.cast(float(axis.at_least(np.array([least[name]]))[0]))
+                option[name] = max(option[name], min(enough, today[name], key=float), key=float)
+        if history.experiment.admits(option):
+            fit.append(option)
+    return fit
 
 
 def _steps_back(history: SearchHistory, rejected: Assignments) -> Array:

@@ -4,17 +4,27 @@
 the answers in words.
 """
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from statistics import fmean
 
 from kubetrial.search.evidence import Margin, MetricEvidence
+from kubetrial.search.memory_growth import Soak
 from kubetrial.search.observations import Observation, direction, lacks_headroom, relative_limit
 from kubetrial.search.recommendation import Direction, Estimate
+from kubetrial.search.side_by_side import controls_of
+from kubetrial.search.stopping import FEWEST_BATCHES
 from kubetrial.spec import Assignments, Experiment, Metric
 
 _TOO_NOISY = 0.1
 """The baseline's variation from run to run at which noise gets the blame for a lack of proof."""
+_MOST_BATCHES = 4
+"""Of one candidate, when several of its pods run at once."""
+_SATURATED = 0.85
+"""A container whose mean use is this share of its CPU limit has more work than it can do."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +37,11 @@ class ProofRules:
     """The names of the metrics that are computed, and so have no noise."""
     repeats: int
     """The fewest runs that prove a candidate."""
+    soak: Soak | None = None
 
     @property
     def headroom(self) -> float:
         return self.experiment.spec.search.memory_headroom
-
-    @property
-    def most_runs(self) -> int:
-        """The most runs that one candidate gets."""
-        return 2 * self.repeats
 
 
 class CandidateComparison:
@@ -48,6 +54,15 @@ class CandidateComparison:
         self._metrics, self._baseline = rules.experiment.spec.metrics, rules.experiment.baseline
         self.assignments = assignments
         self.runs = [run for run in confirmed if run.assignments == assignments]
+        controls = controls_of(rules.experiment, confirmed)
+        own = [position for position, run in enumerate(confirmed) if run.assignments == assignments]
+        batch_sizes = Counter(controls.get(position, position) for position in own).values()
+        self.batches = len(batch_sizes)
+        """At how many different times it has run."""
+        self.most_runs = 2 * rules.repeats
+        """The most runs that it gets."""
+        if max(batch_sizes, default=1) > 1:
+            self.most_runs = max(self.most_runs, _MOST_BATCHES * max(batch_sizes))
         self.evidence = {
             metric.name: MetricEvidence(
                 metric,
@@ -56,6 +71,7 @@ class CandidateComparison:
                 rules.searched,
                 confirmed,
                 exact=metric.name in rules.exact,
+                controls=controls,
             )
             for metric in self._metrics
         }
@@ -67,28 +83,53 @@ class CandidateComparison:
     @cached_property
     def unproven_bounds(self) -> list[tuple[Metric, Margin | None]]:
         """The bounds that are not yet shown to hold."""
-        return [(m, margin) for m, margin in self._margins() if not self._holds(m, margin)]
+        return [(m, margin) for m, margin in self._margins if not self._holds(m, margin)]
 
     @cached_property
     def rejection(self) -> str:
         """Why more runs of this candidate are pointless, in words, or nothing if they are not."""
-        if any(run.values is None for run in self.runs):
-            return "failed when run again"
-        if self.short_of_headroom:
-            return self.short_of_headroom
+        if problem := self.unfitness or self.breach or self.frequent_breach:
+            return problem
         for metric, margin in self.unproven_bounds:
-            if margin and len(margin.broken) > max(1, len(self.runs) / 4):
-                share = f"{len(margin.broken)} of {len(self.runs)}"
-                return f"broke the bound on {metric.name} in {share} runs"
             if not self.can_still_prove(margin):
                 return f"was not shown to keep the bound on {metric.name} in {len(self.runs)} runs"
+        return ""
+
+    @cached_property
+    def unfitness(self) -> str:
+        """In words, how it failed or lacked resources, whatever its metrics say."""
+        if any(run.values is None for run in self.runs):
+            return "failed when run again"
+        soak = self._rules.soak
+        too_little = self.short_of_headroom or self._starvation()
+        return too_little or (soak.objection(self.assignments) if soak else "")
+
+    @cached_property
+    def breach(self) -> str:
+        """In words, which bound it broke by more than noise explains, if only in one run."""
+        for metric, margin in self._margins:
+            if margin and margin.bad:
+                return self._broke(metric, margin)
+            if margin and margin.lapses:
+                return f"broke the bound on {metric.name} in too many moments of its runs"
+        return ""
+
+    @cached_property
+    def frequent_breach(self) -> str:
+        """In words, which bound it broke so often that even narrow breaches count."""
+        for metric, margin in self._margins:
+            if margin and len(margin.broken) > max(1, len(self.runs) / 4):
+                return self._broke(metric, margin)
         return ""
 
     @property
     def short_of_headroom(self) -> str:
         """In words, which resource the runs had too little of beside its use, if any."""
         percent = self._rules.headroom
-        for name, usage in lacks_headroom(self.runs, percent).items():
+        # A limit that is kept lets a pod use more than a request that nobody has lowered.
+        keeps_limits = self._rules.experiment.spec.scope.digest
+        today = self._baseline if keeps_limits and self.assignments != self._baseline else None
+        for name, usage in lacks_headroom(self.runs, percent, today).items():
             if usage.resource == "cpu":
                 return f"leaves {name} below its use"
             return f"leaves {name} under {percent:g}% above its peak use"
@@ -96,25 +137,25 @@ class CandidateComparison:
 
     @property
     def is_bounded(self) -> bool:
-        return any(self._margins())
+        return any(self._margins)
 
     def broken_in(self, position: int) -> tuple[str, ...]:
         """The metrics on which the confirmation run at that position was beyond a bound."""
-        names = (m.name for m, margin in self._margins() if margin and position in margin.broken)
+        names = (m.name for m, margin in self._margins if margin and position in margin.broken)
         return tuple(dict.fromkeys(names))
 
     @property
     def within_bounds(self) -> bool:
         """Whether no run failed and every mean is within its bounds, proven or not."""
         succeeded = bool(self.runs) and all(run.values is not None for run in self.runs)
-        return succeeded and all(margin and margin.mean >= 0 for _, margin in self._margins())
+        return succeeded and all(margin and margin.mean >= 0 for _, margin in self._margins)
 
     @property
     def fault(self) -> str:
         """How the configuration is unfit by more than noise explains, in words, if it is."""
         if 2 * sum(run.values is None for run in self.runs) > len(self.runs):
             return "fails"
-        broken = [m.name for m, margin in self._margins() if margin and margin.disproven]
+        broken = [m.name for m, margin in self._margins if margin and margin.disproven]
         return f"breaks the bound on {broken[0]}" if broken else self.short_of_headroom
 
     @cached_property
@@ -135,15 +176,16 @@ class CandidateComparison:
 
     def can_still_prove(self, margin: Margin | None) -> bool:
         """Whether further runs, within the cap, have a fair chance of proving the margin."""
-        if len(self.runs) >= self._rules.most_runs:
+        if len(self.runs) >= self.most_runs:
             return False
         if margin is None:
-            return len(self.runs) <= self._rules.repeats
-        early = margin.error > 0 and len(self.runs) <= self._rules.repeats
+            return len(self.runs) <= self._rules.repeats or self.batches <= FEWEST_BATCHES
+        few = len(self.runs) <= self._rules.repeats or self.batches < FEWEST_BATCHES
+        early = margin.error > 0 and few
         return (
             early
             or margin.mean == len(margin.broken) == 0 < margin.error
-            or margin.provable_in(self._rules.most_runs)
+            or margin.provable_in(self.most_runs)
         )
 
     @property
@@ -152,13 +194,44 @@ class CandidateComparison:
         names = [metric.name for metric, _ in self.unproven_bounds] or list(self.gains)
         for name in names:
             if (noise := self.evidence[name].baseline_noise) >= _TOO_NOISY:
+                on_cluster = self._rules.experiment.spec.scope.workload
+                cause = "cluster is too busy" if on_cluster else "machine is too noisy"
                 return (
-                    "The machine is too noisy to judge: "
+                    f"The {cause} to judge: "
                     f"the baseline's own {name} varies by {noise:.0%} from run to run."
                 )
         return ""
 
-    def _margins(self) -> Iterator[tuple[Metric, Margin | None]]:
+    def _starvation(self) -> str:
+        """In words, which container a given candidate's lower limit leaves with too little CPU.
+
+        The search's model keeps its own candidates from that. No overall latency need show it, as
+        the container may serve only a few of the requests.
+        """
+        if not self._rules.experiment.spec.search.candidate:
+            return ""
+        today = [run for run in self._rules.searched if run.assignments == self._baseline]
+        limits = {
+            (u.workload, u.container): u.cpu_limit_millicores for r in today for u in r.containers
+        }
+        shares: dict[str, list[float]] = {}
+        for used in (used for run in self.runs for used in run.containers if used.kind != "Job"):
+            limit, was = used.cpu_limit_millicores, limits.get((used.workload, used.container))
+            if limit and limit < (was or math.inf) and used.cpu_millicores is not None:
+                shares.setdefault(used.container, []).append(used.cpu_millicores / limit)
+        for container, seen in shares.items():
+            if fmean(seen) >= _SATURATED:
+                return f"starves {container} of CPU: it used {fmean(seen):.0%} of its lower limit"
+        return ""
+
+    def _broke(self, metric: Metric, margin: Margin) -> str:
+        return f"broke the bound on {metric.name} in {len(margin.broken)} of {len(self.runs)} runs"
+
+    @cached_property
+    def _margins(self) -> list[tuple[Metric, Margin | None]]:
+        return list(self._each_margin())
+
+    def _each_margin(self) -> Iterator[tuple[Metric, Margin | None]]:
         for metric in self._metrics:
             evidence = self.evidence[metric.name]
             for side, bound in (1, metric.max), (-1, metric.min):
@@ -170,5 +243,7 @@ class CandidateComparison:
 
     def _holds(self, metric: Metric, margin: Margin | None) -> bool:
         if margin is None or margin.kept < self._rules.repeats:
+            return False
+        if margin.bad or margin.lapses:
             return False
         return margin.proven or (self.evidence[metric.name].is_constant and margin.mean >= 0)

@@ -1,12 +1,13 @@
 """Turns the judged confirmation runs into a `Recommendation`, with its verdict and summary."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.evidence import CONFIDENCE
 from kubetrial.search.observations import Observation
-from kubetrial.search.recommendation import ConfirmationRun, Outcome, Recommendation
+from kubetrial.search.recommendation import ConfirmationRun, Obstacle, Outcome, Recommendation
 from kubetrial.spec import Assignments
 
 
@@ -25,7 +26,7 @@ def conclude(
         if last.is_bounded:
             summary += f" Every bound holds, with {CONFIDENCE:.0%} confidence."
         if spikes := sum(bool(run.spikes) for run in runs):
-            summary += f" {spikes} of {len(runs)} runs had a spike, which the means leave out."
+            summary += f" {spikes} of {len(runs)} runs are left out, for a spike of the baseline."
         advice = _recommend(last, baseline, verdict, summary, runs)
         return advice.model_copy(update={"confidence": CONFIDENCE})
 
@@ -37,7 +38,7 @@ def conclude(
         advice = _recommend(
             baseline, baseline, "no proven gain", " ".join(filter(None, sentences)), runs
         )
-    elif fit := [each for each in tried if each.within_bounds and not each.short_of_headroom]:
+    elif fit := [each for each in tried if _looks_right(each)]:
         summary = f"Unproven: these settings look right, but {_why_not(fit[-1], False)}. {noise}"
         advice = _recommend(fit[-1], baseline, "unconfirmed", summary.strip(), runs)
     else:
@@ -52,7 +53,7 @@ def of_given(
     confirmed: Sequence[Observation],
 ) -> Recommendation | None:
     """The advice on a candidate that the file gives: itself if its bounds are proven, or none."""
-    if candidate is None or candidate.unproven_bounds:
+    if candidate is None or candidate.unproven_bounds or candidate.rejection:
         return None
     advice = conclude(rules, [candidate], baseline, confirmed)
     if advice and advice.assignments == candidate.assignments:
@@ -68,7 +69,59 @@ def objection(candidate: CandidateComparison) -> str:
     if any(run.values is None for run in candidate.runs):
         return "The candidate failed."
     why = candidate.rejection or "was still unproven at the last run"
-    return f"The candidate {why}. {candidate.noise}".strip()
+    noise = "" if candidate.unfitness or candidate.breach else candidate.noise
+    return f"The candidate {why}. {noise}".strip()
+
+
+def obstacle(
+    rules: ProofRules, candidate: CandidateComparison | None, confirmed: Sequence[Observation]
+) -> tuple[Obstacle, str] | None:
+    """Whose fault it is that the last candidate is unproven, and a sentence that says so.
+
+    The baseline and the cluster come first: beside a baseline that is in trouble itself, a
+    candidate's trouble shows nothing about its settings.
+    """
+    experiment = rules.experiment
+    today = [run for run in confirmed if run.assignments == experiment.baseline]
+    failures = sum(run.values is None for run in today)
+    own_failure = candidate is not None and any(run.values is None for run in candidate.runs)
+    if 2 * failures > len(today) or (failures and own_failure):
+        return "baseline fails", f"Today's settings failed in {failures} of {len(today)} runs."
+
+    is_given = experiment.spec.search.candidate is not None
+    if candidate and is_given and candidate.unfitness:
+        return "does not hold", objection(candidate)
+    if trouble := _broken_by_baseline(rules, today):
+        return trouble
+    if candidate is None or not (candidate.rejection or candidate.unproven_bounds):
+        return None
+    if candidate.noise and not (candidate.unfitness or candidate.breach):
+        return "cluster busy", candidate.noise
+    if is_given and (candidate.breach or candidate.frequent_breach):
+        return "does not hold", objection(candidate)
+    return None
+
+
+def _broken_by_baseline(
+    rules: ProofRules, today: Sequence[Observation]
+) -> tuple[Obstacle, str] | None:
+    """A fixed bound that today's settings broke in at least half of their runs."""
+    earlier = [run for run in rules.searched if run.assignments == rules.experiment.baseline]
+    for metric in rules.experiment.spec.metrics:
+        values = [run.value(metric) for run in today or earlier]
+        values = [value for value in values if math.isfinite(value)]
+        broken = [value for value in values if not metric.within_bounds(value)]
+        if not broken or 2 * len(broken) < len(values):
+            continue
+        what = f"the bound on {metric.name} themselves, with {broken[-1]:.4g}"
+        if today and any(metric.within_bounds(run.value(metric)) for run in earlier):
+            return "cluster busy", f"The cluster got busier: today's settings then broke {what}."
+        return "baseline fails", f"Today's settings break {what}."
+    return None
+
+
+def _looks_right(candidate: CandidateComparison) -> bool:
+    return candidate.within_bounds and not (candidate.unfitness or candidate.breach)
 
 
 def unconfirmed(
@@ -156,6 +209,7 @@ def _listed(
             values=None if run.values is None else dict(run.values),
             broken=own[0].broken_in(position) if own else (),
             spikes=tuple(name for name, each in evidence.items() if position in each.spikes),
+            seconds_set_aside=run.seconds_set_aside,
         )
         runs.append(listed)
     return tuple(runs)

@@ -1,24 +1,29 @@
 """Reasons, besides its metrics, why a recommendation cannot count as proven."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median
 
 from kubetrial.search.capacity.doubts import hpa_is_late
 from kubetrial.search.likeness import unlike_the_log
+from kubetrial.search.memory_growth import Soak, endangered, steep_growth
 from kubetrial.search.observations import Observation
 from kubetrial.search.recommendation import Recommendation
 from kubetrial.spec import Experiment
 
 
 def unless_in_doubt(
-    experiment: Experiment, best: Recommendation, trials: Sequence[Observation]
+    experiment: Experiment,
+    best: Recommendation,
+    trials: Sequence[Observation],
+    soak: Soak | None = None,
 ) -> Recommendation:
     """The recommendation, as unproven if its memory has no known margin or its scope has doubts."""
     runs = [trial for trial in trials if trial.values and trial.assignments == best.assignments]
-    doubts = [_still_climbing(runs) or _never_measured(experiment, best, runs)]
+    climbing = "" if soak else _still_climbing(experiment, runs, trials)
+    doubts = [climbing or _never_measured(experiment, best, runs)]
     doubts.append(unlike_the_log(experiment, trials))
     doubts.append(hpa_is_late(experiment, best.assignments, trials))
+    if soak:
+        best = best.model_copy(update={"summary": f"{best.summary} {soak.finding()}"})
     doubt = " ".join(filter(None, [*doubts, *experiment.spec.scope.doubts]))
     if best.assignments == experiment.baseline or not doubt:
         return best
@@ -29,18 +34,19 @@ def unless_in_doubt(
     return best.model_copy(update=changes)
 
 
-def _still_climbing(runs: Sequence[Observation]) -> str:
-    growths = defaultdict(list)
-    for run in runs:
-        for used in run.containers:
-            if used.memory_growth_mib_per_minute is not None:
-                name = f"{used.workload}/{used.container}"
-                growths[name].append(used.memory_growth_mib_per_minute)
-    # The median, so that one odd run among several decides nothing.
-    typical = [(median(rates), name) for name, rates in growths.items()]
-    growth, name = max(typical, default=(0, ""))
-    if not growth:
+def _still_climbing(
+    experiment: Experiment, runs: Sequence[Observation], trials: Sequence[Observation]
+) -> str:
+    """For memory that no longer run has followed."""
+    steepest = steep_growth(runs)
+    if experiment.spec.search.soak:  # which was not needed, or was lost to the infrastructure
+        today = [trial for trial in trials if trial.assignments == experiment.baseline]
+        at_risk = endangered(runs, today)
+        rates = [(f"{used.workload}/{used.container}", used.late_growth) for used in at_risk]
+        steepest = rates[0] if rates else None
+    if steepest is None:
         return ""
+    name, growth = steepest
     return (
         f"The memory of {name} was still climbing by {growth:.1f} MiB a minute when the "
         "load ended, so its peak is unknown. Run a longer load to see whether it levels off."

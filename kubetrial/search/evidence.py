@@ -2,15 +2,19 @@
 
 Every question has the same form: how far is the candidate from a limit, and how sure is that? The
 limit is a fixed bound, a bound relative to the baseline, or the baseline itself. For the last two,
-each run of the candidate is paired with the baseline's runs next to it, which cancels drift.
+each run of the candidate is paired with the baseline's run beside it, or else with those next to
+it, which cancels drift. Where runs were side by side and have windows, those give the noise.
+
+A bad run counts. It is set aside only if the baseline suffered at the same moment.
 
 Only confirmation runs count towards a mean, because luck is part of why a trial won the search.
 The search's run of the same settings still helps to tell how much the metric varies.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -19,13 +23,17 @@ from scipy.special import stdtrit
 from kubetrial.search.axis import Array
 from kubetrial.search.model.scales import orientation
 from kubetrial.search.observations import Observation
+from kubetrial.search.paired_windows import POD_LUCK, Limit, compare_windows
 from kubetrial.search.recommendation import Estimate
+from kubetrial.search.side_by_side import COMPARABLE, latency_windows
 from kubetrial.spec import Assignments, Metric
 
 CONFIDENCE = 0.95
 _EARLY_QUANTILE, _QUANTILE = 0.98, 0.99
 """Of the one-sided tests on the fewest runs, and of later ones. They are stricter than
 `CONFIDENCE`, as a test follows every run, and takes the more telling of two estimates of noise."""
+_BAD_DEVIATIONS = 2
+"""A run is bad if it is beyond a relative bound by this many deviations of the runs' noise."""
 _SPIKE_SHARE, _SPIKE_DEVIATIONS = 0.25, 4
 """A spike is worse than the median by this share of it, and by this many deviations."""
 _SEARCH = -1
@@ -45,13 +53,19 @@ class Margin:
     runs: int
     freedom: int
     kept: int
-    """How many runs were within the limit. This and `broken` count spikes too."""
+    """How many runs were within the limit."""
     broken: tuple[int, ...]
     """The positions of the runs that were beyond it."""
+    bad: tuple[int, ...] = ()
+    """Those of them that noise cannot excuse. Against a fixed bound, it excuses none."""
+    lapses: bool = False
+    """Whether windows show the candidate to be worse, on average or again and again."""
+    quantile: float | None = None
+    """Of the test, if its looks are so few that it need not be the usual one."""
 
     @property
     def uncertainty(self) -> float:
-        return self.error * _critical_value(self.freedom)
+        return self.error * _critical_value(self.freedom, self.quantile)
 
     @property
     def proven(self) -> bool:
@@ -64,12 +78,15 @@ class Margin:
     def provable_in(self, runs: int) -> bool:
         """Whether that many runs in all may prove it, if the noise turns out somewhat smaller."""
         error = 0.7 * self.error * math.sqrt(self.runs / runs)
-        quantile = _critical_value(self.freedom + runs - self.runs)
+        quantile = _critical_value(self.freedom + runs - self.runs, self.quantile)
         return math.isinf(error) or self.mean > error * quantile
 
 
 class MetricEvidence:
-    """Holds one metric's values for a candidate and the baseline, with spikes set aside."""
+    """Holds one metric's values for a candidate and the baseline, less the baseline's spikes.
+
+    `controls` gives, for the position of a run, that of the baseline's run that was beside it.
+    """
 
     def __init__(
         self,
@@ -80,16 +97,18 @@ class MetricEvidence:
         confirmed: Sequence[Observation],
         *,
         exact: bool,
+        controls: Mapping[int, int] | None = None,
     ) -> None:
-        self._exact = exact
+        self._metric, self._confirmed, self._exact = metric, confirmed, exact
+        self._controls = controls or {}
         self._sign = orientation(metric)
         seen = np.array([run.value(metric) for run in (*searched, *confirmed)])
         self._seen = seen[np.isfinite(seen)]
         self._all = _series(metric, candidate, searched, confirmed)
         theirs = _series(metric, baseline, searched, confirmed)
         deviation = _typical_deviation(self._all, theirs)
-        self._ours = _without_spikes(self._all, self._sign, deviation)
         self._theirs = _without_spikes(theirs, self._sign, deviation)
+        self._ours = self._theirs if candidate == baseline else self._unexcused(theirs)
         self.spikes = {*self._all, *theirs} - {*self._ours, *self._theirs, _SEARCH}
         """The positions of the confirmation runs that were set aside."""
         self.baseline_noise = _variation(list(self._theirs.values()))
@@ -112,14 +131,14 @@ class MetricEvidence:
             low, high = max(mean - spread, 0 if self._seen.min() == 0 else -math.inf), mean + spread
         return Estimate(mean=mean, low=low, high=high, runs=len(values))
 
-    def margin(self, limit: float | Callable[[float], float], side: int) -> Margin | None:
+    def margin(self, limit: float | Limit, side: int) -> Margin | None:
         """The margin below (`side` 1) or above (-1) a limit, or None if there are no runs for it.
 
         The limit is a number, or a function of the baseline's value.
         """
         positions = list(self._all)
         if callable(limit):
-            weights = _pairing(positions, list(self._theirs))
+            weights = _pairing(positions, list(self._theirs), self._controls)
             limits = np.array([limit(value) for value in weights @ list(self._theirs.values())])
             paired, theirs = weights.any(axis=1), np.array(list(map(limit, self._theirs.values())))
         else:
@@ -130,7 +149,8 @@ class MetricEvidence:
         if not (usable & confirming).any():
             return None
         values, step = np.array(list(self._all.values())), _rounding_step(self._seen)
-        if min(self._seen.min(), limits[paired].min(), *theirs) > 0:
+        as_ratios = min(self._seen.min(), limits[paired].min(), *theirs) > 0
+        if as_ratios:
             step /= values[usable].mean()
             values, limits = np.log(values), np.log(np.where(paired, limits, 1))
             theirs = np.log(theirs)
@@ -143,14 +163,20 @@ class MetricEvidence:
         deviation, freedom = min(noises, key=lambda each: each[0] * _critical_value(each[1]))
         # Equal values may only be rounded alike, so the noise is never taken for less than that.
         error = max(deviation, step / 2) * math.sqrt(covariance[np.ix_(averaged, averaged)].mean())
-        return Margin(
+        excusable = 0.0
+        if callable(limit) and not self._exact:
+            noise = _typical_deviation(dict(enumerate(gaps[usable])))
+            excusable = max(_BAD_DEVIATIONS * noise, POD_LUCK if as_ratios else 0)
+        margin = Margin(
             mean=float(gaps[averaged].mean()),
             error=0.0 if self._exact else error,
             runs=int(averaged.sum()),
             freedom=freedom,
-            kept=int(np.sum(gaps[confirming] >= 0)),
-            broken=tuple(np.array(positions)[confirming & (gaps < 0)].tolist()),
+            kept=int(np.sum(gaps[averaged] >= 0)),
+            broken=tuple(np.array(positions)[averaged & (gaps < 0)].tolist()),
+            bad=tuple(np.array(positions)[averaged & (gaps < -excusable)].tolist()),
         )
+        return self._by_windows(margin, limit, side) if callable(limit) else margin
 
     @property
     def is_constant(self) -> bool:
@@ -159,6 +185,58 @@ class MetricEvidence:
             self._sign * value <= np.min(self._sign * self._seen) for value in self._ours.values()
         ]
         return self._exact or (len(best) > 1 and all(best))
+
+    def _by_windows(self, margin: Margin, limit: Limit, side: int) -> Margin:
+        """The margin of the typical window, if every run had the baseline beside it.
+
+        A few slow seconds decide the p95 of a whole run, so windows tell much sooner. They may not
+        overrule whole runs that are beyond the limit on average, as at the peak of a shaped load.
+        """
+        if self._metric.role != "p95Latency":
+            return margin
+        beside = defaultdict(list)
+        for position in self._ours.keys() - {_SEARCH}:
+            beside[self._controls.get(position)].append(self._confirmed[position])
+        groups = []
+        for control, runs in beside.items():
+            if control is None:
+                return margin
+            if control in self._theirs:
+                groups.append(latency_windows(self._confirmed[control], runs))
+        windows = compare_windows(
+            groups, limit, confidence=_EARLY_QUANTILE, lower_is_better=side > 0
+        )
+        if math.isinf(windows.error):
+            return margin
+        return replace(
+            margin,
+            mean=windows.margin if margin.mean >= 0 else min(windows.margin, margin.mean),
+            error=windows.error,
+            freedom=windows.freedom,
+            lapses=windows.outcome == "worse",
+            quantile=_EARLY_QUANTILE,
+        )
+
+    def _unexcused(self, theirs: Series) -> Series:
+        """The candidate's runs, less the spikes that the baseline had too, and about as badly."""
+        weights = _pairing(list(self._all), list(theirs), self._controls)
+        spike_beside = {}
+        for position, row in zip(self._all, weights, strict=True):
+            for control in np.array(list(theirs))[row > 0].tolist():
+                if control not in self._theirs:
+                    spike_beside[position] = theirs[control]
+        calm = [value for position, value in self._all.items() if position not in spike_beside]
+        if not (calm and spike_beside):
+            return self._all
+
+        usual, usual_of_baseline = np.median(calm), np.median(list(self._theirs.values()))
+        kept = dict(self._all)
+        for position, spike in spike_beside.items():
+            rise = self._sign * (self._all[position] - usual)
+            rise_of_baseline = self._sign * (spike - usual_of_baseline)
+            if _SPIKE_SHARE * abs(usual) < rise <= COMPARABLE * rise_of_baseline:
+                del kept[position]
+        return kept
 
 
 def _series(
@@ -194,8 +272,9 @@ def _without_spikes(series: Series, sign: int, deviation: float) -> Series:
     return {p: value for p, value in series.items() if p not in worst or sign * value <= threshold}
 
 
-def _pairing(ours: list[int], theirs: list[int]) -> Array:
-    """A row of weights for each of our runs, shared by the baseline's runs nearest to it."""
+def _pairing(ours: list[int], theirs: list[int], controls: Mapping[int, int]) -> Array:
+    """A row of weights for each of our runs: for its control, or the baseline's nearest runs."""
+    ours = [controls.get(position, position) for position in ours]
     rows, columns = np.array(ours)[:, None], np.array(theirs)[None]
     comparable = (rows == _SEARCH) == (columns == _SEARCH)
     distances = np.where(comparable, np.abs(rows - columns), np.inf)
@@ -218,8 +297,9 @@ def _pooled_noise(ours: Array, theirs: Array) -> tuple[float, int]:
     return math.sqrt(squares / freedom), freedom
 
 
-def _critical_value(freedom: int) -> float:
-    return float(stdtrit(max(freedom, 1), _QUANTILE if freedom > 2 else _EARLY_QUANTILE))
+def _critical_value(freedom: int, quantile: float | None = None) -> float:
+    usual = _QUANTILE if freedom > 2 else _EARLY_QUANTILE
+    return float(stdtrit(max(freedom, 1), quantile or usual))
 
 
 def _rounding_step(values: Array) -> float:

@@ -3,12 +3,12 @@
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
 from kubetrial.spec import Experiment, Metric, Value
-from kubetrial.spec.load_report import LoadReport
+from kubetrial.spec.load_report import LoadReport, LoadWindow
 from kubetrial.spec.objects import parse_quantity
 from kubetrial.spec.usage import ContainerUsage
 
@@ -44,6 +44,23 @@ class Observation:
     """What each container used, whether or not a parameter sizes it."""
     load: LoadReport | None = None
     """What its load saw of each route."""
+    span: tuple[float, float] | None = None
+    """When its load began and ended, in seconds since the epoch."""
+    windows: tuple[LoadWindow, ...] = ()
+    """What the load saw from second to second, if it says."""
+    seconds_set_aside: float = 0
+    """How much of it the values leave out, because the baseline suffered at the same moment."""
+
+    @property
+    def seconds(self) -> float:
+        return self.span[1] - self.span[0] if self.span else 0
+
+    def ran_beside(self, other: "Observation") -> bool:
+        """Whether the two loads ran at the same time, for most of the shorter one."""
+        if not (self.span and other.span):
+            return False
+        shared = min(self.span[1], other.span[1]) - max(self.span[0], other.span[0])
+        return shared > min(self.seconds, other.seconds) / 2
 
     def value(self, metric: Metric) -> float:
         """The metric's value, or NaN if it was not measured."""
@@ -78,10 +95,13 @@ def is_acceptable(experiment: Experiment, observation: Observation) -> bool:
     )
 
 
-def lacks_headroom(runs: Sequence[Observation], percent: float) -> dict[str, ResourceUsage]:
+def lacks_headroom(
+    runs: Sequence[Observation], percent: float, today: Mapping[str, Value] | None = None
+) -> dict[str, ResourceUsage]:
     """The parameters that runs of one configuration show to be below `least_amount`.
 
     Memory must suffice in every run. CPU is judged on the runs' mean, and by more than its noise.
+    With `today`, an amount that is no lower than it is there lacks nothing, unless it ran out.
     """
     lacking = {}
     for name in dict.fromkeys(name for run in runs for name in run.usage):
@@ -91,6 +111,8 @@ def lacks_headroom(runs: Sequence[Observation], percent: float) -> dict[str, Res
             least = fmean(needed) / (1 + 2 * USAGE_NOISE["cpu"] / math.sqrt(len(seen)))
         else:
             least = math.inf if any(usage.short for usage in seen) else max(needed) * (1 - 1e-9)
+        if today and least < math.inf:
+            least = min(least, _amount(today[name]))
         if _amount(runs[0].assignments[name]) < least:
             lacking[name] = seen[0]
     return lacking
@@ -133,6 +155,28 @@ def relative_limit(metric: Metric, baseline: float, side: int) -> float:
     percent = metric.max_increase if side > 0 else metric.max_decrease
     room = math.inf if percent is None else max(abs(baseline) * percent / 100, metric.tolerance)
     return baseline + side * room
+
+
+def as_if_beside(
+    experiment: Experiment, trial: Observation, control: Observation, reference: Observation
+) -> Observation:
+    """The trial as it would have measured when the baseline gave `reference`, and not `control`.
+
+    It keeps its distance from each relative bound. So the search's model, which knows one value of
+    the baseline, never takes a busier machine for worse settings.
+    """
+    if trial.values is None:
+        return trial
+    values = dict(trial.values)
+    for metric in experiment.spec.metrics:
+        if not metric.has_relative_bound or metric.name not in values:
+            continue
+        side = 1 if metric.max_increase is not None else -1
+        its_limit = relative_limit(metric, control.value(metric), side)
+        usual_limit = relative_limit(metric, reference.value(metric), side)
+        if its_limit > 0 and usual_limit > 0:
+            values[metric.name] *= usual_limit / its_limit
+    return replace(trial, values=values)
 
 
 def _resolved(metric: Metric, runs: Sequence[Observation]) -> Metric:

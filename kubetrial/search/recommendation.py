@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from kubetrial.spec import Assignments
 
 Outcome = Literal["proven gain", "trade-off", "no proven gain", "no baseline", "unconfirmed"]
+Obstacle = Literal["does not hold", "baseline fails", "cluster busy", "redeployed"]
+"""What kept a run from a proof, where that was more than a lack of evidence."""
 Direction = Literal["lower", "higher", "no change"]
 
 
@@ -42,7 +44,9 @@ class ConfirmationRun(_Record):
     broken: tuple[str, ...] = ()
     """The metrics on which a candidate was beyond a bound."""
     spikes: tuple[str, ...] = ()
-    """The metrics whose value was so much worse than in the other runs that means leave it out."""
+    """The metrics whose value means leave out, as the baseline had a spike at the time."""
+    seconds_set_aside: float = 0
+    """How much of the run its values leave out, as both sides suffered in those moments."""
 
 
 class Recommendation(_Record):

@@ -1,5 +1,6 @@
 """The reasons, other than budget and time, for which a search ends, and how many runs follow."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,11 @@ from kubetrial.search.observations import (
     with_absolute_bounds,
 )
 from kubetrial.spec import Experiment
+
+USUAL_RIGHTSIZING_TRIALS = 7
+"""Where usage is measured, the search tends to end by itself after about so many."""
+FEWEST_BATCHES = 2
+"""Of a proof whose runs are side by side. One batch shows the cluster at one moment only."""
 
 
 class SearchExhausted(KubetrialError):
@@ -46,6 +52,11 @@ def stop_reason(experiment: Experiment, observations: Sequence[Observation]) -> 
 def expected_confirmation_runs(experiment: Experiment, repeats: int) -> int:
     """How many runs a clear case takes to confirm: the baseline's go between the candidate's."""
     return repeats + (max(repeats - 1, min(repeats, 2)) if experiment.baseline else 0)
+
+
+def expected_batches(repeats: int, at_once: int) -> int:
+    """The same in batches of at least two runs, of which one is the baseline's."""
+    return max(math.ceil(repeats / (at_once - 1)), min(repeats, FEWEST_BATCHES))
 
 
 def _goals_reached(experiment: Experiment, observation: Observation) -> str:

@@ -168,5 +168,9 @@ class Search(Model):
     """Give up after this many trials in a row have produced no values."""
     memory_headroom: float = Field(15.0, ge=0, le=1000)
     """The percentage by which recommended memory exceeds its peak use, where that is measured."""
+    side_by_side: bool = False
+    """Run the baseline again [beside](proof.md#side-by-side) each batch of trials, or in turns."""
+    soak: Seconds | None = None
+    """If memory still climbs, [one run](proof.md#memory-that-grows) goes on for up to this long."""
     candidate: dict[str, Value] | None = None
     """Settings to prove in place of the search's choice. Other parameters keep their baselines."""

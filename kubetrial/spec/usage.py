@@ -43,12 +43,24 @@ class ContainerUsage(WorkloadFigures):
         float | None, Field(alias="memoryGrowthMiBPerMinute")
     ] = None
     """How fast memory was climbing when the load ended, or 0 if it had levelled off."""
+    memory_creep_mib_per_minute: Annotated[float | None, Field(alias="memoryCreepMiBPerMinute")] = (
+        None
+    )
+    """The same for any rise towards the end, even a slow or a halting one, if the load was long."""
     oom_killed: bool = False
     received_bytes: float | None = None
     """What all the pods together received under load, without packets' headers and probes."""
     cpu_request_millicores: float | None = None
     memory_request_mib: Annotated[float | None, Field(alias="memoryRequestMiB")] = None
+    cpu_limit_millicores: float | None = None
+    memory_limit_mib: Annotated[float | None, Field(alias="memoryLimitMiB")] = None
     source: UsageSource | None = None
+
+    @property
+    def late_growth(self) -> float:
+        """MiB a minute by which memory still rose at the end, by the finer figure that there is."""
+        creep = self.memory_creep_mib_per_minute
+        return (self.memory_growth_mib_per_minute or 0) if creep is None else creep
 
 
 class PodCount(WorkloadFigures):

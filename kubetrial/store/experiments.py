@@ -107,7 +107,7 @@ class Experiments:
         self._request(experiment_id, wanted=wanted)
 
     def report(self, lock: RunLock, experiment_id: int, **status: Any) -> None:
-        """Set `phase`, `message` or `recommendation`, which only the lock's holder may."""
+        """Set `phase`, `message`, `recommendation` or `obstacle`, as only the lock's holder may."""
         with lock.writing() as connection:
             connection.execute(_update(experiment_id).values(**status))
 
@@ -144,6 +144,12 @@ class Trials:
     def all(self) -> list[TrialRecord]:
         with self._database.reading() as connection:
             rows = connection.execute(self._all.order_by(trials.c.number)).mappings()
+            return [TrialRecord.model_validate(dict(row)) for row in rows]
+
+    def unfinished(self) -> list[TrialRecord]:
+        """Those that have yet to be torn down."""
+        with self._database.reading() as connection:
+            rows = connection.execute(self._all.where(trials.c.finished_at.is_(None))).mappings()
             return [TrialRecord.model_validate(dict(row)) for row in rows]
 
     def get(self, number: int) -> TrialRecord:

@@ -11,6 +11,7 @@ from kubetrial.files.inference import with_meaning
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.objects import Object, PatchType
+from kubetrial.spec.reasons import Reason
 from kubetrial.spec.sandbox import SandboxReport
 from kubetrial.spec.scheduling import Scheduling
 from kubetrial.spec.trial import LoadSummary
@@ -23,6 +24,10 @@ class TrialRole(StrEnum):
     BASELINE = "baseline"
     SEARCH = "search"
     CONFIRM = "confirm"
+    CONTROL = "control"
+    """The baseline again, for the search's trials beside it to be judged by."""
+    SOAK = "soak"
+    """One long run, which shows whether memory levels off."""
 
 
 class TrialPhase(StrEnum):
@@ -145,6 +150,8 @@ class ExperimentRecord(Record):
     phase: ExperimentPhase
     message: str
     recommendation: Object | None
+    obstacle: str = ""
+    """What kept its last run from a proof, as one of `search.recommendation.Obstacle`."""
     created_at: datetime
 
     @property
@@ -230,9 +237,22 @@ class TrialRecord(Record):
         return self.phase in (TrialPhase.COMPLETED, TrialPhase.FAILED)
 
     @property
+    def in_search(self) -> bool:
+        """Whether it is one of the search's own trials, and no repeat of one."""
+        return self.role in (TrialRole.BASELINE, TrialRole.SEARCH)
+
+    @property
     def counts(self) -> bool:
         """Whether the trial's outcome is due to its assignments, so that the search may use it."""
         return self.decided and self.fault != "infrastructure"
+
+    @property
+    def lacked_room(self) -> bool:
+        """Whether it was lost because the cluster was too busy to start it, or to keep it."""
+        return self.fault == "infrastructure" and self.reason in (
+            Reason.CLUSTER_FULL,
+            Reason.EVICTED,
+        )
 
     @property
     def measured(self) -> dict[str, float]:

@@ -47,6 +47,7 @@ experiments = sa.Table(
     sa.Column("phase", sa.Text, nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("recommendation", sa.JSON),
+    sa.Column("obstacle", sa.Text, nullable=False, server_default=""),
     sa.Column("created_at", UtcDateTime, nullable=False),
     sa.UniqueConstraint("name", "namespace", "cluster", "round", name="one_round"),
 )

@@ -72,6 +72,8 @@ class AttemptInputs:
     """The metrics whose `min` or `max` this trial fails by, with relative bounds worked out."""
     may_reuse_pods: bool = False
     """Whether it only guides the search, so that the last trial's pods will do if resized."""
+    soak_seconds: float = 0
+    """For how long to repeat the load while memory climbs. By default it runs once."""
 
 
 @dataclass(frozen=True)

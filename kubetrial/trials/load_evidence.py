@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from kubetrial.metrics.query import LoadRuns
 from kubetrial.spec import Experiment
 from kubetrial.spec.load_report import LoadReport
-from kubetrial.store import TrialRecord
+from kubetrial.store import TrialRecord, TrialRole
+from kubetrial.trials.controls import control_of
 
 _LOGIN_PAGE = re.compile(r"log[-_]?[io]n|sign[-_]?in|auth(?!or\b|ors)|sso|saml|session", re.I)
 _MOST_CAUSES_NAMED = 3
@@ -23,16 +24,20 @@ def runs_to_compare(
 ) -> LoadRuns:
     """The reports of the trial's settings, its own included, and those of the baseline.
 
-    The baseline itself has nothing to be compared with.
+    The baseline itself has nothing to be compared with. Side by side, only those of its runs count
+    that were the controls of these, as the others show the machine at another speed.
     """
     earlier = [t for t in stored if t.counts and t.values and t.number != trial.number]
-    runs, baseline = [], []
-    for other in (*earlier, trial):
-        if other.load_report and other.assignments == trial.assignments:
-            runs.append(other.load_report)
-        elif other.load_report and other.assignments == experiment.baseline:
-            baseline.append(other.load_report)
-    return LoadRuns(runs, baseline)
+    earlier = [other for other in earlier if other.role != TrialRole.SOAK]
+    runs = [other for other in (*earlier, trial) if other.assignments == trial.assignments]
+    baseline = [t for t in earlier if t.assignments == experiment.baseline != trial.assignments]
+    if experiment.spec.search.side_by_side:
+        controls = [control_of(experiment, run, earlier) for run in runs]
+        baseline = [other for other in baseline if other in controls]
+    return LoadRuns(
+        [run.load_report for run in runs if run.load_report],
+        [run.load_report for run in baseline if run.load_report],
+    )
 
 
 def why_it_proves_nothing(trial: TrialRecord) -> str | None:

@@ -14,10 +14,10 @@ from kubetrial.store import (
     ConditionType,
     TrialPhase,
     TrialRecord,
-    TrialRole,
     Trials,
     now,
 )
+from kubetrial.trials.controls import control_of
 from kubetrial.trials.load_evidence import what_failed
 
 _PLANNED: tuple[ConditionType, ...] = (
@@ -81,15 +81,19 @@ def bounded_metrics(
 ) -> tuple[Metric, ...]:
     """The metrics with the `min` and `max` that the trial must keep to. The baseline has none.
 
-    Relative bounds are judged against the baseline's stored trial. Not so for a confirmation run,
-    which the proof compares with the runs of the baseline next to it.
+    Relative bounds are judged against the baseline's stored trial or, side by side, against the
+    trial's own control. Not so for a confirmation run, which the proof compares with the baseline.
     """
     if trial.assignments == experiment.baseline:
         return ()
     metrics = experiment.spec.metrics
-    if trial.role != TrialRole.CONFIRM and any(metric.has_relative_bound for metric in metrics):
-        searched = [observation_of(t) for t in stored.all() if t.role != TrialRole.CONFIRM]
-        metrics = with_absolute_bounds(experiment, searched).spec.metrics
+    if trial.in_search and any(metric.has_relative_bound for metric in metrics):
+        trials = stored.all()
+        judges = [other for other in trials if other.in_search]
+        if experiment.spec.search.side_by_side:
+            control = control_of(experiment, trial, trials)
+            judges = [control] if control else []
+        metrics = with_absolute_bounds(experiment, list(map(observation_of, judges))).spec.metrics
     return tuple(m for m in metrics if not m.voids and (m.min, m.max) != (None, None))
 
 

@@ -16,7 +16,7 @@ from kubetrial.metrics.query import LoadRuns
 from kubetrial.redaction import redact
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import PatchOperation, StoreError, TrialPhase, TrialRole, TrialValue
-from kubetrial.trials import load_evidence, status
+from kubetrial.trials import batches, load_evidence, status
 from kubetrial.trials.attempt import Attempt
 from kubetrial.trials.backend import AttemptInputs, TrialExecutor
 from kubetrial.trials.bounds import with_bounds
@@ -38,6 +38,7 @@ class TrialSetup:
         timeout = experiment.trial.timeout
         bounded = status.bounded_metrics(experiment, trial, run.trials)
         searching = trial.role == TrialRole.SEARCH and not trial.requested
+        soak = experiment.spec.search.soak if trial.role == TrialRole.SOAK else None
         self.inputs = AttemptInputs(
             experiment,
             replace(rendered, job=with_bounds(rendered.job, bounded)),
@@ -47,6 +48,7 @@ class TrialSetup:
             report=lambda what: run.events.emit(TrialWaiting(trial.number, redact(what))),
             bounded=bounded,
             may_reuse_pods=searching and run.record.settings.confirm > 0,
+            soak_seconds=soak or 0,
         )
         self.executor: TrialExecutor = attempt.session.backend.executor(self.inputs)
 
@@ -90,6 +92,7 @@ def run(attempt: Attempt, rollout: Rollout) -> Window:
     with attempt.step():
         attempt.advance(TrialPhase.RUNNING, done="Stable")
         try:
+            batches.await_the_others(attempt)
             return rollout.place.executor.run()
         finally:
             _note_usage(attempt, rollout.place)
@@ -100,6 +103,7 @@ def collect(attempt: Attempt, place: TrialSetup, window: Window) -> dict[str, fl
     with attempt.step():
         attempt.trial = attempt.trial.but(start_time=window.start, completion_time=window.end)
         attempt.advance(TrialPhase.CAPTURING, doing="Observed")
+        batches.await_control(attempt)
         values = _measure(attempt, place, window)
         measured = attempt.trial.but(values=values)
         attempt.trial = status.with_condition(measured, "Observed", "True")

@@ -101,8 +101,8 @@ class WorkloadOptions(PriceOptions):
     """A dependency to cut off, and not to clone."""
     empty_volume: tuple[str, ...] = ()
     """A volume that the copy gets empty, and not with a copy of its files."""
-    parallel: int = 1
-    """How many copies to try at once (default 1)."""
+    parallel: int | None = None
+    """The most copies to run at once, today's included (default 4, or as many as fit)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -69,11 +69,11 @@ def test_counts_running_trials_and_resumes_from_the_runs_alone():
     assert running == [{"x": 60}, {"x": 100}] * 2
 
 
-@pytest.mark.parametrize(("result", "runs"), [({"cost": 60, "latency": 21}, 2), (None, 1)])
-def test_falls_back_when_the_choice_breaks_a_bound_or_fails(result, runs):
+@pytest.mark.parametrize("result", [{"cost": 60, "latency": 21}, None])
+def test_falls_back_when_the_choice_breaks_a_bound_or_fails(result):
     order, advice = confirm(BOUNDED, TRIALS, lambda x: result if x == 60 else truth(x))
 
-    assert [order.count(x) for x in (60, 70)] == [runs, 3]
+    assert [order.count(x) for x in (60, 70)] == [1, 3]
     assert (advice.assignments, advice.confirmed) == ({"x": 70}, True)
 
 

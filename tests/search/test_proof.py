@@ -35,16 +35,12 @@ def prove(subject, latencies):
     return confirmation.recommendation(runs)
 
 
-def test_a_mean_within_the_bound_is_no_proof_if_most_runs_broke_it():
-    advice = prove(ABSOLUTE, {100: [22.1, 22.4, 21.8], 50: [24.0, 29.1, 24.4, 30.1]})
+def test_a_mean_within_a_fixed_bound_is_no_proof_if_one_run_broke_it():
+    advice = prove(ABSOLUTE, {100: [22.1, 22.4, 21.8], 50: [24.0, 24.2, 24.4, 29.1, 24.1]})
 
     assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
-    assert "broke the bound on latency in 2 of 3 runs" in advice.summary
-    assert [run.broken for run in advice.runs if not run.baseline] == [
-        ("latency",),
-        (),
-        ("latency",),
-    ]
+    assert "broke the bound on latency in 1 of 3 runs" in advice.summary
+    assert [run.broken for run in advice.runs if not run.baseline] == [(), (), ("latency",)]
 
 
 def test_a_spike_in_the_baseline_is_shown_and_is_no_gain():
@@ -58,11 +54,18 @@ def test_a_spike_in_the_baseline_is_shown_and_is_no_gain():
     )
 
 
-def test_one_spike_costs_a_candidate_another_run_and_not_its_place():
+def test_a_spike_of_the_candidate_alone_counts():
     advice = prove(RELATIVE, {100: [22.1, 22.4, 21.8], 50: [22.3, 21.9, 70.0, 22.6, 22.0, 22.2]})
 
-    assert (advice.assignments, advice.verdict) == ({"x": 50}, "proven gain")
-    assert sum(not run.baseline for run in advice.runs) == 4
+    assert (advice.assignments, advice.verdict) == ({"x": 100}, "no proven gain")
+    assert "broke the bound on latency in 1 of 2 runs" in advice.summary
+
+
+@pytest.mark.parametrize(("spike", "verdict"), [(70.0, "proven gain"), (3721.0, "no proven gain")])
+def test_a_spike_is_set_aside_if_the_baseline_had_as_bad_a_one_next_to_it(spike, verdict):
+    baseline, candidate = [22.1, 22.4, 61.0, 21.8, 22.2], [22.3, 21.9, 22.1, spike, 22.6, 22.0]
+
+    assert prove(ABSOLUTE, {100: baseline, 50: candidate}).verdict == verdict
 
 
 def test_drift_that_hits_both_alike_does_not_hide_the_proof():

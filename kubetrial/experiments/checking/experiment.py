@@ -80,7 +80,7 @@ def comparison_of(change: ProposedChange, options: WorkloadOptions) -> Experimen
     pods = (_pods(change.found, TODAY), _pods(change.after, PROPOSED))
     return ExperimentSpec(
         budget=1,
-        search=Search(candidate=PROPOSED),
+        search=Search(candidate=PROPOSED, side_by_side=True, soak=tuning.spec.search.soak),
         parameters=(settings,),
         patches=tuple(_patches(change)),
         metrics=(cost_metric(change.found, pods, options).metric,),

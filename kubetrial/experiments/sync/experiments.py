@@ -12,7 +12,6 @@ from kubetrial.store import (
     ExperimentPhase,
     ExperimentRecord,
     Experiments,
-    TrialRole,
     Trials,
     holder_of,
 )
@@ -32,7 +31,7 @@ def sync_experiment(
     if record:
         trials = Trials(sync.database, record.id).all()
         copy_trials(sync.api, resource, [trial for trial in trials if not trial.requested], copies)
-        done = sum(t.counts and t.role != TrialRole.CONFIRM and not t.requested for t in trials)
+        done = sum(t.counts and t.in_search and not t.requested for t in trials)
         best = record.recommendation
         resource.report(
             trials=f"{done}/{record.definition.budget}",

@@ -32,8 +32,10 @@ from kubetrial.workloads.scaling import Scaling, scaling_of, simulable_autoscale
 from kubetrial.workloads.settings import RuntimeSettings
 from kubetrial.workloads.sizing import PodSizing
 
-_BUDGET = 7
-"""Enough where usage is measured, as the second trial is then close to the answer."""
+BUDGET = 25
+"""Only a cap. Where usage is measured, the search ends by itself when no saving is left."""
+AT_ONCE = 4
+"""Today's settings and three candidates, or as many of them as the cluster has room for."""
 _BUDGET_FOR_JOBS = 12
 _IDLE_SECONDS = 120
 _WORTH_MENTIONING = 0.02
@@ -73,7 +75,7 @@ def compose(
     """With `copy`, trials run on copies in such a `sandbox`. `scaling` replaces the usual one."""
     ref, main = workload.ref, main_container(workload, options.container)
     is_job = ref.kind in BATCH_KINDS
-    if options.parallel > 1 and not (copy or is_job):
+    if (options.parallel or 1) > 1 and not (copy or is_job):
         raise InputError("only copies can be tried side by side; drop --parallel, or use a copy")
     sizing = PodSizing(workload, main["name"], options, evidence.floors)
     settings = RuntimeSettings(workload, sizing)
@@ -119,13 +121,16 @@ def compose(
         scope = scope.but(evidence=(*scope.evidence, replay.account))
         notes.append(replay.account)
         warnings += replay.warnings
+    # Each copy would add its load to that of any real host which it may reach.
+    is_harmless = copy and not is_job and not sandbox.allow
     text = file.render(
         ref=ref,
         name=experiment_name(ref),
         scope=scope,
         copy=copy or is_job,
         sandbox=sandbox.to_object(),
-        budget=_BUDGET_FOR_JOBS if is_job else _BUDGET,
+        budget=_BUDGET_FOR_JOBS if is_job else BUDGET,
+        at_once=options.parallel or (AT_ONCE if is_harmless else 1),
         options=options,
         memory_headroom=max(options.headroom, scaling.memory_headroom),
         ready_timeout=seconds_to_start(workload) + _SECONDS_TO_SCHEDULE,

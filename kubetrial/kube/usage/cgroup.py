@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kubetrial.kube.usage.readings import UsageReading, memory_growth
+from kubetrial.kube.usage.readings import UsageReading, memory_creep, memory_growth
 from kubetrial.spec.usage import MIB
 
 END = "."
@@ -157,11 +157,11 @@ def summarize(samples: Sequence[Sample], start: float, end: float) -> UsageReadi
     if not samples:
         return UsageReading()
     kernel_peak = max(sample.kernel_peak for sample in samples)
+    over_time = [(sample.time, sample.memory) for sample in samples]
     memory = UsageReading(
         peak_memory_mib=_peak(samples) / MIB,
-        memory_growth_mib_per_minute=memory_growth(
-            [(sample.time, sample.memory) for sample in samples], start, end
-        ),
+        memory_growth_mib_per_minute=memory_growth(over_time, start, end),
+        memory_creep_mib_per_minute=memory_creep(over_time, start, end),
         peak_is_sampled=not kernel_peak,
         peak_with_cache_mib=kernel_peak / MIB or None,
         received_bytes=_received_during(samples, start, end),

@@ -11,6 +11,8 @@ from kubetrial.spec.usage import MIB
 _FEWEST_SAMPLES = 5
 _LEAST_GROWTH = 1 * MIB
 _LEAST_GROWTH_SHARE = 0.01
+_SHORTEST_FOR_CREEP, _SHORTEST_LOOK_BACK = 20.0, 15.0  # seconds
+_LEAST_CREEP, _LEAST_CREEP_SHARE = 1 * MIB, 0.002  # a minute
 
 
 class UsageUnavailable(KubetrialError):
@@ -37,6 +39,7 @@ class UsageReading:
     peak_memory_mib: float | None = None
     throttled_share: float | None = None
     memory_growth_mib_per_minute: float | None = None
+    memory_creep_mib_per_minute: float | None = None
     peak_is_sampled: bool = False
     """Whether the peak is only the highest of some samples, between which it may have been more."""
     peak_with_cache_mib: float | None = None
@@ -89,3 +92,19 @@ def memory_growth(samples: Sequence[tuple[float, float]], start: float, end: flo
     if most - half < clear or whole - most < max(clear, (most - half) / 2):
         return 0.0
     return (whole - most) / MIB / quarter * 60
+
+
+def memory_creep(samples: Sequence[tuple[float, float]], start: float, end: float) -> float | None:
+    """MiB a minute by which the high of (time, bytes) samples rose in the last third of the time.
+
+    Unlike `memory_growth`, it catches a slow leak, at the price of also catching a warm-up. Only a
+    longer run tells those apart. It is None for a time so short that a slow leak would not show.
+    """
+    within = [(time, used) for time, used in samples if start <= time <= end]
+    look_back = min((end - start) / 2, max((end - start) / 3, _SHORTEST_LOOK_BACK))
+    before = [used for time, used in within if time <= end - look_back]
+    if end - start < _SHORTEST_FOR_CREEP or not 0 < len(before) < len(within):
+        return None
+    high = max(used for _, used in within)
+    per_minute = (high - max(before)) / look_back * 60
+    return per_minute / MIB if per_minute >= max(_LEAST_CREEP, _LEAST_CREEP_SHARE * high) else 0.0

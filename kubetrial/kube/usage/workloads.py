@@ -42,9 +42,12 @@ def container_usage(
         memory_growth_mib_per_minute=_known(
             max, (r.memory_growth_mib_per_minute for r in readings)
         ),
+        memory_creep_mib_per_minute=_known(max, (r.memory_creep_mib_per_minute for r in readings)),
         oom_killed=oom_killed,
         cpu_request_millicores=_known(max, [amount("requests", "cpu", 0.001)]),
         memory_request_mib=_known(max, [amount("requests", "memory", MIB)]),
+        cpu_limit_millicores=_known(max, [amount("limits", "cpu", 0.001)]),
+        memory_limit_mib=_known(max, [amount("limits", "memory", MIB)]),
         source=source,
     )
 

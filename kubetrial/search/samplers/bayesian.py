@@ -23,10 +23,11 @@ from kubetrial.search.model import Surrogate
 from kubetrial.search.samplers.improvement import HypervolumeImprovement, undominated
 from kubetrial.search.samplers.rightsizing import RightsizingStep, after_shortage, is_rightsizing
 from kubetrial.search.samplers.trust_region import TrustRegion
+from kubetrial.search.stopping import USUAL_RIGHTSIZING_TRIALS
 
 logger = logging.getLogger(__name__)
 
-_BURN_IN, _USUAL_RIGHTSIZING_TRIALS = 5, 7
+_BURN_IN = 5
 _NEAR, _MEDIUM, _FAR, _ANYWHERE = 0.09, 0.17, 0.3, 1.0
 """Radii of the trust region."""
 _FEW_LEVELS = 32
@@ -85,7 +86,7 @@ class BayesianSampler:
 
     def trials_left(self) -> int | None:
         """An estimate, if usage lets the search end by itself."""
-        usual = max(_USUAL_RIGHTSIZING_TRIALS, self._burn_in())
+        usual = max(USUAL_RIGHTSIZING_TRIALS, self._burn_in())
         return max(usual - len(self._history), 1) if self._is_rightsizing() else None
 
     def _rightsizing(self, rng: np.random.Generator) -> RightsizingStep:

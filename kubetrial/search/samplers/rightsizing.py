@@ -23,6 +23,8 @@ _FIRST_SPARE = 1.1
 _AFTER_SHORTAGE = 2.0
 _WORTH_A_TRIAL = 0.025
 """The least expected saving that is worth a trial: 5% at even odds."""
+_WORTH_A_BATCH = 0.05
+"""The same side by side, where going on costs a batch of trials and a run of the baseline."""
 _CAUTION = 1.0
 """An extra power of the chance in ranking points, as a trial far beyond a bound teaches little."""
 _POPULATION, _PARENTS = 160, 4
@@ -84,7 +86,8 @@ class RightsizingStep:
         """The points to try, best first."""
         self.expected_saving = float(np.exp(self._log_savings().max()))
         """Of the best of them, as a share of the cost. It is large while no point is safe."""
-        self.worth_a_trial = len(history) == 1 or self.expected_saving >= _WORTH_A_TRIAL
+        least = _WORTH_A_BATCH if history.experiment.spec.search.side_by_side else _WORTH_A_TRIAL
+        self.worth_a_trial = len(history) == 1 or self.expected_saving >= least
 
     def safe_points(self) -> Array:
         """Those that are likely to be proven, cheapest first, and then the others by chance."""

@@ -11,7 +11,7 @@ from kubetrial.errors import InfrastructureFault, Stopped
 from kubetrial.files.templates import TemplateError, render_placement
 from kubetrial.spec.objects import Object
 from kubetrial.spec.reasons import Reason
-from kubetrial.store import TrialPhase, TrialRecord, TrialRole
+from kubetrial.store import TrialPhase, TrialRecord
 from kubetrial.trials import status
 from kubetrial.trials.context import RunContext
 from kubetrial.trials.scheduling.cache import ResultCache
@@ -121,7 +121,7 @@ class QueueClient:
                 properties, priority = self._placement(trial)
                 demand = self._properties.demand(properties, self._run.record.name, trial.role)
                 capable = self._capable(demand)
-                reusable = trial.role != TrialRole.CONFIRM and self._registry.configured
+                reusable = trial.in_search and self._registry.configured
                 cache = reusable and self._registry.scheduling.cache and not trial.attempt
                 if cache and (cached := self._cache.cached(trial, capable)):
                     return cached

@@ -14,7 +14,7 @@ from typing import Self
 
 from kubetrial.errors import Fault, InfrastructureFault, KubetrialError, Stopped
 from kubetrial.spec.reasons import Reason
-from kubetrial.store import TrialPhase, TrialRecord
+from kubetrial.store import TrialPhase, TrialRecord, TrialRole
 from kubetrial.trials import status
 from kubetrial.trials.context import RunContext
 from kubetrial.trials.events import Event, TrialChanged, TrialWaiting
@@ -95,8 +95,19 @@ class TrialScheduler:
         )
 
     def next_unfinished(self) -> TrialRecord | None:
-        """A trial that is due another attempt, or that an earlier run has left."""
-        return self._backlog.pop(0) if self._backlog else None
+        """A trial that is due another attempt, or that an earlier run has left.
+
+        Side by side, another attempt waits for its batch to end and then runs alone, because what
+        spoiled the last one may have been the batch itself, as when the loads fall behind.
+        """
+        if not self._backlog:
+            return None
+        is_retry = self._backlog[0].phase == TrialPhase.RETRYING
+        if is_retry and self._run.record.definition.spec.search.side_by_side:
+            active = (*self._running, *self._queue.waiting(self._running))
+            if any(self._queue.trial(number).role != TrialRole.SOAK for number in active):
+                return None
+        return self._backlog.pop(0)
 
     def submit(self, trial: TrialRecord) -> None:
         """Store a trial and queue it for a worker, unless its verdict is known without a run."""

@@ -22,6 +22,7 @@ def upgrade() -> None:
     op.add_column("trials", sa.Column("load_report", sa.JSON))
     op.add_column("trials", sa.Column("broken_metric", sa.Text, nullable=False, server_default=""))
     op.add_column("trials", sa.Column("sandbox", sa.JSON))
+    op.add_column("experiments", sa.Column("obstacle", sa.Text, nullable=False, server_default=""))
     op.rename_table("warrants", "delegations")
     place_saved_versions(op.get_bind())
 

@@ -31,6 +31,7 @@ from kubetrial.trials.conventions import awaited_containers, job_timeout, measur
 from kubetrial.waiting import backoff
 
 _STATUS_LAG = 2.0  # how long the kubelet may take to report a container's death
+_SHORTEST_SOAK = 90.0  # seconds; in less, memory that grows in steps might seem level
 
 
 @contextmanager
@@ -64,8 +65,7 @@ class ClusterExecutor:
         self._window: Window | None = None
         self._usage: TrialUsage | None = None
         self._run: JobWatcher | None = None
-        metrics = self._attempt.experiment.spec.metrics
-        self._logs = JobLogs(self._cache.api, {m.container for m in metrics if m.type == "log"})
+        self._logs = self._new_logs()
         self._load_began = datetime.now(UTC)
 
     def adopt(self) -> bool:
@@ -100,7 +100,7 @@ class ClusterExecutor:
         self._recorder.prepare_for_load()
         self._early_stop.check(0, self._recorder.startup_seconds)
         with self._explained():
-            self._window = self._load()
+            self._window = self._soak() if self._attempt.soak_seconds else self._load()
         return self._window
 
     def usage(self) -> TrialUsage:
@@ -137,6 +137,27 @@ class ClusterExecutor:
             if self._application.copy is None:
                 raise
             raise self._application.copy.explained(fault) from fault
+
+    def _soak(self) -> Window:
+        """Repeat the load on the same pods, until their memory is level or the time is up.
+
+        Any Job can be repeated, and it keeps its shape. The last one's output gives the values.
+        """
+        window, began = self._load(), self._load_began
+        longest = self._attempt.soak_seconds
+        while (seconds := (window.end - window.start).total_seconds()) < longest:
+            if seconds >= _SHORTEST_SOAK and not self._recorder.memory_is_climbing(window):
+                break
+            self._attempt.report(f"memory to level off, after {seconds:.0f} s of load")
+            self._run, self._logs = None, self._new_logs()
+            window = Window(window.start, self._load().end)
+            self._application.raise_if_disturbed(began)
+        self._load_began = began
+        return window
+
+    def _new_logs(self) -> JobLogs:
+        metrics = self._attempt.experiment.spec.metrics
+        return JobLogs(self._cache.api, {m.container for m in metrics if m.type == "log"})
 
     def _load(self) -> Window:
         spec, idle = self._attempt.experiment.trial, self._attempt.trial.idle_seconds

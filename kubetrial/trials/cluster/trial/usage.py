@@ -65,6 +65,10 @@ def sized_job(trial: RenderedTrial) -> Ref | None:
     return next((target.named(target.name or "job") for target in sizing), None)
 
 
+def _without_growth(reading: UsageReading) -> UsageReading:
+    return replace(reading, memory_growth_mib_per_minute=None, memory_creep_mib_per_minute=None)
+
+
 class UsageRecorder:
     """Records the usage, the number and the start-up time of a trial's pods."""
 
@@ -107,6 +111,12 @@ class UsageRecorder:
         with self._looking:
             each = [s for seen in self._workloads.values() for s in seen.startups.values()]
         return max(each, default=None)
+
+    def memory_is_climbing(self, window: Window) -> bool:
+        """Whether any container's memory still rose at the end of the window. Measuring goes on."""
+        start, end = (t.timestamp() - self._clock_offset for t in (window.start, window.end))
+        with self._looking:
+            return any(used.late_growth for used in self._containers(start, end))
 
     def finish(self, window: Window | None) -> TrialUsage:
         """Stop, and sum up the window. A trial that failed has none, and is summed up to now."""
@@ -204,7 +214,7 @@ class UsageRecorder:
                     known = by_source[source] if source else {}
                     readings = [known[key] for key in keys if key in known]
                     if seen.is_job:  # its memory may well climb until its work is done
-                        readings = [replace(r, memory_growth_mib_per_minute=None) for r in readings]
+                        readings = [_without_growth(reading) for reading in readings]
                     killed = container["name"] in seen.oom_killed
                     usage = container_usage(ref, container, readings, source, oom_killed=killed)
                     received = received_bytes(list(seen.pods.values()), readings, end - start)
