@@ -73,7 +73,7 @@ class SimulatedCluster:
         self._struck: set[int] = set()
 
     def run(self, experiment: Experiment, seed: int, confirm: int = 3) -> SimulatedRun:
-        study, trials = Study(_record(experiment, seed, confirm), [], ()), []
+        study, trials = Study(stored_round(experiment, seed, confirm), [], ()), []
         batches: Counter[str] = Counter()
         while True:
             batch: list[TrialRecord] = []
@@ -197,7 +197,7 @@ def _windows(start: int, latencies: Array, failed: Array) -> tuple[LoadWindow, .
     )
 
 
-def _record(experiment: Experiment, seed: int, confirm: int) -> ExperimentRecord:
+def stored_round(experiment: Experiment, seed: int, confirm: int) -> ExperimentRecord:
     return ExperimentRecord(
         id=1,
         uid="simulated",

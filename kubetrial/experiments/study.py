@@ -259,7 +259,8 @@ class Study:
         today = [run for run in runs if run.values and run.assignments == baseline]
         if not (confirmed := self._observed(self._confirming())):
             may_lower_memory = any(p.role == "memory" and not p.constant for p in spec.parameters)
-            return baseline if may_lower_memory and climbing(today) else None
+            is_searched = may_lower_memory and not spec.search.candidate
+            return baseline if is_searched and climbing(today) else None
         candidate = self._confirmer().candidate(confirmed)
         own = [run for run in runs if run.values and run.assignments == candidate]
         return candidate if endangered(own, today) else None

@@ -16,7 +16,11 @@ from kubetrial.search.comparison import CandidateComparison, ProofRules
 from kubetrial.search.memory_growth import Soak
 from kubetrial.search.observations import Observation, without_unprinted
 from kubetrial.search.recommendation import Obstacle, Recommendation
-from kubetrial.search.side_by_side import controls_of, without_shared_trouble
+from kubetrial.search.side_by_side import (
+    at_the_speed_of_the_search,
+    controls_of,
+    without_shared_trouble,
+)
 from kubetrial.search.stopping import FEWEST_BATCHES, expected_confirmation_runs
 from kubetrial.spec import Assignments, Experiment, Value
 
@@ -162,7 +166,8 @@ class Confirmation:
             runs_left = self._most_runs - self._spent(confirmed, started)
             if len(tried) >= _MOST_CANDIDATES or runs_left < self._fewest_runs:
                 return None
-        choice = self._chooser.choose(tried, confirmed, untried=self._rules.repeats > 0)
+        results = at_the_speed_of_the_search(self._experiment, self._rules.searched, confirmed)
+        choice = self._chooser.choose(tried, results, untried=self._rules.repeats > 0)
         return None if choice is None else CandidateComparison(self._rules, choice, confirmed)
 
     def _tried(self, started: list[Assignments]) -> list[Assignments]:

@@ -9,9 +9,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
-from kubetrial.search.observations import Observation
+from kubetrial.search.observations import Observation, as_if_beside
 from kubetrial.search.paired_windows import SideBySide
 from kubetrial.spec import Experiment
 from kubetrial.spec.load_report import LoadWindow, percentile
@@ -38,6 +39,23 @@ def controls_of(experiment: Experiment, runs: Sequence[Observation]) -> dict[int
             if run.assignments != baseline == other.assignments and run.ran_beside(other):
                 controls[position] = control
     return controls
+
+
+def at_the_speed_of_the_search(
+    experiment: Experiment, searched: Sequence[Observation], runs: Sequence[Observation]
+) -> list[Observation]:
+    """The candidates' runs for the search's model, which knows only one run of the baseline."""
+    baseline = experiment.baseline
+    first = next((run for run in searched if run.values and run.assignments == baseline), None)
+    today = [i for i, run in enumerate(runs) if run.values and run.assignments == baseline]
+    if not (experiment.spec.search.side_by_side and first and today):
+        return list(runs)
+    controls, restated = controls_of(experiment, runs), []
+    for position, run in enumerate(runs):
+        if run.assignments != baseline:
+            nearest = min(today, key=partial(_distance, controls.get(position, position)))
+            restated.append(as_if_beside(experiment, run, runs[nearest], first))
+    return restated
 
 
 def without_shared_trouble(
@@ -88,6 +106,10 @@ def latency_windows(control: Observation, candidates: Sequence[Observation]) -> 
     common = sorted(set.intersection(*map(set, by_run)))
     theirs, *ours = ([latencies[index] for index in common] for latencies in by_run)
     return SideBySide(theirs, ours)
+
+
+def _distance(one: int, other: int) -> int:
+    return abs(one - other)
 
 
 def _latencies_by_window(run: Observation, seconds: int) -> dict[int, float]:

@@ -9,13 +9,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 )
 
-const (
-	documents    = 12_000
-	databaseCall = 10 * time.Millisecond
-)
+const documents = 12_000
 
 var words = strings.Fields(`red blue green black white small large light heavy wooden steel
 	cotton leather glass chair table lamp shelf desk sofa bed rug mirror clock`)
@@ -58,7 +54,6 @@ func main() {
 	postings := newIndex()
 	http.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
 	http.HandleFunc("/search", func(response http.ResponseWriter, request *http.Request) {
-		time.Sleep(databaseCall)
 		response.Header().Set("Content-Type", "application/json")
 		json.NewEncoder(response).Encode(postings.search(request.FormValue("q")))
 	})

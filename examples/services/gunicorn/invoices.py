@@ -1,11 +1,9 @@
 """Prices an order, and returns its invoice."""
 
-import time
 from decimal import Decimal
 
 from flask import Flask, request
 
-DATABASE_CALL_SECONDS = 0.01
 PRICES = {f"product-{number}": Decimal(number * 7919 % 10_000) / 100 for number in range(5_000)}
 TAX = Decimal("1.2")
 CENT = Decimal("0.01")
@@ -21,7 +19,6 @@ def health() -> str:
 @app.post("/invoices")
 def invoice() -> dict[str, object]:
     order = request.get_json()
-    time.sleep(DATABASE_CALL_SECONDS)
     lines = [
         {"product": product, "amount": (PRICES[product] * quantity * TAX).quantize(CENT)}
         for product, quantity in order.items()

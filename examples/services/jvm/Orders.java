@@ -8,7 +8,6 @@ import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
 import java.util.concurrent.Executors;
-import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -18,7 +17,6 @@ public class Orders {
 
   static final int CUSTOMERS = 50;
   static final int ORDERS_EACH = 2_000;
-  static final long DATABASE_CALL_NANOS = 10_000_000;
   static final List<Order> HISTORY = history();
 
   static List<Order> history() {
@@ -48,7 +46,6 @@ public class Orders {
       reply(exchange, 404, "{\"error\":\"no such customer\"}");
       return;
     }
-    LockSupport.parkNanos(DATABASE_CALL_NANOS);
     reply(exchange, 200, totals(Integer.parseInt(customer)));
   }
 

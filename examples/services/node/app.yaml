@@ -56,10 +56,8 @@ data:
   server.js: |
     // Renders and compresses a category's page, from a catalogue that it keeps in the heap.
     const { createServer } = require('node:http');
-    const { setTimeout: sleep } = require('node:timers/promises');
     const { gzipSync } = require('node:zlib');
 
-    const DATABASE_CALL_MS = 10;
     const catalogue = Array.from({ length: 12000 }, (_, id) => ({
       id,
       name: `Product ${id.toString(36)}`,
@@ -75,12 +73,11 @@ data:
       return gzipSync(`<!doctype html><ul>${rows.join('')}</ul>`);
     }
 
-    createServer(async (request, response) => {
+    createServer((request, response) => {
       const category = request.url.match(/^\/category\/(\d+)$/)?.[1];
       if (category === undefined) {
         return response.writeHead(request.url === '/healthz' ? 200 : 404).end();
       }
-      await sleep(DATABASE_CALL_MS);
       response.writeHead(200, { 'Content-Type': 'text/html', 'Content-Encoding': 'gzip' });
       response.end(render(Number(category)));
     }).listen(8080);

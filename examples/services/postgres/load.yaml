@@ -24,8 +24,6 @@ spec:
               \set account random(0, 99)
               BEGIN;
               SELECT day, sum(amount) FROM entries WHERE account = :account GROUP BY day ORDER BY day;
-              -- The application lays out the statement.
-              \sleep 10 ms
               INSERT INTO statements SELECT :account, sum(amount) FROM entries WHERE account = :account;
               COMMIT;
               SQL

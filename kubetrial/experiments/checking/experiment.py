@@ -61,7 +61,7 @@ def experiment_for(change: ProposedChange, drafted: Draft, options: WorkloadOpti
     compared = comparison_of(change, options)
     checking = tuning.with_spec(
         budget=compared.budget,
-        search=compared.search,
+        search=tuning.spec.search.model_copy(update={"candidate": PROPOSED}),
         parameters=compared.parameters,
         patches=compared.patches,
         metrics=(*compared.metrics, *bounds),
@@ -80,7 +80,7 @@ def comparison_of(change: ProposedChange, options: WorkloadOptions) -> Experimen
     pods = (_pods(change.found, TODAY), _pods(change.after, PROPOSED))
     return ExperimentSpec(
         budget=1,
-        search=Search(candidate=PROPOSED, side_by_side=True, soak=tuning.spec.search.soak),
+        search=Search(candidate=PROPOSED),
         parameters=(settings,),
         patches=tuple(_patches(change)),
         metrics=(cost_metric(change.found, pods, options).metric,),
