@@ -274,8 +274,6 @@ def _verdict_on_canary(findings: Findings) -> Verdict:
     )
 
 
-
-
 def _verdict_on_requested(findings: Findings) -> Verdict:
     """Trials that the user gave ran once each. That proves nothing, whatever a search once did."""
     trials = findings.trials[-findings.requested :]
