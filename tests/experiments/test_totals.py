@@ -1,7 +1,7 @@
 import random
 
 from kubetrial import load_experiment
-from kubetrial.experiments.study import TrialTotals
+from kubetrial.experiments.totals import TrialTotals
 from kubetrial.report import observation_of
 from kubetrial.search import best_observed
 from kubetrial.store import TrialRecord, TrialValue

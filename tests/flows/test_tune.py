@@ -33,7 +33,7 @@ def test_a_job_gets_its_duration_and_is_held_to_the_errors_that_it_prints(web, t
 
     verdict = tune_workload(**web, job=job, duration=7, budget=2, confirm=0)
 
-    baseline, tried = trials("web")
+    baseline, *_, tried = trials("web")
     assert (baseline["values"]["p95_ms"], baseline["values"]["errors_percent"]) == (7, 0)
     assert "requests_per_second" not in baseline["values"]
     assert baseline["load"]["description"] == "the Job in web-load.json"

@@ -21,7 +21,7 @@ def test_a_change_that_runs_out_of_memory_fails_after_one_run_of_it(kube, tmp_pa
     kube.apply(*light.app(cpu="200m", mib=48))
     before = kube.snapshot()
 
-    done = check(kube, light.load_file(tmp_path), "--set=memory=24Mi", code=1)
+    done = check(kube, light.load_file(tmp_path), "--set=memory=24Mi", "--parallel=1", code=1)
 
     assert done.stdout.startswith(f"## The change to Deployment {kube.namespace}/web does not hold")
     assert "resources.limits.memory | 128Mi | 24Mi |" in done.stdout
@@ -40,7 +40,7 @@ def test_a_sound_manifest_holds_and_can_be_promoted(kube, tmp_path):
     (repo := tmp_path / "repo").mkdir()
     (repo / "web.yaml").write_text(yaml.safe_dump(today[0]))
 
-    given = ("--from", "-", "--confirm=2", "--json", "--lower-limits")
+    given = ("--from", "-", "--confirm=2", "--json", "--lower-limits", "--parallel=2")
     done = check(kube, light.load_file(tmp_path), *given, stdin=yaml.safe_dump_all(proposed))
 
     found = json.loads(done.stdout)
@@ -48,7 +48,8 @@ def test_a_sound_manifest_holds_and_can_be_promoted(kube, tmp_path):
     assert found["monthlySaving"]["mean"] == pytest.approx(1.7 + 3 / 16)
     assert len(found["changes"]) == 5
     assert found["pullRequest"].splitlines()[0].endswith("web holds")
-    assert trials("web-check")[1]["usage"][0]["memoryRequestMiB"] == 64
+    tried = next(t for t in trials("web-check") if t["assignments"]["settings"] == "proposed")
+    assert tried["usage"][0]["memoryRequestMiB"] == 64
     assert main(["promote", "web-check", "--write", str(repo)]) == 0
     assert yaml.safe_load((repo / "web.yaml").read_text()) == proposed[0]
 

@@ -96,7 +96,7 @@ def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
         crashed, served = run(m.experiment(kube.namespace, (m.CRASH, 2), patches=patches)).trials
         (live,) = run(kubetrial("init", *target).stdout, assignments=smaller).trials
     restored, generation = state(kube), kube.get(WEB)["metadata"]["generation"]
-    kubetrial("tune", *target, "--budget=2", "--confirm=0", "--yes")
+    kubetrial("tune", *target, "--budget=2", "--confirm=0", "--parallel=1", "--yes")
     untouched = state(kube), kube.get(WEB)["metadata"]["generation"]
     with controller(kube):
         kubetrial("promote", "web", "--trial=2", "--apply", "--yes", "--for=0")

@@ -123,7 +123,7 @@ def test_tune_works_with_only_its_roles_in_a_guarded_namespace_and_asks_first(ku
     assert "removes the sandboxes if the run dies" in declined.stderr
     assert "create NetworkPolicy" in declined.stderr
     assert json.loads(done.stdout)["recommendation"]
-    baseline, tried = trials("web")
+    baseline, *_, tried = trials("web")
     assert baseline["values"]["errors_percent"] == 0
     assert 20 <= tried["assignments"]["cpu"] <= 100
     assert tried["reason"] != "PodRejected"
