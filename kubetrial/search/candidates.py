@@ -69,10 +69,22 @@ class CandidateChooser:
         losses = dict(enumerate(map(tuple, prediction.losses)))
         baseline = _baseline_losses(history, surrogate)
         better = [i for i in losses if baseline and min(np.subtract(losses[i], baseline)) < 0]
+        if baseline and not better and self._nothing_else_can_win(history):
+            return None
         indices = better or list(losses)
         needed = min(chance, 0.9 * chances[indices].max())
         chosen = choose({i: losses[i] for i in indices if chances[i] >= needed}, baseline)
         return None if chosen is None else options[chosen]
+
+    def _nothing_else_can_win(self, history: SearchHistory) -> bool:
+        """Whether no run could favour settings that look no better than a baseline within bounds.
+
+        They could if an objective is measured, or if the baseline is too small for what it uses.
+        """
+        baseline = self._experiment.baseline
+        today = [trial for trial in history.observations if trial.assignments == baseline]
+        is_computed = all(metric.name in self.exact for metric in self._experiment.objectives)
+        return is_computed and not lacks_headroom(today, self._headroom)
 
     def _fit(self, confirmed: Sequence[Observation]) -> tuple[SearchHistory, Surrogate | None]:
         history = SearchHistory(self._experiment)

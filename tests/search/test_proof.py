@@ -156,3 +156,14 @@ def test_cpu_is_short_only_if_its_mean_use_is_above_it_by_more_than_noise(used, 
     runs = [Observation({"cpu": 70}, {}, usage={"cpu": ResourceUsage("cpu", u)}) for u in used]
 
     assert bool(lacks_headroom(runs, 15)) == lacks
+
+
+def test_settings_that_only_cost_more_than_a_sound_baseline_are_not_run_again():
+    subject = experiment(
+        [X | {"min": 100, "max": 200}], [FORMULA, LATENCY | {"optimize": False, "max": 50}]
+    )
+
+    advice = prove(subject, {100: [22.1, 22.4, 21.8], 150: [22.0, 22.3], 180: [21.9, 22.2]})
+
+    assert advice.assignments == {"x": 100}
+    assert all(run.baseline for run in advice.runs)
