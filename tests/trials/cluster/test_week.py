@@ -1,0 +1,80 @@
+"""`tune` on an autoscaled service, from a day of its access log."""
+
+import json
+import math
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from kubetrial.experiments.request import RunOptions
+from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
+from kubetrial.flows.tune import Watcher, tune_workload
+from kubetrial.waiting import Stop
+from kubetrial.workloads.options import WorkloadOptions
+from tests.support import light
+from tests.support.command import kubetrial
+from tests.support.metrics_api import metrics_api
+
+CPU = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}
+HPA = {
+    "apiVersion": "autoscaling/v2",
+    "kind": "HorizontalPodAutoscaler",
+    "metadata": {"name": "web"},
+    "spec": {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "minReplicas": 2,
+        "maxReplicas": 4,
+        "metrics": [{"type": "Resource", "resource": CPU}],
+    },
+}
+
+
+def a_days_log(file):
+    """It has 4 requests a second around noon, and next to none at night."""
+    began, lines = datetime(2025, 1, 1, tzinfo=UTC), []
+    for minute in range(24 * 60):
+        count = 1 + round(239 * math.sin(math.pi * minute / 1440) ** 40)
+        for number in range(count):
+            time = began + timedelta(minutes=minute, seconds=60 * number / count)
+            request = '"GET /cgi-bin/work?10000 HTTP/1.1" 200 9'
+            lines.append(f"192.0.2.1 - - [{time:%d/%b/%Y:%H:%M:%S +0000}] {request}\n")
+    file.write_text("".join(lines))
+    return str(file)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+@pytest.mark.usefixtures("prefect")
+def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kube, tmp_path):
+    web, service = light.app(cpu="200m")
+    del web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
+    options = WorkloadOptions(
+        replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000
+    )
+    run = RunOptions(budget=2, confirm=0)
+    tuning = Tuning(
+        TuningRequest(workload="deploy/web", namespace=kube.namespace, options=options, run=run)
+    )
+    kube.apply(web, service, HPA)
+    with metrics_api(kube.kubeconfig):
+        kube("wait", "hpa/web", "--for=condition=ScalingActive", "--timeout=180s")
+        assert tuning.week
+
+    verdict = tune_workload.start(tuning, Stop(), Watcher())
+
+    findings = tuning.findings()
+    week = findings.experiment.spec.week
+    assert week.trial_load == pytest.approx(240, rel=0.1)
+    for trial in findings.trials:
+        (counts,) = trial.pod_counts
+        assert counts.min == counts.max == trial.assignments["peak_pods"]
+    baseline, second = findings.measured
+    assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (3.4 + 0.375))
+    assert second.measured["cost"] < baseline.measured["cost"]
+    assert "With one pod lost" in " ".join(verdict.capacity)
+
+    chosen = ("web", "-n", kube.namespace, f"--trial={second.number}")
+    printed = kubetrial("promote", *chosen, "--json").stdout
+    values = findings.experiment.values_for(second.assignments)
+    assert values["max_replicas"] * second.assignments["cpu"] >= 4 * 200
+    assert f'"maxReplicas": {values["max_replicas"]}' in json.dumps(json.loads(printed))
