@@ -211,7 +211,9 @@ class ClusterBackend:
             seal = [entry for entry in entries if expires(entry) and entry.trial is None]
             self._undo(api).replay([e for e in entries if e not in seal], self._journal.close)
             self._undo(api).await_terminated(self._terminating)
-            self._undo(api).replay(seal, self._journal.close)
+            undo = replace(self._undo(api), terminating=self._terminating)
+            undo.replay(seal, self._journal.close)
+            undo.await_terminated(self._terminating)
         finally:
             self._leases.api = running
 

@@ -94,7 +94,7 @@ def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
     with controller(kube):
         before = state(kube)
         crashed, served = run(m.experiment(kube.namespace, (m.CRASH, 2), patches=patches)).trials
-        (live,) = run(kubetrial("init", *target).stdout, assignments=smaller).trials
+        (live,) = run(kubetrial("init", *target, "--live").stdout, assignments=smaller).trials
     restored, generation = state(kube), kube.get(WEB)["metadata"]["generation"]
     kubetrial("tune", *target, "--budget=2", "--confirm=0", "--parallel=1", "--yes")
     untouched = state(kube), kube.get(WEB)["metadata"]["generation"]

@@ -119,7 +119,8 @@ class CopyBuilder:
                 self.add_workload(obj, Role.UNDER_TEST)
 
     def add_configuration(self, obj: Object) -> None:
-        content = {key: obj[key] for key in ("data", "binaryData", "type") if key in obj}
+        fields = ("data", "binaryData", "stringData", "type")
+        content = {key: obj[key] for key in fields if key in obj}
         ref = Ref.of(obj)
         self._renames[ref.kind, ref.name] = self._add(ref, **content).name
 

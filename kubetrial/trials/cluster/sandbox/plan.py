@@ -264,11 +264,14 @@ class SandboxPlan:
             self._builder.add_load(self.trial.job)
 
     def _copy_the_loads_documents(self) -> None:
-        """Another run may have brought a ConfigMap of the same name, and will delete it."""
-        read = used_by(self.trial.job["spec"]["template"]["spec"], "ConfigMap")
+        """Another run may have brought a ConfigMap or Secret of the same name, and delete it."""
+        pod_spec = self.trial.job["spec"]["template"]["spec"]
         for document in self.surroundings.experiment.resources:
             ref = Ref.of(document)._replace(namespace=self.trial.namespace)
-            if ref.kind == "ConfigMap" and ref.name in read and ref not in self._patched:
+            is_read = ref.kind in ("ConfigMap", "Secret") and ref.name in used_by(
+                pod_spec, ref.kind
+            )
+            if is_read and ref not in self._patched:
                 live = self._get(ref)
                 if live is None or not is_owned(live, self.owner):
                     metadata = {"name": ref.name, "namespace": ref.namespace}

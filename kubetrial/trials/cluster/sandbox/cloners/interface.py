@@ -14,7 +14,8 @@ class Cloner:
 
     `size` and `dump` run once a run in the live container, with its variables, and must only read.
     Their arguments are the logins that clients have in their URLs: a user, a password and a
-    database for each. On failure they say why on standard error.
+    database for each. `$COMMAND` is the container's command. On failure they say why on standard
+    error.
 
     `start` is the command of each trial's clone, in place of the original's, so that no setting for
     replication or backups comes along. It has the original's variables, ConfigMaps and Secrets, and

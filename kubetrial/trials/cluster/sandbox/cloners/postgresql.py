@@ -58,8 +58,9 @@ ask "select format('-- setting %s = ''%s''', name, replace(setting, '''', ''''''
   from pg_settings where source in ('configuration file', 'command line')
   and (category ~ '^(Resource Usage|Query Tuning|Autovacuum|Vacuuming|Lock Management|Client Conn)'
     or category ~ '^(Write-Ahead Log / Checkpoints|Connections and Authentication / SSL)'
-    or name in ('max_connections', 'fsync', 'synchronous_commit', 'wal_buffers', 'wal_level'))
-  and name !~ 'tablespace|read_only|passphrase'"
+    or category = 'Customized Options' or name in ('max_connections', 'fsync')
+    or name in ('synchronous_commit', 'wal_buffers', 'wal_level', 'max_wal_senders'))
+  and name !~ 'tablespace|read_only|passphrase|conninfo'"
 if [ $superuser = t ]; then
   ask "select pg_read_file(current_setting('hba_file'))" | sed 's/^/-- access /'
   echo '-- dump'

@@ -5,13 +5,23 @@ The clone has the original's users and memory settings, and follows no primary.
 
 from kubetrial.trials.cluster.sandbox.cloners.interface import Cloner
 
-# The passwords are those of the Bitnami image and of common charts, and then the clients'.
+# The passwords are the server's own, from its variables, command or file, and then the clients'.
 _LOG_IN = r"""
 cli=$(command -v redis-cli || command -v valkey-cli)
 ask() { "$cli" -p "$PORT" ${user:+--user "$user"} "$@"; }
 password=${REDIS_PASSWORD:-${VALKEY_PASSWORD:-$REDISCLI_AUTH}}
 file=${REDIS_PASSWORD_FILE:-$VALKEY_PASSWORD_FILE}
 if [ -r "$file" ]; then password=$(cat "$file"); fi
+set -f
+for word in $(printf %s "$COMMAND" | tr -d "\"'"); do
+  case $previous,$word in
+    --requirepass,\$*) password=$(printenv "$(echo "$word" | tr -d '$(){}')") || true ;;
+    --requirepass,*) password=$word ;;
+    *.conf) in_file=$(sed -n 's/^requirepass  *"*\([^"]*\)"*/\1/p' "$word") || true ;;
+  esac
+  previous=$word
+done
+password=${password:-$in_file}
 set -- '' '' '' '' "$password" '' "$@"
 while :; do
   if [ $# = 0 ]; then
