@@ -18,11 +18,13 @@ from kubetrial.kube.labels import OWNER
 from kubetrial.spec.objects import Object, Ref, dig, labels_of
 from kubetrial.spec.sandbox import MOST_CLONES, Clone, Destination, Sandbox
 from kubetrial.trials.cluster.copies import pods as copied_pods
+from kubetrial.trials.cluster.copies.builder import POLICIES
 from kubetrial.trials.cluster.copies.labels import selecting
-from kubetrial.trials.cluster.copies.network import target_port
+from kubetrial.trials.cluster.copies.network import host_names, target_port
 from kubetrial.trials.cluster.sandbox.cloners import CLONERS
 from kubetrial.trials.cluster.sandbox.clones import CloneSource
 from kubetrial.trials.cluster.sandbox.openings import DATABASE_PORTS, Host, find_service
+from kubetrial.trials.cluster.sandbox.policies import let_in
 from kubetrial.trials.cluster.sandbox.settings import Mention, PodSettings
 from kubetrial.workloads.discovery import Workload
 
@@ -44,6 +46,7 @@ class Client(NamedTuple):
 
     namespace: str
     pod_spec: Object
+    labels: dict[str, str]
     live_pod: Object | None = None
 
 
@@ -56,13 +59,13 @@ def sandbox_for(
     """
     if not asked.is_sealed:
         return asked
-    namespace = workload.ref.namespace
+    namespace, labels = workload.ref.namespace, labels_of(workload.template)
     search = _Search(api, workload, asked)
     for clone in asked.clone:
         search.add_by_name(clone)
-    search.add_client(Client(namespace, workload.template["spec"], workload.pod))
+    search.add_client(Client(namespace, workload.template["spec"], labels, workload.pod))
     for pod_spec in other_pod_specs:
-        search.add_client(Client(namespace, pod_spec))
+        search.add_client(Client(namespace, pod_spec, labels))
     clones = [search.clones[ref] for ref in sorted(search.clones)]
     return asked.model_copy(update={"clone": tuple(clones), "blocked": search.blocked()})
 
@@ -97,7 +100,7 @@ class _Search:
         settings = PodSettings.read(client.pod_spec, client.namespace, self._get)
         mentions = sorted(dict.fromkeys(settings.mentions()), key=lambda m: not m.is_certain)
         for mention in mentions[:_MOST_NAMES]:
-            self._add_mention(mention, client.namespace)
+            self._add_mention(mention, client)
         if client.live_pod:
             for remote in connections_in(self._output(client.live_pod, _READ_SOCKETS)):
                 self._add_connection(remote, client.namespace)
@@ -111,27 +114,48 @@ class _Search:
                 has_usual_port and None in self._outside_ports
             ):
                 blocked.add(remote)
+        cloned = {name for ref in self.clones for name in host_names(ref.name, ref.namespace)[1:]}
+        blocked = {destination for destination in blocked if destination.host not in cloned}
         with_ports = {destination.host for destination in blocked if destination.port}
         listed = [d for d in blocked if d.port or d.host not in with_ports]
         listed.sort(key=lambda destination: (not destination.is_ip_address, str(destination)))
         return tuple(map(str, listed[:_MOST_LISTED]))
 
-    def _add_mention(self, mention: Mention, namespace: str) -> None:
+    def _add_mention(self, mention: Mention, client: Client) -> None:
         destination = mention.destination
         if destination.is_ip_address:
             if mention.is_certain and _is_remote(destination.host):
                 self._block(Host(destination.host), destination)
             return
-        host, service = self._find_service(destination.host, namespace)
+        host, service = self._find_service(destination.host, client.namespace)
         if service:
             ports = {port["port"] for port in dig(service, "spec", "ports", default=())}
-            if mention.is_certain or destination.port in ports:
+            is_meant = mention.is_certain or destination.port in ports
+            if is_meant and self._is_barred(client, service):
+                self._block(host, destination)
+            elif is_meant:
                 self._add_service(service, destination.port)
             if dig(service, "spec", "type") == "ExternalName":
                 self._outside_ports.add(destination.port)
         elif mention.is_certain and "." in destination.host:
             self._outside_ports.add(destination.port)
             self._block(host, destination)
+
+    def _is_barred(self, client: Client, service: Object) -> bool:
+        """Naming another namespace's Service must not get a pod data that policies deny it."""
+        home = Ref.of(service).namespace
+        if home == client.namespace:
+            return False
+        own_label = {"kubernetes.io/metadata.name": client.namespace}
+        namespace = {"metadata": {"name": client.namespace, "labels": own_label}}
+        with suppress(ApiError):
+            namespace = self._get(Ref("v1", "Namespace", "", client.namespace)) or namespace
+        existing = self._listed(POLICIES._replace(namespace=home))
+        template = {"metadata": {"labels": client.labels}}
+        for pod in self._listed(Ref("v1", "Pod", home)):
+            if list(selecting(labels_of(pod), [service])):
+                return not let_in(existing, pod, template, namespace)
+        return False
 
     def _add_connection(self, remote: Destination, namespace: str) -> None:
         services = self._listed(Ref("v1", "Service")) or self._listed(
@@ -192,7 +216,7 @@ class _Search:
                 "cut some off with --block, --stand-in or --allow"
             )
         if source.server is None:
-            self.add_client(Client(ref.namespace, pod_spec, source.pod))
+            self.add_client(Client(ref.namespace, pod_spec, labels_of(source.pod), source.pod))
 
     def _cloner_by_process(self, source: CloneSource) -> str:
         """A team's own image of a database may have any name, and be started by any script."""

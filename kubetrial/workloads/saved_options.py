@@ -35,6 +35,7 @@ Given = dict[str, Any]
 """Some of the fields of `WorkloadOptions`, by name."""
 
 _PAIRS = {"env": "{}={}", "header": "{}: {}", "stand_in": "{}={}"}
+_WIDENING_THE_SANDBOX = ("clone", "allow", "stand_in")
 _ADDING_UP = ("env", "clone", "allow", "stand_in", "block", "empty_volume")
 _PRICES = ("cpu_price", "memory_price", "currency")
 _DEFAULTS = WorkloadOptions()
@@ -78,7 +79,16 @@ class SavedOptions:
             if ref in self.entries:
                 return self.entries[ref]
         text = annotations_of(found.workload).get(ANNOTATION)
-        return None if text is None else options_from(text, f"{ANNOTATION} of {found.ref}")
+        if text is None:
+            return None
+        given = options_from(text, f"{ANNOTATION} of {found.ref}")
+        for name in _WIDENING_THE_SANDBOX:
+            if given.get(name):
+                raise InputError(
+                    f"{ANNOTATION} of {found.ref}: `{name.replace('_', '-')}` would act with the "
+                    f"rights of whoever runs kubetrial; move it to {DEFAULT_FILE}"
+                )
+        return given
 
     def under(self, found: Workload, given: WorkloadOptions) -> WorkloadOptions:
         """The workload's saved options, with those of the command line in their place."""

@@ -263,8 +263,10 @@ def run_in_server(
     """Start one of a cloner's scripts in the live server's container."""
     server = clone.server
     assert server
+    words = [*server.container.get("command", ()), *server.container.get("args", ())]
     variables = {
         "PORT": str(server.port),
+        "COMMAND": " ".join(" ".join(words).split()),  # on one line
         "PROGRAMS": " ".join(server.cloner.programs),
         "WITHOUT_JOBS": "true" if without_jobs else "",
     }

@@ -7,7 +7,7 @@ allowed, so the gate tries them from inside before it relies on them.
 from collections.abc import Iterator
 
 from kubetrial.kube.labels import COPY, OWNER, SANDBOX
-from kubetrial.spec.objects import Object, matches
+from kubetrial.spec.objects import Object, labels_of, matches
 
 RESOLVER_PORT, CANARY_PORT, STORE_PORT = 1053, 1054, 8080
 """The hub's ports. No policy lets a sandbox reach the canary's, so it shows if policies hold."""
@@ -62,6 +62,29 @@ def admitting(existing: list[Object], original: dict[str, str], own: Object) -> 
                 rules.append(rule | {"from": peers})
         if rules and "Ingress" in spec["policyTypes"]:
             yield _spec(spec["podSelector"], ingress=rules)
+
+
+def let_in(
+    existing: list[Object], server: Object, client: Object, client_namespace: Object
+) -> bool:
+    """Whether the policies of a pod's namespace may let another pod connect to it, on any port."""
+    is_neighbour = server["metadata"]["namespace"] == client_namespace["metadata"]["name"]
+    is_isolated = False
+    for policy in existing:
+        spec = policy["spec"]
+        if "Ingress" not in spec["policyTypes"] or not matches(
+            spec["podSelector"], labels_of(server)
+        ):
+            continue
+        is_isolated = True
+        for rule in spec.get("ingress") or ():
+            for peer in rule.get("from") or [{"namespaceSelector": {}}]:
+                is_in_scope = is_neighbour or "ipBlock" in peer
+                if "namespaceSelector" in peer:
+                    is_in_scope = matches(peer["namespaceSelector"], labels_of(client_namespace))
+                if is_in_scope and matches(peer.get("podSelector"), labels_of(client)):
+                    return True
+    return not is_isolated
 
 
 def are_opened(existing: list[Object], pod_labels: dict[str, str]) -> bool:

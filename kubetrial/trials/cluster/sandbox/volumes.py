@@ -8,12 +8,14 @@ from kubetrial.kube.client.api import Api
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig
 from kubetrial.spec.sandbox import Sandbox
 from kubetrial.trials.cluster.changes.targets import serves
-from kubetrial.trials.cluster.copies import Member, pods
+from kubetrial.trials.cluster.copies import Member, Role, pods
 from kubetrial.trials.cluster.sandbox.cloners import cloner_for
 
 SNAPSHOTS = Ref("snapshot.storage.k8s.io/v1", "VolumeSnapshot")
 SNAPSHOT_CLASSES = Ref("snapshot.storage.k8s.io/v1", "VolumeSnapshotClass")
 STORAGE_CLASSES = Ref("storage.k8s.io/v1", "StorageClass")
+_BROKER_PORTS = {1883, 4150, 4222, 5672, 6650, 9092, 11300, 61616}
+"""MQTT, NSQ, NATS, AMQP, Pulsar, Kafka, Beanstalk and ActiveMQ."""
 _DEFAULT_SNAPSHOT_CLASS = "snapshot.storage.kubernetes.io/is-default-class"
 
 
@@ -47,6 +49,8 @@ def volume_sources(
         claims = tuple(claim for claim in existing if dig(claim, "status", "phase") == "Bound")
         if not claims:
             sources.append(VolumeSource(name, why_empty="it is no bound claim"))
+        elif sandbox.allow and member.role is Role.DEPENDENCY and _is_a_broker(pod_spec):
+            sources.append(VolumeSource(name, why_empty="its messages would have real effects"))
         elif len(claims) == 1 and (snapshot_class := _snapshot_class(api, claims[0])):
             sources.append(VolumeSource(name, claims, snapshot_class))
         elif any(map(cloner_for, mounting(pod_spec, name, serving=True))):
@@ -101,6 +105,11 @@ def restored_volume(snapshot_name: str, source: VolumeSource) -> Object:
         },
     }
     return {"name": source.name, "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+
+
+def _is_a_broker(pod_spec: Object) -> bool:
+    ports = (port for container in pod_spec["containers"] for port in container.get("ports", ()))
+    return any(port["containerPort"] in _BROKER_PORTS for port in ports)
 
 
 def _claim_refs(member: Member, volume_name: str) -> list[Ref]:
