@@ -89,9 +89,7 @@ def compose(
         if is_job
         else _load(workload, path, scaling, options, copy, replay)
     )
-    sizing.keep_above_live_use(settings.unneeded_mib, cpu_is_shared_out=scaling.is_pinned)
-    if scaling.keeps_cpu:
-        sizing.keep_at_least_today("cpu")
+    _raise_to_floors(sizing, settings, scaling)
     parameters = [*sizing.parameters(scaling.replicas_parameter), *scaling.parameters]
     if evidence.lacks_comparison:
         parameters = [_not_lowered(p) if p.role == "replicas" else p for p in parameters]
@@ -114,7 +112,7 @@ def compose(
             *_week_conditions(scaling),
         ),
         gaps=(*map(as_sentence, warnings), *seen.gaps, *_week_gaps(workload, scaling)),
-        further=_further_saving(workload, sizing, options, evidence),
+        further=_further_saving(workload, sizing, scaling, options, evidence),
     )
     notes = list(settings.notes)
     if replay:  # The verdict has its own word on what is missing, from what the trials measured.
@@ -251,13 +249,23 @@ def _not_lowered(parameter: Parameter) -> Parameter:
     return parameter.model_copy(update={"min": parameter.baseline})
 
 
+def _raise_to_floors(sizing: PodSizing, settings: RuntimeSettings, scaling: Scaling) -> None:
+    sizing.keep_above_live_use(settings.unneeded_mib, cpu_is_shared_out=scaling.is_pinned)
+    if scaling.keeps_cpu:
+        sizing.keep_at_least_today("cpu")
+
+
 def _further_saving(
-    workload: Workload, sizing: PodSizing, options: WorkloadOptions, evidence: Evidence
+    workload: Workload,
+    sizing: PodSizing,
+    scaling: Scaling,
+    options: WorkloadOptions,
+    evidence: Evidence,
 ) -> tuple[str, ...]:
     """Says how much lower the ranges would reach if limits and heaps could fall too."""
     main = main_container(workload, options.container)["name"]
     freed = PodSizing(workload, main, replace(options, lower_limits=True), evidence.floors)
-    freed.keep_above_live_use(RuntimeSettings(workload, freed).unneeded_mib)
+    _raise_to_floors(freed, RuntimeSettings(workload, freed), scaling)
     today, least, least_if_freed = (
         options.prices.monthly(*reservation)
         for reservation in (reserved(sizing.spec), sizing.least_reserved(), freed.least_reserved())

@@ -227,6 +227,7 @@ def test_pods_that_keda_removes_are_no_saving():
 
         assert least(drafted) == {"cpu": 500, "memory": 16}
         assert drafted.cost() == 4 * 11.5
+        assert not drafted.scope.further
         assert [patch.target.kind for patch in drafted.trial().patches] == ["Deployment"]
 
 
