@@ -146,8 +146,17 @@ def follow(promotion: Promotion) -> None:
     try:
         with promotion.connected() as api:
             staleness.refuse_if_stale(api, promotion)
-            tracking.save(tracking.delivery_of(promotion, api))
+            if not _would_replace_a_real_promotion(promotion):
+                tracking.save(tracking.delivery_of(promotion, api))
     except staleness.OutOfDate:
         raise
     except KubetrialError as error:
         promotion.warn(f"cannot tell whether the workload is still the one that was tried: {error}")
+
+
+def _would_replace_a_real_promotion(promotion: Promotion) -> bool:
+    """A trial may be printed just for a look, which must not cost an earlier one its way back."""
+    earlier = promotion.earlier
+    if earlier is None or not (earlier.files or earlier.standing.arrived_at):
+        return False
+    return promotion.is_named or promotion.earlier_in_round is not None
