@@ -144,6 +144,18 @@ def tail(output: str) -> str:
     return "\n".join(line[:500] for line in lines[-20:])
 
 
+def redact_data(data: Any, name: str = "") -> Any:
+    """A copy of a patch that is kept only to be shown, with its credentials masked."""
+    if isinstance(data, list):
+        return [redact_data(item, name) for item in data]
+    if isinstance(data, dict):
+        names = {"value": str(data.get("name", ""))}  # as in a container's `env`
+        return {key: redact_data(item, names.get(key, key)) for key, item in data.items()}
+    if not isinstance(data, str):
+        return data
+    return MASK if is_secret_name(name) and name != "key" else redact(data)
+
+
 def shown_change(name: str, was: str, now: str) -> tuple[str, str]:
     """What may be shown of a setting's two values: the words that differ, with secrets masked.
 

@@ -14,6 +14,7 @@ from kubetrial.cli import main
 from kubetrial.experiments.tuning.draft import compose
 from kubetrial.redaction import opened, redact, remember, tail
 from kubetrial.report.changes import changed_fields
+from kubetrial.store import PatchOperation
 from kubetrial.workloads.discovery import Workload
 from kubetrial.workloads.options import WorkloadOptions
 from tests.delivery.support import live, pair
@@ -150,6 +151,21 @@ def test_a_verdict_names_the_loads_variables_but_not_their_secrets(secret):
     assert "The load had the variables USERS=50, API_TOKEN=***." in conditions
 
 
+def test_a_trials_stored_patch_has_its_setting_but_no_credential(secret):
+    env = [
+        {"name": "JAVA_OPTS", "value": f"-Xmx64m -DkeyStorePassword={secret}"},
+        {"name": "DB_PASSWORD", "value": secret},
+        {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}}},
+    ]
+    stored = {"targetRef": {}, "patchType": "merge", "attemptsRemaining": 0, "wait": True}
+
+    options, password, reference = PatchOperation.model_validate(stored | {"data": env}).data
+
+    assert (options["value"], password["value"]) == ("-Xmx64m -DkeyStorePassword=***", "***")
+    assert reference == env[2]
+
+
+@pytest.mark.long
 @pytest.mark.usefixtures("prefect")
 def test_what_a_failing_service_echoes_is_masked_everywhere(kube, secret, tmp_path):
     reference = {"secretKeyRef": {"name": "login", "key": "word"}}

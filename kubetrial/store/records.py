@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from kubetrial.files.inference import with_meaning
+from kubetrial.redaction import redact_data
 from kubetrial.spec import Assignments, Experiment
 from kubetrial.spec.load_report import LoadReport
 from kubetrial.spec.objects import Object, PatchType
@@ -176,7 +177,7 @@ class PatchOperation(Record):
 
     target_ref: dict[str, str]
     patch_type: PatchType
-    data: Any
+    data: Annotated[Any, AfterValidator(redact_data)]
     attempts_remaining: int
     wait: bool
 
