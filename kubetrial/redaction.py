@@ -150,7 +150,7 @@ def redact_data(data: Any, name: str = "") -> Any:
         return [redact_data(item, name) for item in data]
     if isinstance(data, dict):
         names = {"value": str(data.get("name", ""))}  # as in a container's `env`
-        return {key: redact_data(item, names.get(key, key)) for key, item in data.items()}
+        return {key: redact_data(item, names.get(key) or str(key)) for key, item in data.items()}
     if not isinstance(data, str):
         return data
     return MASK if is_secret_name(name) and name != "key" else redact(data)
