@@ -290,6 +290,7 @@ def test_a_real_check_gives_verify_its_prediction(kube, call, tmp_path):
     kube.apply(m.service())
     script = "for i in $(seq 20); do wget -qO- http://web/; sleep 0.1; done"
     load = ("--job", light.load_file(tmp_path, script=script), "--confirm=2", "--lower-limits")
+    load += ("--parallel=1",)
     kubetrial("check", "deploy/web", "-n", kube.namespace, "--set=memory=64Mi", *load)
 
     call("promote", "web-check", "--write", repo)
