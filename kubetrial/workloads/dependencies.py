@@ -102,7 +102,7 @@ class _Search:
         for mention in mentions[:_MOST_NAMES]:
             self._add_mention(mention, client)
         if client.live_pod:
-            for remote in connections_in(self._output(client.live_pod, _READ_SOCKETS)):
+            for remote in live_connections(self._api, client.live_pod) or ():
                 self._add_connection(remote, client.namespace)
 
     def blocked(self) -> tuple[str, ...]:
@@ -220,7 +220,7 @@ class _Search:
 
     def _cloner_by_process(self, source: CloneSource) -> str:
         """A team's own image of a database may have any name, and be started by any script."""
-        running = self._output(source.pod, _READ_PROGRAMS).split()
+        running = _output(self._api, source.pod, _READ_PROGRAMS).split()
         ports = [
             target_port(port, source.pod["spec"])
             for port in source.service["spec"].get("ports", ())
@@ -234,15 +234,22 @@ class _Search:
         if host not in self._decided:
             self._blocked.add(destination)
 
-    def _output(self, pod: Object, script: str) -> str:
-        """That of the pod's first container with a shell. With none, or no right, it is empty."""
-        for container in pod["spec"]["containers"]:
-            with suppress(ApiError, CommandFailed, InfrastructureFault):
-                command = ["sh", "-c", script]
-                stream = CommandStream(self._api, pod, container["name"], command, _EXEC_TIMEOUT)
-                with closing(stream):
-                    return stream.text()
-        return ""
+
+def live_connections(api: Api, pod: Object) -> list[Destination] | None:
+    """The other machines that a pod has called lately, or None if it cannot be asked."""
+    socket_tables = _output(api, pod, _READ_SOCKETS)
+    return connections_in(socket_tables) if socket_tables else None
+
+
+def _output(api: Api, pod: Object, script: str) -> str:
+    """That of the pod's first container with a shell. With none, or no right, it is empty."""
+    for container in pod["spec"]["containers"]:
+        with suppress(ApiError, CommandFailed, InfrastructureFault):
+            command = ["sh", "-c", script]
+            stream = CommandStream(api, pod, container["name"], command, _EXEC_TIMEOUT)
+            with closing(stream):
+                return stream.text()
+    return ""
 
 
 class _TooMany(InputError):

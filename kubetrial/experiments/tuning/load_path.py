@@ -27,7 +27,7 @@ from kubetrial.trials.cluster.sandbox.clones import CannotClone, CloneSource
 from kubetrial.trials.cluster.sandbox.data import run_in_server
 from kubetrial.trials.cluster.sandbox.settings import PodSettings
 from kubetrial.workloads.containers import main_container
-from kubetrial.workloads.dependencies import sandbox_for
+from kubetrial.workloads.dependencies import live_connections, sandbox_for
 from kubetrial.workloads.discovery import Workload, discover
 from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import (
@@ -106,6 +106,10 @@ def _behind_application(
         endpoint = endpoint_of(application, main_container(application, None), for_application)
         if endpoint is None or not endpoint.exists:
             continue
+        if not options.service and _is_seen_not_to_use(api, application, store):
+            name = application.ref.name
+            problems.append(f"{name} has no connection to it, so only --service would choose it")
+            continue
         if loaded.replays and not loaded.replay:
             try:
                 ReplaySource(api, application, for_application).replay(may_write=True, earlier=None)
@@ -119,7 +123,7 @@ def _behind_application(
 
     if problems:
         why = f"no application that uses it has a load ({'; '.join(problems)})"
-        way = "give that application's load with --k6, --replay or --path, or give"
+        way = "give an application's load with --k6, --replay or --path, or give"
     elif options.service:
         why, way = f"Service {options.service} leads to no application", "name another, or give"
     else:
@@ -158,6 +162,16 @@ def _names(store: Workload, pod_spec: Object, get: Callable[[Ref], Object | None
         if hosts & {destination.host, destination.host.partition(".")[2]}:
             return True
     return False
+
+
+def _is_seen_not_to_use(api: Api, application: Workload, store: CloneSource) -> bool:
+    """Applications often share a Secret, and so have the addresses of servers that others use."""
+    assert store.server
+    connections = live_connections(api, application.pod) if application.pod else None
+    if connections is None:
+        return False
+    ports = {store.server.port, *(port["port"] for port in store.service["spec"].get("ports", ()))}
+    return not any(connection.port in ports for connection in connections)
 
 
 def _queue_of(api: Api, workload: Workload, options: WorkloadOptions) -> Queue | None:

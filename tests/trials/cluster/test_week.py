@@ -7,8 +7,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kubetrial.experiments.request import RunOptions
+from kubetrial.experiments.run import ExperimentRun
 from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
-from kubetrial.flows.tune import Watcher, tune_workload
+from kubetrial.flows.experiment import run_and_restore
+from kubetrial.flows.trial import trial_steps
+from kubetrial.report.page import as_html
+from kubetrial.trials.events import Events
 from kubetrial.waiting import Stop
 from kubetrial.workloads.options import WorkloadOptions
 from tests.support import light
@@ -42,14 +46,18 @@ def a_days_log(file):
     return str(file)
 
 
+def run_here(plan):
+    """The experiment flow's code, without Prefect."""
+    run_and_restore(ExperimentRun(plan, Stop(), Events(print)), trial_steps)
+
+
 @pytest.mark.long
 @pytest.mark.timeout(1200)
-@pytest.mark.usefixtures("prefect")
 def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kube, tmp_path):
     web, service = light.app(cpu="200m")
     del web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
     options = WorkloadOptions(
-        replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000
+        replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000, parallel=1
     )
     run = RunOptions(budget=2, confirm=0)
     tuning = Tuning(
@@ -60,9 +68,12 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
         kube("wait", "hpa/web", "--for=condition=ScalingActive", "--timeout=180s")
         assert tuning.week
 
-    verdict = tune_workload.start(tuning, Stop(), Watcher())
+    tuning.calibrate(run_here, print)
+    run_here(tuning.plan)
 
-    findings = tuning.findings()
+    findings, verdict = tuning.findings(), tuning.verdict()
+    print(verdict.as_markdown())
+    assert "<h2>The week</h2>" in as_html(findings)
     week = findings.experiment.spec.week
     assert week.trial_load == pytest.approx(240, rel=0.1)
     for trial in findings.trials:
