@@ -54,7 +54,7 @@ def run_here(plan):
 @pytest.mark.long
 @pytest.mark.timeout(1200)
 def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kube, tmp_path):
-    web, service = light.app(cpu="200m")
+    web, service = light.app(cpu="100m")
     del web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
     options = WorkloadOptions(
         replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000, parallel=1
@@ -80,12 +80,12 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
         (counts,) = trial.pod_counts
         assert counts.min == counts.max == trial.assignments["peak_pods"]
     baseline, second = findings.measured
-    assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (3.4 + 0.375))
+    assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (1.7 + 0.375))
     assert second.measured["cost"] < baseline.measured["cost"]
     assert "With one pod lost" in " ".join(verdict.capacity)
 
     chosen = ("web", "-n", kube.namespace, f"--trial={second.number}")
     printed = kubetrial("promote", *chosen, "--json").stdout
     values = findings.experiment.values_for(second.assignments)
-    assert values["max_replicas"] * second.assignments["cpu"] >= 4 * 200
+    assert values["max_replicas"] * second.assignments["cpu"] >= 4 * 100
     assert f'"maxReplicas": {values["max_replicas"]}' in json.dumps(json.loads(printed))
