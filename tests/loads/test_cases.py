@@ -42,7 +42,7 @@ def deploy(kube, source, *sidecars):
         ("locust-shape", "does not hold", "status 503 from GET /"),
         ("setup-hides-latency", "does not hold", "p95_ms"),
         ("websocket-latency", "could not be proven", "needs a threshold of its own"),
-        ("load-misses-copy", "could not be proven", "staging"),
+        ("load-misses-copy", "baseline fails", "asked for staging"),
     ],
 )
 def test_a_change_that_does_harm_is_not_passed(kube, case, outcome, named):
