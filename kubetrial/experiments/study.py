@@ -120,6 +120,9 @@ class Study:
         if not trial.counts:
             self._optimizer.forget(trial.assignments)
             return
+        if trial.reason == Reason.LOAD_PROVES_NOTHING and trial.role == TrialRole.BASELINE:
+            # It would be the same in every other run, and be taken for the fault of its settings.
+            self.ending = Ending(f"The load proves nothing: {trial.message}.", failed=True)
         self._tell(trial)
         self._fresh.append(self._comparable(trial))
         self.ending = self.ending or search.stop_reason(self._experiment, [*self._fresh])
@@ -288,9 +291,6 @@ class Study:
         if self._running() or (baseline := self._experiment.baseline) is None:
             return None
         last = self._searched()[-1] if self._baseline_tries else None
-        if last and last.reason == Reason.LOAD_PROVES_NOTHING:  # as it would again
-            self.ending = Ending(f"The load proves nothing: {last.message}.", failed=True)
-            return None
         if last and self._baseline_tries == _BASELINE_TRIES:
             message = "The baseline produced no values, and the bounds are relative to it."
             obstacle: Obstacle = "cluster busy" if last.lacked_room else "baseline fails"

@@ -117,3 +117,13 @@ def test_a_file_bounds_routes_by_the_stored_baseline_and_failures_are_named():
 def test_a_load_metric_that_is_wrong_is_refused(fields, problem):
     with pytest.raises(InputError, match=problem):
         run(experiment(exports(1), exports(1), **fields), local=True)
+
+
+def test_a_load_that_proves_nothing_on_the_baseline_is_not_blamed_on_the_change():
+    document = json.loads(experiment(*[exports(100, timesReplies=False)] * 2))
+    document["spec"] |= {"budget": 1, "search": {"candidate": {"size": "2"}}}
+
+    ran = run(json.dumps(document) + "\n", local=True, confirm=2)
+
+    assert [trial.reason for trial in ran.trials] == ["LoadProvesNothing"]
+    assert "needs a threshold of its own" in ran.trials[0].message
