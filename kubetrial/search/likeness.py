@@ -22,7 +22,8 @@ _REASONS = {
     "OpenSandbox": "writes are sent only to a closed sandbox, with no --allow or --live",
     "NoBody": "no body is known, which --openapi or a HAR would give",
     "Stream": "WebSockets are not replayed",
-    None: "the statuses were unlike the log's, as they are without a login from --header",
+    None: "the statuses were unlike the log's, as when a write cannot be repeated, or a login from "
+    "--header is missing",
 }
 
 

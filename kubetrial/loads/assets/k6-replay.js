@@ -26,8 +26,9 @@ export const options = {
       executor: 'ramping-arrival-rate',
       startRate: rates[0],
       stages: rates.flatMap((target) => [{ target, duration: '0s' }, { target, duration: '1s' }]),
-      preAllocatedVUs: Math.min(peak + 10, 100),
-      maxVUs: Math.max(peak, 200),
+      // k6 drops a request for which no user is ready, and a burst may take seconds to be answered.
+      preAllocatedVUs: Math.min(5 * peak + 10, 250),
+      maxVUs: Math.max(Math.min(peak, 1000), 250),
       gracefulStop: '10s',
     },
   },
