@@ -20,12 +20,22 @@ for (let number = 1; __ENV[`HEADER_${number}`]; number++) {
 const rates = Array.from(perSecond);
 const peak = Math.max(...rates);
 
+// k6 may lose a request that is due as the run ends, and trials would then differ. So the last
+// second's requests go out in its first three quarters. Rates are for 3 s, to keep them whole.
+const steady = (target, duration) => [{ target, duration: '0s' }, { target, duration }];
+const stages = [
+  ...rates.slice(0, -1).flatMap((rate) => steady(3 * rate, '1s')),
+  ...steady(4 * rates[rates.length - 1], '750ms'),
+  ...steady(0, '250ms'),
+];
+
 export const options = {
   scenarios: {
     replay: {
       executor: 'ramping-arrival-rate',
-      startRate: rates[0],
-      stages: rates.flatMap((target) => [{ target, duration: '0s' }, { target, duration: '1s' }]),
+      timeUnit: '3s',
+      startRate: stages[0].target,
+      stages,
       // k6 drops a request for which no user is ready, and a burst may take seconds to be answered.
       preAllocatedVUs: Math.min(5 * peak + 10, 250),
       maxVUs: Math.max(Math.min(peak, 1000), 250),

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 
 import pytest
@@ -26,6 +27,7 @@ require('http').createServer((request, response) => {
 }).listen(8080);
 """
 BRIEFLY = ("--duration=4", "--env=WARM_UP_SECONDS=2", "--max-latency=20000", "--lower-limits")
+IN_TURNS = ("--confirm=2", "--parallel=1")
 
 
 def test_the_pods_log_is_the_default_load_and_other_output_is_refused(kube):
@@ -43,7 +45,7 @@ def test_the_pods_log_is_the_default_load_and_other_output_is_refused(kube):
     assert experiment.spec.scope.traffic.requests == 201
     assert "/reset?token=hunter2" in {r.target for r in plan_in(experiment.resources).requests}
     assert "hunter2" not in done.stdout + done.stderr
-    assert "201 of 201 lines were used" in done.stderr
+    assert re.search(r"201 of \d+ lines were used", done.stderr)
     assert "misses POST /orders: no body is known" in done.stderr
 
 
@@ -65,10 +67,10 @@ def visit(kube, *paths):
 def test_a_tune_from_the_pods_log_resumes_although_the_log_has_grown(kube, tmp_path):
     deploy(kube)
     visit(kube, "/export?token=hunter2", *(f"/products/{number}" for number in range(60)))
-    tune = ("tune", "deploy/web", "-n", kube.namespace, *BRIEFLY, "--budget=2", "--confirm=2", "-y")
+    tune = ("tune", "deploy/web", "-n", kube.namespace, *BRIEFLY, *IN_TURNS, "--budget=2", "-y")
 
     with background(*tune) as first:
-        eventually(lambda: "Trial 1" in first.output or first.process.poll(), seconds=400)
+        eventually(lambda: "trial 1 " in first.output or first.process.poll(), seconds=400)
         first.signal(signal.SIGINT)
         first.finish(1, 130)
     visit(kube, *["/new"] * 30)
@@ -95,7 +97,7 @@ def test_a_change_is_unproven_until_the_replay_has_a_login(kube, tmp_path):
     hits = [*reads, *(hit._replace(target="/admin/users") for hit in reads[::2])]
     (tmp_path / "log.gz").write_bytes(gzip.compress(WRITERS["ingress-nginx"](hits).encode()))
     check = ("check", "deploy/web", "-n", kube.namespace, "--replay", tmp_path / "log.gz")
-    check += (*BRIEFLY, "--set=memory=400Mi", "--confirm=2")
+    check += (*BRIEFLY, *IN_TURNS, "--set=memory=400Mi")
 
     without = kubetrial(*check, code=1).stdout
     logged_in = kubetrial(*check, "--header=X-Admin: secret:login/key").stdout

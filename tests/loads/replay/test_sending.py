@@ -38,7 +38,7 @@ def test_the_plan_is_sent_and_its_rare_slow_route_is_no_part_of_the_latency(tmp_
         ran = replayed(tmp_path, plan, server, WARM_UP_SECONDS="2", HEADER_1="Content-Type: a/b")
 
     planned = {plan.requests[place].target for place in (*plan.fill, *plan.tour, *plan.measured)}
-    assert len(planned - {path for _, path, _, _ in server.seen}) <= 1  # k6 may drop the last
+    assert {path for _, path, _, _ in server.seen} == planned
     assert ("POST", "/orders", "a/b", b'{"product": 7}') in server.seen
     assert [path for _, path, _, _ in server.seen].count(EXPORT.target) == 1
     assert max(milliseconds for milliseconds, _ in ran.report.latencies) < 1400
