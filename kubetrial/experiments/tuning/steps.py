@@ -256,7 +256,8 @@ class Tuning:
         self.options = load.options
         if not self.evidence.is_idle:
             self.evidence = replace(self.evidence, load_cpu=load.cpu)
-        del self.draft, self.plan
+        for outdated in ("draft", "plan"):
+            vars(self).pop(outdated, None)
 
     def last_round(self) -> ExperimentRecord | None:
         return Experiments(Database()).latest(self.plan.identity)

@@ -67,6 +67,7 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
     with metrics_api(kube.kubeconfig):
         kube("wait", "hpa/web", "--for=condition=ScalingActive", "--timeout=180s")
         assert tuning.week
+    kube("scale", "deploy/web", "--replicas=0")  # which leaves the node to the copies
 
     tuning.calibrate(run_here, print)
     run_here(tuning.plan)
