@@ -54,7 +54,7 @@ def deploy(kube, script):
 
 def tune(kube, path):
     where = ("deploy/web", "-n", kube.namespace, f"--path={path}", "--rate=5")
-    return kubetrial("tune", *where, *BRIEFLY, "--budget=2", "--yes", "--json")
+    return kubetrial("tune", *where, *BRIEFLY, "--budget=2", "--parallel=1", "--yes", "--json")
 
 
 def deployed_answer(kube):
