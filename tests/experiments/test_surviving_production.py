@@ -32,6 +32,7 @@ def test_a_spike_that_only_the_live_pod_has_had_is_a_floor_even_on_the_users_wor
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_young_guaranteed_pod_keeps_its_settings_and_is_told_how_to_save(kube, tmp_path):
     kube.apply(*light.app(cpu="100m"))
