@@ -11,6 +11,7 @@ from kubetrial.experiments.plan import RunPlan
 from kubetrial.kube.client.api import Api, connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.spec.objects import Ref
+from kubetrial.trials.conventions import sample_trial
 from kubetrial.workloads.discovery import Workload, config_maps_of
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ class RedeployWatch:
     def __init__(self, plan: RunPlan) -> None:
         self._plan, self._ref = plan, None
         workload = plan.experiment.spec.scope.workload
-        if workload and not plan.request.local:
+        if workload and not plan.request.local and not _trials_change_images(plan):
             namespace = plan.identity.namespace
             self._ref = Ref(workload.api_version, workload.kind, namespace, workload.name)
         self._version = self._read_version()
@@ -56,5 +57,13 @@ class RedeployWatch:
         pod_spec = Workload(obj).template["spec"]
         if self._plan.experiment.trial.run_on == "copy":
             return Workload(obj, config_maps=config_maps_of(api, ref.namespace, pod_spec)).digest
-        # Trials on the workload itself change its settings, but never its images.
+        # Trials on the workload itself change its settings, so only its images tell.
         return " ".join(container.get("image", "") for container in pod_spec["containers"])
+
+
+def _trials_change_images(plan: RunPlan) -> bool:
+    """Whether a file that was edited by hand may patch the images of the workload itself."""
+    if plan.experiment.trial.run_on == "copy":
+        return False
+    patches = sample_trial(plan.experiment, plan.identity.namespace).patches
+    return any("image" in str(patch.data) for patch in patches)

@@ -130,7 +130,10 @@ def new_unless_unfinished(request: Request) -> Request:
 
 
 def new_if_changed(request: Request) -> Request:
-    """The request, for a new round if the last differs in more than its budget and `replicas`."""
+    """The request, for a new round if the last differs in more than its budget and `replicas`.
+
+    A round that a redeploy or a busy cluster has spoiled is no answer, and is not resumed either.
+    """
     previous = Experiments(Database()).latest(request.locate()[0])
     changed = previous is not None and not is_same(previous.definition, request.experiment)
     log.debug(
@@ -138,4 +141,5 @@ def new_if_changed(request: Request) -> Request:
         request.experiment.name,
         "differs" if changed else "is the same",
     )
-    return replace(request, new=request.new or changed)
+    spoiled = previous is not None and previous.obstacle in ("redeployed", "cluster busy")
+    return replace(request, new=request.new or changed or spoiled)

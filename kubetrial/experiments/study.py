@@ -142,7 +142,10 @@ class Study:
         """What stood in the way of a proof, with a sentence on it, given the recommendation."""
         if self._obstacle:
             return self._obstacle, ""
+        proof = self._experiment.spec.search
         if (best and best.confidence is not None) or not self._settings.confirm:
+            return None
+        if not (proof.side_by_side or proof.candidate):  # whose summary says all that is known
             return None
         return self._confirmer().obstacle(self._observed(self._confirming()))
 

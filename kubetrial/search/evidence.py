@@ -219,17 +219,21 @@ class MetricEvidence:
 
     def _unexcused(self, theirs: Series) -> Series:
         """The candidate's runs, less the spikes that the baseline had too, and about as badly."""
+        # A fixed bound that the baseline keeps at other times marks its spikes as well.
+        kept_by_baseline = {p: v for p, v in self._theirs.items() if self._metric.within_bounds(v)}
+        calm_baseline = kept_by_baseline or self._theirs
         weights = _pairing(list(self._all), list(theirs), self._controls)
         spike_beside = {}
         for position, row in zip(self._all, weights, strict=True):
             for control in np.array(list(theirs))[row > 0].tolist():
-                if control not in self._theirs:
+                if control not in calm_baseline:
                     spike_beside[position] = theirs[control]
-        calm = [value for position, value in self._all.items() if position not in spike_beside]
-        if not (calm and spike_beside):
+        if not spike_beside:
             return self._all
 
-        usual, usual_of_baseline = np.median(calm), np.median(list(self._theirs.values()))
+        usual_of_baseline = np.median(list(calm_baseline.values()))
+        calm = [value for position, value in self._all.items() if position not in spike_beside]
+        usual = np.median(calm) if calm else usual_of_baseline
         kept = dict(self._all)
         for position, spike in spike_beside.items():
             rise = self._sign * (self._all[position] - usual)

@@ -98,6 +98,16 @@ def test_a_bad_moment_counts_unless_the_baseline_shared_it(ours, theirs, holds):
         assert obstacle[0] == "does not hold"
 
 
+def test_a_batch_in_which_the_baseline_broke_the_bound_too_is_made_again():
+    def measure(settings, batch, _):
+        return run(settings, batch, 90 if batch == 1 else 20)
+
+    advice, _, batches = conclude(measure, checking(max=50))
+
+    assert (advice.confidence, batches) == (0.95, 3)
+    assert [each.spikes for each in advice.runs[:3]] == [("latency",)] * 3
+
+
 def test_runs_with_one_figure_each_are_still_provable():
     def measure(settings, batch, place):
         values = {"cost": settings["x"], "latency": 20 + place / 7 + batch / 3, "errors": 0}
