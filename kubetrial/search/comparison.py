@@ -5,7 +5,7 @@ the answers in words.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -210,15 +210,19 @@ class CandidateComparison:
         """
         if not self._rules.experiment.spec.search.candidate:
             return ""
-        today = [run for run in self._rules.searched if run.assignments == self._baseline]
-        limits = {
-            (u.workload, u.container): u.cpu_limit_millicores for r in today for u in r.containers
-        }
-        shares: dict[str, list[float]] = {}
-        for used in (used for run in self.runs for used in run.containers if used.kind != "Job"):
-            limit, was = used.cpu_limit_millicores, limits.get((used.workload, used.container))
-            if limit and limit < (was or math.inf) and used.cpu_millicores is not None:
-                shares.setdefault(used.container, []).append(used.cpu_millicores / limit)
+        todays_limits = {}
+        for run in self._rules.searched:
+            for used in run.containers if run.assignments == self._baseline else ():
+                todays_limits[used.container] = used.cpu_limit_millicores
+        shares = defaultdict(list)
+        for run in self.runs:
+            for used in run.containers:
+                limit, today = used.cpu_limit_millicores, todays_limits.get(used.container)
+                if not limit or limit >= (today or math.inf):
+                    continue
+                # A Job uses all the CPU that it is given, and only takes longer with less.
+                if used.kind != "Job" and used.cpu_millicores is not None:
+                    shares[used.container].append(used.cpu_millicores / limit)
         for container, seen in shares.items():
             if fmean(seen) >= _SATURATED:
                 return f"starves {container} of CPU: it used {fmean(seen):.0%} of its lower limit"

@@ -72,6 +72,8 @@ class Confirmation:
         started = [*(dict(run.assignments) for run in confirmed), *map(dict, running)]
         if self._spent(confirmed, started) >= self._most_runs:
             return None
+        if not running and self._awaits_control(confirmed):
+            return self._baseline
         candidate = self._candidate(confirmed, started)
         if candidate is None and self._given:
             return None
@@ -173,6 +175,16 @@ class Confirmation:
     def _tried(self, started: list[Assignments]) -> list[Assignments]:
         """The candidates, in the order in which they first ran."""
         return [a for i, a in enumerate(started) if a != self._baseline and a not in started[:i]]
+
+    def _awaits_control(self, confirmed: Sequence[Observation]) -> bool:
+        """Whether the last run broke a bound in its turn, which a busier machine might explain."""
+        if not (self._experiment.spec.search.side_by_side and self._baseline and confirmed):
+            return False
+        last, controls = confirmed[-1], controls_of(self._experiment, confirmed)
+        if last.assignments == self._baseline or len(confirmed) - 1 in controls:
+            return False
+        candidate = CandidateComparison(self._rules, dict(last.assignments), confirmed)
+        return not candidate.unfitness and bool(candidate.broken_in(len(confirmed) - 1))
 
     def _spent(self, confirmed: Sequence[Observation], started: list[Assignments]) -> int:
         """The runs so far. A batch takes no longer for having more pods, so those are free."""

@@ -118,14 +118,16 @@ def test_runs_with_one_figure_each_are_still_provable():
     assert (advice.confidence, batches) == (0.95, 2)
 
 
+@pytest.mark.parametrize("at_once", [1, 3])
 @pytest.mark.parametrize(
     ("first_ms", "outcome"),
     [pytest.param(20, "cluster busy", id="later"), pytest.param(90, "baseline fails", id="always")],
 )
-def test_a_bound_that_the_baseline_breaks_too_is_not_held_against_the_change(first_ms, outcome):
+def test_a_bound_that_the_baseline_breaks_too_is_no_fault_of_the_change(first_ms, outcome, at_once):
     _, obstacle, _ = conclude(
         lambda settings, batch, _: run(settings, batch, 90),
         checking(max=50),
+        at_once,
         first=run(TODAY, 0, first_ms),
     )
 
