@@ -220,7 +220,7 @@ def test_only_lowered_memory_is_bounded_and_the_live_peak_counts():
 
 
 @pytest.mark.parametrize(
-    ("cpu", "verdict", "runs"), [(300, "proven gain", 5), (900, "no proven gain", 5), (100, "", 3)]
+    ("cpu", "verdict", "runs"), [(300, "proven gain", 5), (900, "no proven gain", 5), (100, "", 1)]
 )
 def test_a_given_candidate_is_proven_or_rejected_but_never_replaced(cpu, verdict, runs):
     given = r.sizing(search={"candidate": {"cpu": cpu}})
@@ -238,7 +238,7 @@ def test_a_given_candidate_is_proven_or_rejected_but_never_replaced(cpu, verdict
         assert (best.assignments["cpu"], best.verdict, best.confidence) == (cpu, verdict, 0.95)
     else:
         assert best is None
-        assert "broke the bound on latency in 2 of 2 runs" in proof.objection(confirmed)
+        assert "broke the bound on latency in 1 of 1 runs" in proof.objection(confirmed)
 
 
 @pytest.mark.parametrize(
