@@ -53,8 +53,11 @@ def only_for(destination: Destination, entries: Iterable[Entry]) -> Iterator[Ent
     is_exact = lru_cache(maxsize=_MOST_NAMES)(destination.is_exactly)
     choice = _Choice(destination)
     for entry in entries:
-        name = "" if isinstance(entry, Unused) or entry.is_probe else _name_in(entry)
-        if isinstance(entry, Unused) or not name:
+        if isinstance(entry, Unused) or entry.is_probe:
+            yield entry
+            continue
+        name = _name_in(entry)
+        if not name:
             yield entry
         elif is_exact(name):
             choice.found_exact(name)
