@@ -12,7 +12,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -198,14 +197,32 @@ class UsersQueries:
         return [element for element in answer if math.isfinite(element.value)]
 
 
+class LogPosition:
+    """How far one log has been read. The kubelet starts only at whole seconds."""
+
+    def __init__(self) -> None:
+        self.since: str | None = None
+        """The second of the last line that was read, from which to ask next."""
+        self._lines_in_that_second = 0
+
+    def advance(self, text: str) -> list[str]:
+        """The whole lines that are new in the log from `since` on, which has timestamps."""
+        lines = text.split("\n")[:-1]
+        new_lines = lines[self._lines_in_that_second :]
+        if new_lines:
+            second = lines[-1][: len("2006-01-02T15:04:05")]
+            self._lines_in_that_second = sum(line.startswith(second) for line in lines)
+            self.since = parse_time(lines[-1].partition(" ")[0]).replace(microsecond=0).isoformat()
+        return new_lines
+
+
 class AccessLog:
     """Follows the log of one container of each pod. It keeps counts, and no URL."""
 
     def __init__(self, api: Api, container: str, probed: Collection[str]) -> None:
         self._api, self._container, self._probed = api, container, probed
         self._tallies: dict[str, Tally] = defaultdict(Tally)
-        self._read_until: dict[str, tuple[datetime, int]] = {}
-        """By pod, the second of the last line that was read, and the lines read in that second."""
+        self._positions: dict[str, LogPosition] = defaultdict(LogPosition)
 
     def read(self, control: Object, candidate: Object) -> Totals | None:
         for pod in (control, candidate):
@@ -217,23 +234,15 @@ class AccessLog:
         return Totals(window, f"the access log of container {self._container}")
 
     def _new_lines(self, pod: Object) -> list[str]:
-        """The kubelet starts only at whole seconds, so the last second's lines come again."""
-        name = pod["metadata"]["name"]
-        since, already_read = self._read_until.get(name, (None, 0))
+        position = self._positions[pod["metadata"]["name"]]
         text = self._api.log(
             pod,
             self._container,
             timestamps="true",
             limitBytes=_MOST_LOG_BYTES,
-            sinceTime=since.isoformat() if since else None,
+            sinceTime=position.since,
         )
-        lines = text.split("\n")[:-1]  # what follows the last line's end is incomplete
-        if lines:
-            last_second = lines[-1][: len("2006-01-02T15:04:05")]
-            count = sum(line.startswith(last_second) for line in lines)
-            moment = parse_time(lines[-1].partition(" ")[0]).replace(microsecond=0)
-            self._read_until[name] = (moment, count)
-        return lines[already_read:]
+        return position.advance(text)
 
 
 def tally_of_lines(lines: Sequence[str], probed: Collection[str]) -> Tally:
@@ -307,8 +316,8 @@ class TrafficReader:
         return max(answered, key=worth, default=None)
 
     def finish(self) -> None:
+        """It does not wait for a reading under way, which a starved pod may hold up for long."""
         self._stop.set()
-        self._thread.join(2 * _SCRAPE_TIMEOUT)
 
     def _run(self) -> None:
         began = time.monotonic()
@@ -328,6 +337,7 @@ class TrafficReader:
         except (KubetrialError, ValueError) as error:
             log.debug("cannot read the canary's traffic: %s", error)
             return
+        self._stop.check()  # what is judged must not change afterwards
         if totals is None:
             return
         earlier = self._served.get(source)

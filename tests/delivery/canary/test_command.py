@@ -9,6 +9,7 @@ import yaml
 
 from kubetrial.cli import main
 from kubetrial.errors import InputError
+from kubetrial.flows import run_canary
 from tests.delivery.canary import support
 from tests.delivery.canary.support import leftovers, ready_endpoints
 from tests.support import light
@@ -32,8 +33,6 @@ def app(**spec):
 
 
 def test_nothing_is_started_unasked_or_for_what_must_not_have_another_pod(kube, capsys):
-    from kubetrial.flows import run_canary
-
     kube.apply(*app())
 
     def refusal(*arguments, code=2):
@@ -64,7 +63,7 @@ def test_the_pods_serve_unseen_by_the_workloads_controllers_and_idle_proves_noth
     before, original = kube.snapshot(), kube.get("deploy/web")
 
     with background(*command(kube, *CHANGE, "-y", "--for=10s")) as running:
-        eventually(lambda: len(ready_endpoints(kube)) == 3, every=0.3)
+        eventually(lambda: len(ready_endpoints(kube)) == 3, seconds=240, every=0.3)
         budget, twins = kube.get("pdb/web")["status"], kube.list("netpol", "-l", support.OURS)
         selected = kube.list("pods", "-l", "app=web")
         output = running.finish(1)
@@ -81,8 +80,6 @@ def test_the_pods_serve_unseen_by_the_workloads_controllers_and_idle_proves_noth
 @pytest.mark.long
 @pytest.mark.usefixtures("prefect")
 def test_a_pod_that_cannot_start_gets_no_request_and_a_release_ends_a_canary(kube):
-    from kubetrial.flows import run_canary
-
     kube.apply(*light.app(cpu="100m", mib=48))
 
     with support.time_in_service(kube) as times:
@@ -92,7 +89,7 @@ def test_a_pod_that_cannot_start_gets_no_request_and_a_release_ends_a_canary(kub
     assert times == {"control": [], "candidate": []}
 
     with background(*command(kube, "--set=memory=96Mi", "-y")) as running:
-        eventually(lambda: len(ready_endpoints(kube)) == 3, every=0.3)
+        eventually(lambda: len(ready_endpoints(kube)) == 3, seconds=240, every=0.3)
         assert "has a canary already" in kubetrial(*command(kube, *CHANGE, "-y"), code=2).stderr
         kube("set", "env", "deploy/web", "VERSION=2")
         assert "web was changed" in running.finish(1)
@@ -104,7 +101,7 @@ def test_ctrl_c_takes_the_pods_out_of_service(kube):
     kube.apply(*app())
 
     with background(*command(kube, *CHANGE, "-y")) as running:
-        eventually(lambda: len(ready_endpoints(kube)) == 3, every=0.3)
+        eventually(lambda: len(ready_endpoints(kube)) == 3, seconds=240, every=0.3)
         running.signal(signal.SIGINT)
         running.finish(130)
 

@@ -1,14 +1,29 @@
 """Reading latency and errors from the series and the logs that teams have."""
 
 import json
-from types import SimpleNamespace
+from contextlib import closing
 
 import pytest
 
 from kubetrial.delivery.canary import series
 from kubetrial.delivery.canary.options import CanaryOptions
-from kubetrial.delivery.canary.sources import AccessLog, metrics_addresses, scraped_series
+from kubetrial.delivery.canary.sources import (
+    LogPosition,
+    UsersQueries,
+    UsualSeries,
+    metrics_addresses,
+    scraped_series,
+    tally_of_lines,
+)
+from kubetrial.delivery.canary.traffic import Tally
 from kubetrial.errors import InputError
+from kubetrial.metrics import fetch
+from kubetrial.metrics.prometheus import Prometheus
+from kubetrial.metrics.remote import Advice, JsonServer, parse_url
+from kubetrial.waiting import Stop
+from tests.metrics.support import Stub
+from tests.metrics.test_prometheus_live import job, prometheus
+from tests.support.kube import eventually
 
 
 def histogram(name, scale, *groups):
@@ -69,6 +84,37 @@ def test_the_usual_series_count_what_the_pod_served_to_users(title):
     assert tally.figure("p95_ms") == pytest.approx(137.5)
 
 
+@pytest.mark.service
+def test_a_real_prometheus_gives_each_pods_own_counts_by_any_usual_label(tmp_path):
+    def labelled(text, label):
+        return "".join(line.replace("{", f"{{{label},", 1) for line in text.splitlines(True)[1:])
+
+    exposed = labelled(EXPORTS["Istio"], 'pod="control"')
+    exposed += labelled(EXPORTS["Istio"].replace('"14"', '"5"'), 'kubernetes_pod_name="candidate"')
+    exposed += labelled(EXPORTS["Istio"], 'pod="a-live-pod"')
+    exposed += histogram("job_seconds", 1000, ('pod="control"', 9, 1), ('pod="candidate"', 20, 0))
+    exposed += 'jobs_failed_total{pod="candidate"} 3\n'
+    pods = [{"metadata": {"name": name}} for name in ("control", "candidate")]
+
+    with (
+        closing(Stub((200, exposed, {"Content-Type": "text/plain"}))) as target,
+        prometheus(tmp_path, job("pods", target.address)) as address,
+    ):
+        url, advice = parse_url(f"http://{address}"), Advice("", "", "")
+        server = Prometheus(JsonServer.of("Prometheus", url, {}, fetch, Stop(), 30, advice))
+        eventually(lambda: server.instant("up == 1"), every=0.5)
+        usual = UsualSeries(server, ()).read(*pods)
+        queries = ('job_seconds_bucket{pod="$pod"}', 'jobs_failed_total{pod="$pod"}')
+        own = UsersQueries(server, *queries).read(*pods)
+        with pytest.raises(InputError, match="no label `le`"):
+            UsersQueries(server, 'job_seconds_sum{pod="$pod"}', None).read(*pods)
+
+    assert usual.title == "the Istio series in Prometheus"
+    assert [(side.requests, side.failed) for side in usual.window] == [(100, 2), (100, 0)]
+    assert [(side.requests, side.failed) for side in own.window] == [(10, 0), (20, 3)]
+    assert own.window.control.figure("p95_ms") == pytest.approx(137.5)
+
+
 def test_micrometer_without_a_histogram_gives_only_the_mean():
     text = "".join(
         line for line in EXPORTS["Micrometer"].splitlines(keepends=True) if "_bucket" not in line
@@ -108,18 +154,11 @@ def test_a_log_that_is_read_again_from_a_whole_second_counts_each_request_once()
         line("01.9", status=500),
         line("02.0"),
     ]
-    written = []
+    position, served = LogPosition(), Tally()
+    for count in (1, 2, 2, 4, 5):
+        log = "".join(text for text in lines[:count] if text[:19] >= (position.since or "")[:19])
+        served += tally_of_lines(position.advance(log + "2025-01-01T10:00:0"), {"/ready"})
 
-    def log(pod, container, sinceTime, **_):
-        return "".join(text for text in written if text[:19] >= (sinceTime or "")[:19])
-
-    source = AccessLog(SimpleNamespace(log=log), "web", {"/ready"})
-    pods = [{"metadata": {"name": name}} for name in ("control", "candidate")]
-    for text in lines:
-        written.append(text)
-        source.read(*pods)
-
-    served = source.read(*pods).window.candidate
     assert (served.requests, served.failed, served.figure("mean_ms")) == (4, 1, 10)
     assert served.figure("p95_ms") == pytest.approx(10, rel=0.02)
 
