@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kubetrial.delivery.canary.guard import Harm, Strain, harm_in_counters
+from kubetrial.delivery.canary.guard import Harm, Strain, harm_in_counters, usage_between
 from kubetrial.delivery.canary.judgement import Observed, Outcome, judge
 from kubetrial.delivery.canary.traffic import MOST_PAIRS, Tally, Traffic, Window
-from kubetrial.kube.usage.cgroup import Sample, summarize
+from kubetrial.kube.usage.cgroup import Sample
 from kubetrial.spec.objects import Object
 from kubetrial.spec.usage import MIB
 
@@ -160,8 +160,8 @@ def try_a_pair(service: Service, effect: Effect, random: np.random.Generator) ->
         replicas=service.replicas,
         seconds=seconds,
         harm=harm,
-        control={"app": summarize(control_samples, 0, seconds)},
-        candidate={"app": summarize(samples, 0, seconds)},
+        control={"app": usage_between(control_samples, 0, seconds)},
+        candidate={"app": usage_between(samples, 0, seconds)},
         traffic=traffic,
     )
 

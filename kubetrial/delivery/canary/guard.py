@@ -8,18 +8,18 @@ they suffer too is not blamed on the change.
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import pods
-from kubetrial.kube.usage import ContainerKey, ephemeral
-from kubetrial.kube.usage.cgroup import Sample
+from kubetrial.kube.usage import ContainerKey, UsageReading, ephemeral
+from kubetrial.kube.usage.cgroup import Sample, summarize
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
 from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.spec.objects import Object, dig
 from kubetrial.spec.usage import MIB, UsageSource
-from kubetrial.workloads.reservation import Resource, amount
+from kubetrial.workloads.reservation import limit_of
 
 HarmKind = Literal[
     "out of memory", "crash", "not ready", "memory", "throttling", "latency", "errors"
@@ -115,9 +115,13 @@ def harm_in_counters(
     return None
 
 
-def limit_of(container: Object, resource: Resource) -> int:
-    """In millicores or MiB, and 0 if there is none."""
-    return amount(resource, dig(container, "resources", "limits", resource))
+def usage_between(samples: Sequence[Sample], start: float, end: float) -> UsageReading:
+    """What a container used while it served. Its last sample may be from just before the end."""
+    first = next((sample for sample in reversed(samples) if sample.time <= start), samples[0])
+    received = None
+    if first.received is not None and samples[-1].received is not None:
+        received = samples[-1].received - first.received
+    return replace(summarize(samples, start, end), received_bytes=received)
 
 
 def _memory_share(container: Object, samples: Sequence[Sample]) -> float:

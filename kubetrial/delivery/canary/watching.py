@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from kubetrial.delivery.canary.guard import Guard, Harm, harm_in_status
+from kubetrial.delivery.canary.guard import Guard, Harm, harm_in_status, usage_between
 from kubetrial.delivery.canary.judgement import Observed
 from kubetrial.delivery.canary.pods import SIDES, CanaryPods, Side
 from kubetrial.delivery.canary.sources import PROBES, TrafficReader, TrafficSource
@@ -18,7 +18,7 @@ from kubetrial.experiments.tuning.metrics import seconds_to_start
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import desired_pods
-from kubetrial.kube.usage import UsageReading, cgroup
+from kubetrial.kube.usage import UsageReading
 from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.report.summary import span
 from kubetrial.spec.objects import Object, dig
@@ -220,7 +220,7 @@ class Watch:
         for side, pod in self._pods.items():
             for container in lasting_containers(pod["spec"]):
                 if samples := self._guard.samples(pod, container["name"]):
-                    usage[side][container["name"]] = cgroup.summarize(samples, start, end)
+                    usage[side][container["name"]] = usage_between(samples, start, end)
         observed = replace(
             before,
             seconds=end - start,

@@ -172,4 +172,5 @@ def test_a_celery_canary_loses_and_doubles_no_job(kube):
     assert min(by_side) > 0
     assert count("select count(*) - count(distinct n) from started") == 0
     assert "covers memory and CPU only" in output
+    assert "candidate received 0 kB" not in output
     assert leftovers(kube) == []

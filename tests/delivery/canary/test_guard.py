@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubetrial.delivery.canary.guard import Strain, harm_in_counters, harm_in_status
+from kubetrial.delivery.canary.guard import Strain, harm_in_counters, harm_in_status, usage_between
 from kubetrial.kube.usage.cgroup import Sample
 
 MIB = 2**20
@@ -57,6 +57,12 @@ def test_throttling_before_the_pod_is_ready_does_not_count():
 def test_under_an_unchanged_limit_one_long_job_is_no_harm():
     assert kind(samples(20, throttled=10), control=samples(20), cpu="500m") is None
     assert kind(samples(60, throttled=10), control=samples(60), cpu="500m") == "throttling"
+
+
+def test_what_a_pod_received_is_known_although_no_sample_follows_the_end():
+    seen = [Sample(t, t, 0, 0, 0, MIB, 0, 0, received=100 * t) for t in range(11)]
+
+    assert usage_between(seen, 2.5, 10.4).received_bytes == 800
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,7 @@ def canary(kube, *arguments, **options):
 
 def lost_since(kube, earlier):
     time.sleep(6)  # a request that is under way has 5 s
-    now = requests_of_users(kube)
-    return now["lost"] - earlier["lost"], now["answered"] - earlier["answered"]
+    return requests_of_users(kube)["lost"] - earlier["lost"]
 
 
 @pytest.mark.parametrize(("tells", "has_budget"), [("metrics", False), ("log", True)])
@@ -43,7 +42,7 @@ def test_a_sound_size_holds_loses_no_request_and_can_be_promoted(kube, tmp_path,
     assert source in result["verdict"]["evidence"][0]
     assert 30 < result["recommendation"]["values"]["mean_ms"]["mean"] < 100
     assert result["monthlySaving"]["mean"] == pytest.approx(3 / 8)
-    assert lost_since(kube, earlier)[0] == 0
+    assert lost_since(kube, earlier) == 0
     assert (leftovers(kube), kube.snapshot()) == ([], before)
 
     assert main(["promote", "web-canary", "--write", str(tmp_path)]) == 0
@@ -73,8 +72,8 @@ def test_a_harmful_size_leaves_the_service_within_seconds(kube, change, reason, 
         done = canary(kube, *change, "--for=5m", code=1)
 
     joined, left = times["candidate"]
-    lost, answered = lost_since(kube, earlier)
-    print(f"FIGURES: in service for {left - joined:.1f} s; lost {lost} of {lost + answered}")
+    lost = lost_since(kube, earlier)
+    print(f"FIGURES: in service for {left - joined:.1f} s, and {lost} requests were lost")
     assert done.stdout.startswith(f"## The change to Deployment {kube.namespace}/web does not hold")
     assert reason in done.stderr.splitlines()[-1]
     assert left - joined < 30

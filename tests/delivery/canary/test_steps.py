@@ -123,7 +123,9 @@ def test_only_the_candidate_reads_a_changed_config_map(kube):
 def test_with_no_change_given_it_prefers_the_answer_of_tune(kube, tmp_path):
     kube.apply(*light.app(cpu="100m"))
     tune = ("tune", "deploy/web", "-n", kube.namespace, "--job", light.load_file(tmp_path))
-    done = kubetrial(*tune, "--lower-limits", "--budget=2", "--confirm=2", "-y", "--json")
+    done = kubetrial(
+        *tune, "--lower-limits", "--budget=3", "--parallel=1", "--confirm=2", "-y", "--json"
+    )
     answer = json.loads(done.stdout)["recommendation"]["assignments"]
 
     canary = canary_of(kube)
