@@ -22,7 +22,13 @@ MOST_STEPS = 31 * 24 * 60
 """A month of minutes."""
 MOST_PLANS = 64
 PEAK_PODS = "peak_pods"
-DERIVED_VALUES = ("min_replicas", "max_replicas", "target_utilization", "mean_pods")
+DERIVED_VALUES = (
+    "min_replicas",
+    "max_replicas",
+    "target_utilization",
+    "mean_pods",
+    "peak_utilization",
+)
 """What a week adds to a trial's values, for its patches and its cost."""
 
 _AGAINST_ROUNDING = 1 + 1e-9
@@ -151,6 +157,11 @@ class Week(Model):
         """The millicores of which the HPA's target is a percentage."""
         return sum_of(self.request, assignments)
 
+    def peak_utilization(self, assignments: Mapping[str, Value]) -> float:
+        """The CPU that a pod should use under a trial's load, in percent of its request."""
+        used = self.pod.millicores(self.trial_load / int(assignments[self.pods_parameter]))
+        return round(100 * used / self.request_of(assignments), 1)
+
     def plan_for(self, assignments: Mapping[str, Value], today: Mapping[str, Value]) -> Plan | None:
         """None if the pods' number and CPU are today's, for then the HPA stays as it is."""
         peak_pods = assignments[self.pods_parameter]
@@ -190,4 +201,5 @@ class Week(Model):
             "max_replicas": autoscaler.max_replicas,
             "target_utilization": autoscaler.target_utilization,
             "mean_pods": mean_pods or autoscaler.min_replicas,
+            "peak_utilization": self.peak_utilization(assignments),
         }

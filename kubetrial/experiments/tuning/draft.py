@@ -7,7 +7,12 @@ from kubetrial.errors import InputError
 from kubetrial.experiments.tuning import file
 from kubetrial.experiments.tuning.evidence import NO_EVIDENCE, WAYS_TO_A_LOWER_LIMIT, Evidence
 from kubetrial.experiments.tuning.load_path import DIRECT, LoadPath
-from kubetrial.experiments.tuning.metrics import bounded_metrics, cost_metric, seconds_to_start
+from kubetrial.experiments.tuning.metrics import (
+    bounded_metrics,
+    cost_metric,
+    seconds_to_start,
+    week_metrics,
+)
 from kubetrial.experiments.tuning.patches import patches_for
 from kubetrial.files import read_experiment
 from kubetrial.kube.status.workloads import desired_pods, obstacle
@@ -134,7 +139,11 @@ def compose(
         ready_timeout=seconds_to_start(workload) + _SECONDS_TO_SCHEDULE,
         parameters=[*parameters, *settings.parameters],
         descriptions=settings.descriptions,
-        metrics=[cost, *bounded_metrics(workload, main, load, options, scaling.longest_start)],
+        metrics=[
+            cost,
+            *bounded_metrics(workload, main, load, options, scaling.longest_start),
+            *week_metrics(scaling.week, parameters),
+        ],
         notes=settings.notes,
         patches=list(patches_for(workload, sizing, settings, scaling)),
         job=load and load.job,

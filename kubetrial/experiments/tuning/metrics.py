@@ -1,10 +1,13 @@
 """The metrics of a drafted experiment: its cost, and the bounds that a cheaper trial must keep."""
 
+from collections.abc import Sequence
+
 from kubetrial.loads.metrics import DraftMetric, recorded, slowdown_bound
 from kubetrial.loads.model import Load
-from kubetrial.spec import Metric
+from kubetrial.spec import Metric, Parameter
 from kubetrial.spec.cost import Cost, ReservedPods
 from kubetrial.spec.objects import Object
+from kubetrial.spec.week import Week
 from kubetrial.workloads.containers import admitted_spec
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.options import WorkloadOptions
@@ -60,6 +63,19 @@ def bounded_metrics(
         )
         metrics.append(DraftMetric(comment, startup))
     return metrics
+
+
+def week_metrics(week: Week | None, parameters: Sequence[Parameter]) -> list[DraftMetric]:
+    """The bound that keeps a pod within its request in the week's worst minute.
+
+    A trial's mean use would not, as it includes the seconds in which the load is still starting.
+    """
+    if week is None:
+        return []
+    today = {each.name: each.baseline for each in parameters if each.baseline is not None}
+    most = max(week.peak_utilization(today), 100)
+    metric = recorded("peak_utilization", query="{{ values.peak_utilization }}", max=most, unit="%")
+    return [DraftMetric("A pod's CPU at the peak, in percent of its request.", metric)]
 
 
 def seconds_to_start(found: Workload) -> int:

@@ -156,16 +156,17 @@ def test_the_load_is_steady_and_a_slower_start_than_was_simulated_fails(experime
 
 
 def test_the_search_finds_smaller_pods_that_follow_the_traffic(experiment):
-    cost = experiment.spec.metrics[0]
-    only_cost = experiment.with_spec(metrics=(cost,))
-    optimizer, costs = Optimizer(only_cost), []
+    """The trials report half of the pods' use, as a load that is slow to start makes them."""
+    cost, *_, utilization = experiment.spec.metrics
+    optimizer, costs = Optimizer(experiment.with_spec(metrics=(cost, utilization))), []
     for _ in range(4):
         settings = optimizer.ask()
         cpu = IDLE + WORK / settings["peak_pods"]
-        usage = {"cpu": ResourceUsage("cpu", cpu), "memory": ResourceUsage("memory", 100)}
-        value = exact_value(experiment, cost, settings)
-        optimizer.tell(settings, {"cost": value}, usage=usage)
-        costs += [value] if settings["cpu"] >= cpu else []
+        usage = {"cpu": ResourceUsage("cpu", cpu / 2), "memory": ResourceUsage("memory", 100)}
+        values = {m.name: exact_value(experiment, m, settings) for m in (cost, utilization)}
+        optimizer.tell(settings, values, usage=usage)
+        assert utilization.within_bounds(values["peak_utilization"]) == (settings["cpu"] >= cpu)
+        costs += [values["cost"]] if settings["cpu"] >= cpu else []
     assert min(costs) < 0.4 * costs[0]
 
 
