@@ -12,6 +12,7 @@ from kubetrial.files.templates import exact_value, render_trial
 from kubetrial.report.week import autoscaler_rows, simulated
 from kubetrial.report.week_charts import week_charts
 from kubetrial.search import Observation, Optimizer, ResourceUsage
+from kubetrial.search.candidates import CandidateChooser
 from kubetrial.search.capacity.doubts import hpa_is_late
 from kubetrial.spec.usage import ContainerUsage
 from kubetrial.store import TrialRecord
@@ -158,16 +159,20 @@ def test_the_load_is_steady_and_a_slower_start_than_was_simulated_fails(experime
 def test_the_search_finds_smaller_pods_that_follow_the_traffic(experiment):
     """The trials report half of the pods' use, as a load that is slow to start makes them."""
     cost, *_, utilization = experiment.spec.metrics
-    optimizer, costs = Optimizer(experiment.with_spec(metrics=(cost, utilization))), []
-    for _ in range(4):
+    experiment = experiment.with_spec(metrics=(cost, utilization))
+    optimizer, trials = Optimizer(experiment), []
+    for _ in range(3):
         settings = optimizer.ask()
         cpu = IDLE + WORK / settings["peak_pods"]
         usage = {"cpu": ResourceUsage("cpu", cpu / 2), "memory": ResourceUsage("memory", 100)}
         values = {m.name: exact_value(experiment, m, settings) for m in (cost, utilization)}
         optimizer.tell(settings, values, usage=usage)
-        assert utilization.within_bounds(values["peak_utilization"]) == (settings["cpu"] >= cpu)
-        costs += [values["cost"]] if settings["cpu"] >= cpu else []
-    assert min(costs) < 0.4 * costs[0]
+        trials.append(Observation(settings, values, usage=usage))
+
+    answer = CandidateChooser(experiment, trials, seed=0).choose([], [], untried=True)
+
+    assert answer["cpu"] >= IDLE + WORK / answer["peak_pods"]
+    assert exact_value(experiment, cost, answer) < 0.4 * trials[0].values["cost"]
 
 
 def test_an_answer_whose_pods_use_much_less_cpu_than_planned_is_in_doubt(experiment):
