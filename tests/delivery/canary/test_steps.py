@@ -19,7 +19,7 @@ USERS = """
 trap 'exit 0' TERM
 padding="X-Padding: $(printf %02000d 0)"
 for i in $(seq 6000); do
-  wget -qO /dev/null -T 2 --header "$padding" "http://$WEB_SERVICE_HOST/"; sleep 0.05
+  timeout 2 wget -qO /dev/null --header "$padding" "http://$WEB_SERVICE_HOST/"; sleep 0.05
 done
 """
 
