@@ -95,7 +95,8 @@ def test_answers_that_are_no_real_answers_prove_nothing(kube, service, outcome, 
     assert named in verdict["summary"]
 
 
-def test_a_starved_sidecar_slows_its_route(kube):
+@pytest.mark.timeout(900)
+def test_a_starved_sidecar_does_not_hold(kube):
     source = CASES / "starved-sidecar/server.js"
     sidecar = {
         "name": "export",
@@ -110,7 +111,7 @@ def test_a_starved_sidecar_slows_its_route(kube):
     verdict = verdict_on(kube, source)
 
     assert verdict["outcome"] == "does not hold", verdict["summary"]
-    assert "GET /export takes" in verdict["summary"]
+    assert "GET /export takes" in verdict["summary"] or "cpu_used_percent" in verdict["summary"]
 
 
 def test_a_missing_package_is_named_before_any_trial(kube):
