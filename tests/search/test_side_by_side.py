@@ -169,7 +169,7 @@ def test_a_sound_change_is_proven_with_drift_and_shared_spikes():
 
 
 def test_a_search_ends_by_itself_with_a_proven_saving():
-    outcome = side_by_side(0)
+    outcome = side_by_side(3)
 
     assert outcome.proven
     assert outcome.holds
@@ -178,10 +178,12 @@ def test_a_search_ends_by_itself_with_a_proven_saving():
 
 def test_a_machine_that_doubles_its_latency_after_the_baseline_costs_no_saving():
     service = Service(0)
-    cluster = SimulatedCluster(service, 0, slowdown=lambda batch: 1 if batch == 1 else 2)
+    subject = as_tune_would(service, at_once=4, budget=7)
+    busier = SimulatedCluster(service, 0, slowdown=lambda batch: 1 if batch == 1 else 2)
 
-    advice = cluster.run(as_tune_would(service, at_once=4, budget=7), 0).recommendation
+    advice = busier.run(subject, 0).recommendation
+    when_calm = SimulatedCluster(service, 0).run(subject, 0).recommendation
 
     assert advice.verdict == "proven gain"
     assert service.holds(advice.assignments)
-    assert service.cost(advice.assignments) < 2 * service.optimum
+    assert service.cost(advice.assignments) <= 1.05 * service.cost(when_calm.assignments)
