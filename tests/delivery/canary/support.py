@@ -51,7 +51,7 @@ const host = process.env.WEB_SERVICE_HOST, rate = +process.env.RATE;
 let sent = 0, answered = 0, lost = 0;
 const began = Date.now();
 setInterval(() => {
-  const due = Math.min((Date.now() - began) / 1000, 900) * rate;
+  const due = Math.min((Date.now() - began) / 1000, 1200) * rate;
   for (sent = Math.max(sent, due - rate / 5); sent < due; sent++)
     require("http").get({host, path: "/work", agent: false, signal: AbortSignal.timeout(5000)})
       .on("response", reply => { reply.resume(); reply.statusCode == 200 ? answered++ : lost++; })

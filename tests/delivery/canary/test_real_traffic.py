@@ -25,6 +25,7 @@ def lost_since(kube, earlier):
     return requests_of_users(kube)["lost"] - earlier["lost"]
 
 
+@pytest.mark.timeout(1200)  # Node's memory takes minutes to level off
 @pytest.mark.parametrize(("tells", "has_budget"), [("metrics", False), ("log", True)])
 def test_a_sound_size_holds_loses_no_request_and_can_be_promoted(kube, tmp_path, tells, has_budget):
     workload = support.service_under_traffic(kube, TELLS=tells)
@@ -34,7 +35,7 @@ def test_a_sound_size_holds_loses_no_request_and_can_be_promoted(kube, tmp_path,
     before, earlier = kube.snapshot(), requests_of_users(kube)
 
     change = ("--set=memory=128Mi", "--set=memory_limit=192Mi", "--set=cpu_limit=1")
-    result = json.loads(canary(kube, *change, "--for=60s", "--json").stdout)
+    result = json.loads(canary(kube, *change, "--for=4m", "--json").stdout)
 
     assert result["holds"]
     assert result["reason"].startswith("Latency, errors, memory and CPU held")
