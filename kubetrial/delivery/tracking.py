@@ -8,7 +8,7 @@ from kubetrial.delivery.promotion import Pair, Promotion
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import workloads
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, all_containers, dig
 from kubetrial.spec.objects.changes import editable
 from kubetrial.spec.objects.fields import differences
 from kubetrial.spec.usage import ContainerUsage
@@ -88,7 +88,7 @@ def has_pods(obj: Object) -> bool:
 
 def images_of(workload: Object) -> dict[str, str]:
     pod_spec = dig(Workload(workload).controller_spec, "template", "spec", default={})
-    containers = [*pod_spec.get("initContainers", ()), *pod_spec.get("containers", ())]
+    containers = all_containers(pod_spec)
     return {container["name"]: container.get("image", "") for container in containers}
 
 

@@ -171,7 +171,8 @@ class Study:
         proof = search.expected_confirmation_runs(self._experiment, self._settings.confirm)
         in_batches = self._experiment.spec.search.side_by_side and self._room > 1
         if in_batches and proof:
-            proof = search.expected_batches(self._settings.confirm, self._room) * self._room
+            batches = search.expected_batches(self._experiment, self._settings.confirm, self._room)
+            proof = batches * self._room
         if self._searching():
             unspent = self._experiment.budget - self._totals.spent
             left = min(unspent, self._optimizer.trials_left() or unspent)

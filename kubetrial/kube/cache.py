@@ -13,7 +13,7 @@ from kubetrial.kube.node_autoscalers import ScaleUp
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of, used_by
 from kubetrial.redaction import opened, redact, remember_setting, remember_within, tail
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, all_containers, dig
 from kubetrial.spec.reasons import Reason
 
 _STUCK_POD_TIMEOUT = 20  # the kubelet has retried by then, so waiting longer rarely helps
@@ -63,7 +63,7 @@ class ClusterCache:
 
     def remember_secrets(self, namespace: str, pod_spec: Object) -> None:
         """Register the credentials that such a pod has, as its log or answers may echo them."""
-        for container in (*pod_spec.get("initContainers", ()), *pod_spec["containers"]):
+        for container in all_containers(pod_spec):
             remember_within(" ".join((*container.get("command", ()), *container.get("args", ()))))
             for variable in container.get("env", ()):
                 remember_setting(variable["name"], variable.get("value", ""))

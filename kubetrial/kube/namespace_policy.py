@@ -13,7 +13,7 @@ from typing import Self
 
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
-from kubetrial.spec.objects import Object, Ref, annotations_of, dig, parse_quantity
+from kubetrial.spec.objects import Object, Ref, all_containers, annotations_of, dig, parse_quantity
 
 KINDS = ("LimitRange", "ResourceQuota")
 
@@ -45,7 +45,7 @@ class NamespacePolicy:
         """A copy of a pod, or of an object with a pod template, that the namespace will admit."""
         obj = deepcopy(obj)
         pod = obj["spec"] if obj["kind"] == "Pod" else obj["spec"]["template"]["spec"]
-        for container in _containers(pod):
+        for container in all_containers(pod):
             for resource in ("cpu", "memory"):
                 self._fit(container, resource, len(pod["containers"]))
         set_user(pod, self.user_id)
@@ -125,14 +125,10 @@ def set_user(pod_spec: Object, user_id: int | None) -> None:
     """Put an assigned id, if there is one, in place of each that the pod asks for."""
     if user_id is None:
         return
-    for holder in (pod_spec, *_containers(pod_spec)):
+    for holder in (pod_spec, *all_containers(pod_spec)):
         context = holder.get("securityContext", {})
         context |= dict.fromkeys(context.keys() & {"runAsUser", "fsGroup"}, user_id)
         context.pop("runAsGroup", None)  # images made for OpenShift count on group 0
-
-
-def _containers(pod_spec: Object) -> list[Object]:
-    return [*pod_spec.get("initContainers", ()), *pod_spec["containers"]]
 
 
 def _quantity(resource: str, amount: Decimal) -> str:

@@ -16,7 +16,7 @@ from kubetrial.search.memory_growth import Soak
 from kubetrial.search.observations import Observation, direction, lacks_headroom, relative_limit
 from kubetrial.search.recommendation import Direction, Estimate
 from kubetrial.search.side_by_side import controls_of
-from kubetrial.search.stopping import FEWEST_BATCHES
+from kubetrial.search.stopping import fewest_batches
 from kubetrial.spec import Assignments, Experiment, Metric
 
 _TOO_NOISY = 0.1
@@ -42,6 +42,10 @@ class ProofRules:
     @property
     def headroom(self) -> float:
         return self.experiment.spec.search.memory_headroom
+
+    @property
+    def fewest_batches(self) -> int:
+        return fewest_batches(self.experiment, self.repeats)
 
 
 class CandidateComparison:
@@ -178,9 +182,10 @@ class CandidateComparison:
         """Whether further runs, within the cap, have a fair chance of proving the margin."""
         if len(self.runs) >= self.most_runs:
             return False
+        rules = self._rules
         if margin is None:
-            return len(self.runs) <= self._rules.repeats or self.batches <= FEWEST_BATCHES
-        few = len(self.runs) <= self._rules.repeats or self.batches < FEWEST_BATCHES
+            return len(self.runs) <= rules.repeats or self.batches <= rules.fewest_batches
+        few = len(self.runs) <= rules.repeats or self.batches < rules.fewest_batches
         early = margin.error > 0 and few
         return (
             early

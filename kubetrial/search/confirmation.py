@@ -21,7 +21,7 @@ from kubetrial.search.side_by_side import (
     controls_of,
     without_shared_trouble,
 )
-from kubetrial.search.stopping import FEWEST_BATCHES, expected_confirmation_runs
+from kubetrial.search.stopping import expected_confirmation_runs
 from kubetrial.spec import Assignments, Experiment, Value
 
 logger = logging.getLogger(__name__)
@@ -195,7 +195,7 @@ class Confirmation:
         repeats = self._rules.repeats
         if started.count(candidate.assignments) < repeats:
             return True
-        if candidate.batches < min(len(candidate.runs), FEWEST_BATCHES):
+        if candidate.batches < min(len(candidate.runs), self._rules.fewest_batches):
             return True
         return self._baseline is not None and started.count(self._baseline) < min(repeats, 2)
 

@@ -15,8 +15,11 @@ from kubetrial.spec import Experiment
 
 USUAL_RIGHTSIZING_TRIALS = 7
 """Where usage is measured, the search tends to end by itself after about so many."""
-FEWEST_BATCHES = 2
-"""Of a proof whose runs are side by side. One batch shows the cluster at one moment only."""
+_FEWEST_BATCHES = 2
+"""One batch shows the cluster at one moment only."""
+_FEWEST_BATCHES_OF_A_CHECK = 4
+"""With three pods in each, a fault that comes with one start in four shows 97 times in 100."""
+_FEWEST_REPEATS = 2
 
 
 class SearchExhausted(KubetrialError):
@@ -54,9 +57,23 @@ def expected_confirmation_runs(experiment: Experiment, repeats: int) -> int:
     return repeats + (max(repeats - 1, min(repeats, 2)) if experiment.baseline else 0)
 
 
-def expected_batches(repeats: int, at_once: int) -> int:
+def expected_batches(experiment: Experiment, repeats: int, at_once: int) -> int:
     """The same in batches of at least two runs, of which one is the baseline's."""
-    return max(math.ceil(repeats / (at_once - 1)), min(repeats, FEWEST_BATCHES))
+    if at_once == 2:
+        return repeats
+    fewest = fewest_batches(experiment, repeats) if repeats > 1 else repeats
+    return max(math.ceil(repeats / (at_once - 1)), fewest)
+
+
+def fewest_batches(experiment: Experiment, repeats: int) -> int:
+    """Of a proof in which several pods of the candidate run at once.
+
+    A given candidate has had no search, so its proof takes that time to start more pods, unless the
+    user has asked for as few runs as possible.
+    """
+    if experiment.spec.search.candidate and repeats > _FEWEST_REPEATS:
+        return _FEWEST_BATCHES_OF_A_CHECK
+    return _FEWEST_BATCHES
 
 
 def _goals_reached(experiment: Experiment, observation: Observation) -> str:

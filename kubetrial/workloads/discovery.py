@@ -13,8 +13,7 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO
 from kubetrial.kube.namespace_policy import assigned_user_id
 from kubetrial.kube.status import pods, workloads
-from kubetrial.kube.usage.readings import lasting_containers
-from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
+from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of, lasting_containers
 from kubetrial.trials.cluster.changes.targets import autoscalers_in, scale_target
 from kubetrial.trials.cluster.copies.labels import selecting
 from kubetrial.workloads.runtimes import Process, process

@@ -13,9 +13,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubetrial.kube.usage import UsageReading
-from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.spec.experiment import Floor
-from kubetrial.spec.objects import Object
+from kubetrial.spec.objects import Object, lasting_containers
 from kubetrial.workloads.reservation import RESOURCES, Resource, limit_of
 
 Source = Literal["prometheus", "metrics-server", "sample"]

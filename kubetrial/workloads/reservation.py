@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, all_containers, dig, is_sidecar, parse_quantity
 
 Resource = Literal["cpu", "memory"]
 
@@ -49,17 +49,13 @@ def limit_of(holder: Object, resource: Resource) -> int:
 
 def is_guaranteed(pod_spec: Object) -> bool:
     """Whether the pod is in the class that is evicted last, where every request is a limit too."""
-    containers = [*pod_spec["containers"], *(pod_spec.get("initContainers") or ())]
+    containers = all_containers(pod_spec)
     holders = [pod_spec] if pod_spec.get("resources") else containers
     return all(
         0 < limit_of(holder, resource) == request_of(holder, resource)
         for holder in holders
         for resource in RESOURCES
     )
-
-
-def is_sidecar(init_container: Object) -> bool:
-    return init_container.get("restartPolicy") == "Always"
 
 
 def stages(pod_spec: Object) -> Iterator[list[Object]]:

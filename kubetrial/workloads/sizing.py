@@ -16,7 +16,7 @@ from typing import Self
 from kubetrial.spec import Parameter
 from kubetrial.spec.cost import Amount
 from kubetrial.spec.experiment import Floor
-from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.objects import Object, all_containers, dig, is_sidecar
 from kubetrial.spec.space import ParameterRole, SizedContainer
 from kubetrial.workloads import limits
 from kubetrial.workloads.containers import admitted_spec
@@ -30,7 +30,6 @@ from kubetrial.workloads.reservation import (
     Resource,
     amount,
     is_guaranteed,
-    is_sidecar,
     limit_of,
     request_of,
     stages,
@@ -125,7 +124,7 @@ class PodSizing:
         self.sizes: dict[tuple[str, Resource], Size] = {}
         self.warnings: list[str] = []
         template = workload.template["spec"]
-        own = {c["name"] for c in (*template["containers"], *template.get("initContainers", ()))}
+        own = {c["name"] for c in all_containers(template)}
         wanted = {main} if options.container else own
         tuned = [container for container in next(stages(self.spec)) if container["name"] in wanted]
         for resource in RESOURCES:

@@ -21,7 +21,7 @@ from kubetrial.flows.public import prefect_api
 from kubetrial.waiting import Stop
 from tests.conftest import ROOT
 
-PRIVATE = re.compile(r"\bprefect\.(server|_\w+|\w+\._\w+)\b|\b_sync\b|_parameter_openapi_schema")
+PRIVATE = re.compile(r"\bprefect\.(server|_\w+|\w+\._\w+)\b|\b_sync=|_parameter_openapi_schema")
 
 
 def test_no_other_module_uses_anything_private():

@@ -116,7 +116,9 @@ def test_cpu_is_that_of_the_window_alone():
 
     reading = cgroup.summarize([at(time) for time in range(31)], 10, 30)
 
-    assert reading == UsageReading(pytest.approx(100), 20, 0.5, 0, peak_is_sampled=True)
+    assert reading == UsageReading(
+        pytest.approx(100), 20, 0.5, 0, peak_is_sampled=True, memory_creep_mib_per_minute=0
+    )
 
 
 @pytest.mark.parametrize(

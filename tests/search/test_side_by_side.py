@@ -45,9 +45,9 @@ def run(settings, batch, ms=20.0, *, slow=None, failing=(), containers=()):
     return Observation(settings, values, containers=containers, span=span, windows=windows)
 
 
-def conclude(measure, subject=None, at_once=3, first=None):
+def conclude(measure, subject=None, at_once=3, first=None, repeats=3):
     """`measure` is given the settings, the batch from 1, and the run's place in that batch."""
-    confirmation = Confirmation(subject or checking(), [first or run(TODAY, 0)], 3)
+    confirmation = Confirmation(subject or checking(), [first or run(TODAY, 0)], repeats)
     runs, batches = [], 0
     while batch := confirmation.next_batch(runs, at_once):
         batches += 1
@@ -56,9 +56,14 @@ def conclude(measure, subject=None, at_once=3, first=None):
     return advice, None if advice else confirmation.obstacle(runs), batches
 
 
-@pytest.mark.parametrize(("at_once", "batches"), [(2, 3), (3, 2), (4, 2), (8, 2)])
-def test_a_clear_case_takes_two_batches_if_they_have_room_for_three_runs(at_once, batches):
-    advice, _, made = conclude(lambda settings, batch, _: run(settings, batch), at_once=at_once)
+@pytest.mark.parametrize(
+    ("at_once", "repeats", "batches"), [(2, 3, 3), (3, 3, 4), (4, 3, 4), (8, 3, 4), (4, 2, 2)]
+)
+def test_a_clear_check_takes_four_batches_if_several_of_its_pods_fit(at_once, repeats, batches):
+    def measure(settings, batch, _):
+        return run(settings, batch)
+
+    advice, _, made = conclude(measure, at_once=at_once, repeats=repeats)
 
     assert (advice.confidence, made) == (0.95, batches)
 
@@ -102,10 +107,10 @@ def test_a_batch_in_which_the_baseline_broke_the_bound_too_is_made_again():
     def measure(settings, batch, _):
         return run(settings, batch, 90 if batch == 1 else 20)
 
-    advice, _, batches = conclude(measure, checking(max=50))
+    advice, _, batches = conclude(measure, checking(max=50), at_once=2)
 
-    assert (advice.confidence, batches) == (0.95, 3)
-    assert [each.spikes for each in advice.runs[:3]] == [("latency",)] * 3
+    assert (advice.confidence, batches) == (0.95, 4)
+    assert [each.spikes for each in advice.runs[:2]] == [("latency",)] * 2
 
 
 def test_runs_with_one_figure_each_are_still_provable():
@@ -115,7 +120,7 @@ def test_runs_with_one_figure_each_are_still_provable():
 
     advice, _, batches = conclude(measure)
 
-    assert (advice.confidence, batches) == (0.95, 2)
+    assert (advice.confidence, batches) == (0.95, 4)
 
 
 @pytest.mark.parametrize("at_once", [1, 3])

@@ -16,8 +16,7 @@ from kubetrial.kube.status import pods
 from kubetrial.kube.usage import ContainerKey, UsageReading, ephemeral
 from kubetrial.kube.usage.cgroup import Sample, summarize
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
-from kubetrial.kube.usage.readings import lasting_containers
-from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.objects import Object, dig, lasting_containers
 from kubetrial.spec.usage import MIB, UsageSource
 from kubetrial.workloads.reservation import limit_of
 

@@ -12,12 +12,12 @@ from kubetrial.delivery.canary.judgement import Judgement, Observed
 from kubetrial.delivery.canary.traffic import Figure
 from kubetrial.experiments.checking.change import ProposedChange, holders
 from kubetrial.experiments.checking.experiment import PROPOSED, TODAY, comparison_of
-from kubetrial.kube.usage.readings import UsageReading, lasting_containers
+from kubetrial.kube.usage.readings import UsageReading
 from kubetrial.search import Estimate, Recommendation
 from kubetrial.spec import Assignments, Experiment, Metric
 from kubetrial.spec.base import Metadata
 from kubetrial.spec.experiment import CanaryScope, Scope
-from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref, lasting_containers
 from kubetrial.spec.reasons import Reason
 from kubetrial.spec.usage import ContainerUsage, PodCount, TrialUsage
 from kubetrial.store import (

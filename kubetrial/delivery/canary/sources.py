@@ -22,11 +22,10 @@ from kubetrial.delivery.canary.traffic import Finding, Tally, Traffic, Window
 from kubetrial.errors import InputError, KubetrialError, Stopped
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.services import get_from_pod
-from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.loads.replay.formats import LoggedRequest, parse_line
 from kubetrial.metrics import Unreachable
 from kubetrial.metrics.prometheus import Prometheus, Series, promql
-from kubetrial.spec.objects import Object, annotations_of, dig, parse_time
+from kubetrial.spec.objects import Object, annotations_of, dig, lasting_containers, parse_time
 from kubetrial.trials.cluster.copies.network import target_port
 from kubetrial.waiting import Stop
 

@@ -19,9 +19,8 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import desired_pods
 from kubetrial.kube.usage import UsageReading
-from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.report.summary import span
-from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.objects import Object, dig, lasting_containers
 from kubetrial.spec.trial import UsageSettings
 from kubetrial.waiting import Stop
 from kubetrial.workloads.discovery import Workload

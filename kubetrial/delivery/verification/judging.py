@@ -13,8 +13,7 @@ from datetime import datetime, timedelta
 
 from kubetrial.delivery.tracking import images_of
 from kubetrial.kube.status import pods, workloads
-from kubetrial.kube.usage.readings import lasting_containers
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers
 from kubetrial.spec.objects.fields import ORDER, at, describe, differences, equal
 from kubetrial.store.deliveries import ContainerFigures, DeliveryRecord, Standing
 from kubetrial.workloads.discovery import Workload

@@ -9,7 +9,7 @@ from kubetrial.files.problems import Finding, warning
 from kubetrial.files.syntax import Path, suggestion
 from kubetrial.spec import Credential, Experiment, Metric
 from kubetrial.spec.load_report import LoadComparison
-from kubetrial.spec.objects import dig
+from kubetrial.spec.objects import all_containers, dig
 from kubetrial.spec.week import DERIVED_VALUES
 
 _METRICS = ("spec", "metrics")
@@ -99,7 +99,7 @@ def _check_credential(credential: Credential | None, path: Path) -> Iterator[Fin
 
 def _check_log(metric: Metric, experiment: Experiment, path: Path) -> Iterator[Finding]:
     pod = dig(experiment.trial.job_template, "spec", "template", "spec", default={})
-    containers = [*pod.get("containers", ()), *pod.get("initContainers", ())]
+    containers = all_containers(pod)
     names = [container.get("name", "") for container in containers]
     if any(
         patch.target_ref and patch.target_ref.kind == "Job" for patch in experiment.spec.patches

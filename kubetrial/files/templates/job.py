@@ -1,14 +1,14 @@
 """Builds a trial's Job from the template, the assignments and the patches that target it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from math import ceil
 
 from kubetrial.files.templates.errors import TemplateError
 from kubetrial.files.templates.model import RenderedPatch
 from kubetrial.spec import Experiment
-from kubetrial.spec.objects import Object, PatchError, apply_patch, dig, labels_of
+from kubetrial.spec.objects import Object, PatchError, all_containers, apply_patch, dig, labels_of
 
 _DEFAULT_RUNTIME = 120
 _SLEEPER = "default-trial-run"
@@ -35,16 +35,18 @@ def build_job(
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {}, **deepcopy(trial.job_template)}
     _section(job, "spec").setdefault("backoffLimit", 0)
     _pod(job).setdefault("restartPolicy", "Never")
-    for container in _containers(job):
+    for container in all_containers(_pod(job)):
         _inject(container, environment)
     _pod(job)["containers"] = _pod(job).get("containers") or [dict(sleeper)]
     _identify(job, experiment, identity)
-    before = {c.get("name"): [e.get("name") for e in c.get("env", ())] for c in _containers(job)}
+    before = {
+        c.get("name"): [e.get("name") for e in c.get("env", ())] for c in all_containers(_pod(job))
+    }
 
     for patch in patches:
         job = _patched(job, patch)
     _identify(job, experiment, identity)
-    for container in _containers(job):
+    for container in all_containers(_pod(job)):
         if container.get("name") not in before:
             _inject(container, environment, replace=False)
         _order(container, before.get(container.get("name"), []), environment)
@@ -62,11 +64,6 @@ def _section(obj: Object, *path: str) -> Object:
 
 def _pod(job: Object) -> Object:
     return _section(job, "spec", "template", "spec")
-
-
-def _containers(job: Object) -> Iterator[Object]:
-    for field in ("initContainers", "containers"):
-        yield from _pod(job).get(field) or ()
 
 
 def _identify(job: Object, experiment: Experiment, identity: Object) -> None:

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from kubetrial.spec.objects import Object, dig, labels_of, matches, parse_quantity, parse_time
+from kubetrial.spec.objects import (
+    Object,
+    all_containers,
+    dig,
+    labels_of,
+    matches,
+    parse_quantity,
+    parse_time,
+)
 
 _QUOTA = re.compile(r"exceeded quota: .*?requested: (\S+), used: \S+, limited: (\S+)")
 _NEVER_ADMITTED = ("usage per", "limit to request ratio", "must specify", "is invalid")
@@ -40,7 +48,7 @@ class Crash:
             detail = f": {self.ending['message'].strip()}" if self.ending.get("message") else ""
             return f"{subject} exited with code {self.ending.get('exitCode')}{detail}"
         spec = self.pod["spec"]
-        containers = {c["name"]: c for c in spec.get("initContainers", []) + spec["containers"]}
+        containers = {c["name"]: c for c in all_containers(spec)}
         limit = dig(containers[self.container], "resources", "limits", "memory")
         return f"{subject} ran out of memory" + (f" (limit {limit})" if limit else "")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from kubetrial.errors import InfrastructureFault
-from kubetrial.spec.objects import Object, Ref, dig, parse_quantity
+from kubetrial.spec.objects import Object, Ref, all_containers, dig, parse_quantity
 from kubetrial.spec.reasons import Reason
 
 _PRECISION = Decimal("0.001")  # the API server rounds a quantity up to this
@@ -52,13 +52,11 @@ def _pod_spec(obj: Object) -> Object:
     return spec if isinstance(spec, dict) else {}
 
 
-def _containers(obj: Object) -> list[Object]:
-    spec = _pod_spec(obj)
-    return [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
-
-
 def _resources(obj: Object) -> Iterator[tuple[str, str]]:
-    holders = {f"container {container.get('name')}": container for container in _containers(obj)}
+    holders = {
+        f"container {container.get('name')}": container
+        for container in all_containers(_pod_spec(obj))
+    }
     for whose, holder in (holders | {"the pod": _pod_spec(obj)}).items():
         for section in ("request", "limit"):
             for name, amount in dig(holder, "resources", f"{section}s", default={}).items():
@@ -66,7 +64,7 @@ def _resources(obj: Object) -> Iterator[tuple[str, str]]:
 
 
 def _variables(obj: Object) -> Iterator[tuple[str, str]]:
-    for container in _containers(obj):
+    for container in all_containers(_pod_spec(obj)):
         for variable in container.get("env") or ():
             what = f"variable {variable.get('name')} of container {container.get('name')}"
             yield what, str(variable.get("value") or "")

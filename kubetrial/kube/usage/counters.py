@@ -22,9 +22,8 @@ from kubetrial.kube.usage.readings import (
     ContainerKey,
     UsageReading,
     UsageUnavailable,
-    lasting_containers,
 )
-from kubetrial.spec.objects import Object, dig, parse_quantity, parse_time
+from kubetrial.spec.objects import Object, dig, lasting_containers, parse_quantity, parse_time
 from kubetrial.spec.usage import MIB, UsageSource
 
 log = logging.getLogger(__name__)

@@ -68,12 +68,6 @@ def highest(readings: Sequence[UsageReading]) -> UsageReading:
     )
 
 
-def lasting_containers(pod_spec: Object) -> list[Object]:
-    """The containers that run for as long as the pod does, which includes native sidecars."""
-    starters = pod_spec.get("initContainers", ())
-    return [*pod_spec["containers"], *(c for c in starters if c.get("restartPolicy") == "Always")]
-
-
 def memory_growth(samples: Sequence[tuple[float, float]], start: float, end: float) -> float | None:
     """MiB a minute by which (time, bytes) samples still rose at `end`. None if they are too few.
 

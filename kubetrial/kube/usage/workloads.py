@@ -6,8 +6,8 @@ from statistics import fmean
 
 from kubetrial.kube.labels import GATE
 from kubetrial.kube.status import pods
-from kubetrial.kube.usage.readings import UsageReading, lasting_containers
-from kubetrial.spec.objects import Object, Ref, dig, parse_quantity, parse_time
+from kubetrial.kube.usage.readings import UsageReading
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers, parse_quantity, parse_time
 from kubetrial.spec.usage import MIB, ContainerUsage, PodCount, UsageSource
 
 _BYTES_OF_A_PROBE = 112

@@ -14,7 +14,6 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of
 from kubetrial.kube.usage import counters
-from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.loads.replay.destination import Destination, host_name, only_for, without_outgoing
 from kubetrial.loads.replay.load import plan_in
 from kubetrial.loads.replay.logs import entries_in_files, entries_of_pods
@@ -23,7 +22,7 @@ from kubetrial.loads.replay.planner import FEWEST_REQUESTS, Plan, plan_replay
 from kubetrial.loads.replay.traffic import Traffic, summarize
 from kubetrial.search.likeness import Likeness
 from kubetrial.spec.logged_traffic import LoggedTraffic
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers
 from kubetrial.store import ExperimentPhase, ExperimentRecord
 from kubetrial.workloads.containers import main_container
 from kubetrial.workloads.discovery import BATCH_KINDS, Workload

@@ -7,9 +7,12 @@ gives the patched fields back to their managers.
 from kubetrial.spec.objects.access import (
     Object,
     Ref,
+    all_containers,
     annotations_of,
     dig,
+    is_sidecar,
     labels_of,
+    lasting_containers,
     matches,
     parse_quantity,
     parse_time,

@@ -1,4 +1,4 @@
-"""Reading a Kubernetes object: its name, optional fields, quantities and label selectors."""
+"""Reading a Kubernetes object: its name, fields, containers, quantities and label selectors."""
 
 import re
 from collections.abc import Mapping
@@ -45,6 +45,20 @@ def labels_of(obj: Mapping[str, Any] | None) -> dict[str, str]:
 
 def annotations_of(obj: Mapping[str, Any] | None) -> dict[str, str]:
     return dict(dig(obj, "metadata", "annotations", default={}))
+
+
+def all_containers(pod_spec: Mapping[str, Any]) -> list[Object]:
+    """The init containers, and then the others."""
+    return [*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())]
+
+
+def is_sidecar(init_container: Mapping[str, Any]) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def lasting_containers(pod_spec: Mapping[str, Any]) -> list[Object]:
+    """The containers that run for as long as the pod does, which includes native sidecars."""
+    return [*pod_spec["containers"], *filter(is_sidecar, pod_spec.get("initContainers") or ())]
 
 
 def parse_time(text: str) -> datetime:

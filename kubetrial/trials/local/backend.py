@@ -8,7 +8,7 @@ from pathlib import Path
 from kubetrial.errors import Fault, InputError, KubetrialError
 from kubetrial.files.templates import RenderedTrial
 from kubetrial.spec import Experiment
-from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref, all_containers
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import JournalEntry
 from kubetrial.trials.backend import Action, AttemptInputs, BackendContext, Plan, WorkerInfo
@@ -37,7 +37,7 @@ class LocalBackend:
                 f"{experiment.name} cannot run with --local; these need a cluster:{listed}"
             )
         pod = trial.job["spec"]["template"]["spec"]
-        containers = pod.get("initContainers", []) + pod["containers"]
+        containers = all_containers(pod)
         sources = VariableSources(
             trial, {(o["kind"], o["metadata"]["name"]): o for o in experiment.resources}
         )
@@ -85,7 +85,7 @@ class LocalBackend:
         tasks = [task.to_object() for task in experiment.trial.setup_tasks]
         paths = {
             Path(step.get("workingDir", ""), word.strip("\"';"))
-            for step in (*tasks, *pod.get("initContainers", ()), *pod["containers"])
+            for step in (*tasks, *all_containers(pod))
             for argument in (*step.get("command", ()), *step.get("args", ()))
             for word in str(argument).split()
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kubetrial.files.templates import RenderedTrial
 from kubetrial.spec import Experiment
-from kubetrial.spec.objects import Object, dig
+from kubetrial.spec.objects import Object, all_containers, dig
 from kubetrial.trials.local.variables import FIELDS
 
 _POD_HELPERS = re.compile(r"(cpu|memory)_?(requests|utilization)", re.IGNORECASE)
@@ -67,7 +67,7 @@ def _of_job(job: Object) -> Iterator[str]:
     yield from (f"the Job's {n}" for n in ("completions", "parallelism") if job.get(n, 1) != 1)
     if pod.get("volumes"):
         yield "the Job's volumes"
-    for container in pod.get("initContainers", []) + pod["containers"]:
+    for container in all_containers(pod):
         subject = f"container {container['name']}"
         if not container.get("command"):
             yield f"{subject}, which has no command: images are not run"

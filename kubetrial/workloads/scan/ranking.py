@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
-from kubetrial.kube.usage.readings import UsageReading, lasting_containers
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.kube.usage.readings import UsageReading
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers
 from kubetrial.workloads.production import Production, Source
 from kubetrial.workloads.reservation import (
     RESOURCES,

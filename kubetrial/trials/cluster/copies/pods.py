@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from kubetrial.errors import InputError
-from kubetrial.spec.objects import Object, annotations_of, dig, labels_of, matches
+from kubetrial.spec.objects import Object, all_containers, annotations_of, dig, labels_of, matches
 
 _GRACE_SECONDS = 2
 """No user waits on a copy's last requests, so it need not drain for long."""
@@ -41,7 +41,7 @@ def harmless(pod_spec: Object, claim_templates: list[Object], *, drains: bool = 
     # A readiness gate waits for a load balancer, which will never hear of the copy.
     for field in ("priorityClassName", "priority", "readinessGates", "hostname", "subdomain"):
         spec.pop(field, None)
-    for container in containers(spec):
+    for container in all_containers(spec):
         for port in container.get("ports", ()):
             port.pop("hostPort", None)
     if not drains:
@@ -57,7 +57,7 @@ def _refuse_ways_to_the_node(pod_spec: Object) -> None:
                 f"a pod with `{field}` shares the node with production, so no sandbox can hold it; "
                 "use --live on a staging system"
             )
-    for container in containers(pod_spec):
+    for container in all_containers(pod_spec):
         if container.get("volumeDevices"):
             raise InputError(
                 f"container {container['name']} has a raw block volume, which a copy would write "
@@ -68,7 +68,7 @@ def _refuse_ways_to_the_node(pod_spec: Object) -> None:
 def emptied_volumes(pod_spec: Object, claim_templates: list[Object]) -> list[str]:
     """The volumes that a copy may not share: those that outlive the pod, unless only read."""
     written = set()
-    for container in containers(pod_spec):
+    for container in all_containers(pod_spec):
         for mount in container.get("volumeMounts", ()):
             if not mount.get("readOnly"):
                 written.add(mount["name"])
@@ -106,7 +106,7 @@ def seeing_metadata_of(original: Object, template: Object) -> Object:
     template = deepcopy(template)
     before = {"labels": labels_of(original), "annotations": annotations_of(original)}
     annotations = template["metadata"].setdefault("annotations", {})
-    for container in containers(template["spec"]):
+    for container in all_containers(template["spec"]):
         for variable in container.get("env", ()):
             value = _value_of(dig(variable, "valueFrom", "fieldRef", default={}), before)
             if value is not None:
@@ -144,10 +144,6 @@ def reading_copies(pod_spec: Object, renames: Renames) -> Object:
                 key = "secretName" if "secretName" in source else "name"
                 source[key] = renames.get((kind, source.get(key)), source.get(key))
     return spec
-
-
-def containers(pod_spec: Object) -> list[Object]:
-    return [*(pod_spec.get("initContainers") or ()), *pod_spec["containers"]]
 
 
 def _mappings(value: Any) -> Iterator[Object]:

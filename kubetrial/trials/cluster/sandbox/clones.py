@@ -8,7 +8,15 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.labels import OWNER
 from kubetrial.kube.status import pods, workloads
-from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of, matches
+from kubetrial.spec.objects import (
+    Object,
+    Ref,
+    all_containers,
+    annotations_of,
+    dig,
+    labels_of,
+    matches,
+)
 from kubetrial.trials.cluster.changes.targets import serves
 from kubetrial.trials.cluster.copies import labels
 from kubetrial.trials.cluster.copies.network import target_port
@@ -134,7 +142,7 @@ class CloneSource:
 
 def _without_resources(pod_spec: Object) -> Object:
     bare = deepcopy(pod_spec)
-    for holder in (bare, *bare["containers"], *bare.get("initContainers", ())):
+    for holder in (bare, *all_containers(bare)):
         holder.pop("resources", None)
     return bare
 

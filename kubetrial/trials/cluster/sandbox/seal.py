@@ -12,9 +12,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from kubetrial.kube.labels import GATE
-from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.spec.objects import Object, all_containers, dig, parse_quantity
 from kubetrial.spec.sandbox import Destination, Sandbox
-from kubetrial.trials.cluster.copies import pods
 from kubetrial.trials.cluster.copies.network import host_names
 from kubetrial.trials.cluster.sandbox.openings import Host
 from kubetrial.trials.cluster.sandbox.volumes import mounting
@@ -114,7 +113,7 @@ class Seal:
         if not self.sandbox.allow:
             variables |= _WITHOUT_CLOUD_IDENTITY
             _drop_tokens(template)
-        for container in pods.containers(spec):
+        for container in all_containers(spec):
             _set_defaults(container, variables)
         if self.sandbox.is_sealed or seeds:
             gate = self._gate(spec, privileges, demands, seeds)
@@ -237,7 +236,7 @@ def _set_defaults(container: Object, variables: dict[str, str]) -> None:
 
 def _forget_the_node(pod_spec: Object) -> None:
     """A pod is told its node's address so that it can report to an agent there."""
-    for container in pods.containers(pod_spec):
+    for container in all_containers(pod_spec):
         for variable in container.get("env") or ():
             path = dig(variable, "valueFrom", "fieldRef", "fieldPath")
             if path in ("status.hostIP", "status.hostIPs"):
@@ -253,5 +252,5 @@ def _drop_tokens(template: Object) -> None:
         if projected := volume.get("projected"):
             sources = projected.get("sources") or ()
             projected["sources"] = [s for s in sources if "serviceAccountToken" not in s]
-    names = [GATE, *(container["name"] for container in pods.containers(spec))]
+    names = [GATE, *(container["name"] for container in all_containers(spec))]
     template["metadata"]["annotations"]["eks.amazonaws.com/skip-containers"] = ",".join(names)

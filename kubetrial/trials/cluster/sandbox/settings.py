@@ -11,9 +11,8 @@ from urllib.parse import unquote
 
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.status.workloads import used_by
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, all_containers, dig
 from kubetrial.spec.sandbox import Destination
-from kubetrial.trials.cluster.copies.pods import containers
 
 _URL = re.compile(
     r"(?P<scheme>[a-z][a-z0-9]{1,15})(?:\+[a-z0-9]{1,15})?://(?:(?P<login>[^\s/\"']{0,512})@)?"
@@ -70,7 +69,7 @@ class PodSettings:
         cls, pod_spec: Object, namespace: str, get: Callable[[Ref], Object | None]
     ) -> "PodSettings":
         settings = cls()
-        for container in containers(pod_spec):
+        for container in all_containers(pod_spec):
             words = [*(container.get("command") or ()), *(container.get("args") or ())]
             settings._add(f"the command of container {container['name']}", " ".join(words))
             for variable in container.get("env") or ():
@@ -146,12 +145,12 @@ class PodSettings:
 
 def _variables_from(pod_spec: Object, source: Ref) -> dict[str, list[str]] | None:
     """The variables that take each key of a ConfigMap or Secret, or None if all keys are read."""
-    whole = [pod_spec.get("volumes"), *(c.get("envFrom") for c in containers(pod_spec))]
+    whole = [pod_spec.get("volumes"), *(c.get("envFrom") for c in all_containers(pod_spec))]
     if source.name in used_by({"sources": whole}, source.kind):
         return None
     field_name = "secretKeyRef" if source.kind == "Secret" else "configMapKeyRef"
     variables: dict[str, list[str]] = {}
-    for container in containers(pod_spec):
+    for container in all_containers(pod_spec):
         for variable in container.get("env") or ():
             reference = dig(variable, "valueFrom", field_name, default={})
             if reference.get("name") == source.name:

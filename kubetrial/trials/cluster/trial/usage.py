@@ -21,14 +21,13 @@ from kubetrial.kube.status import pods
 from kubetrial.kube.usage import ContainerKey, UsageReading, cgroup, metrics_server, prometheus
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
 from kubetrial.kube.usage.ephemeral import ImageUsers
-from kubetrial.kube.usage.readings import lasting_containers
 from kubetrial.kube.usage.workloads import (
     container_usage,
     pod_count,
     received_bytes,
     startup_seconds,
 )
-from kubetrial.spec.objects import Object, Ref, dig
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers
 from kubetrial.spec.usage import ContainerUsage, TrialUsage, UsageSource
 from kubetrial.trials.backend import AttemptInputs
 from kubetrial.trials.cluster.setup import prometheus as built_in_prometheus
