@@ -11,6 +11,7 @@ from kubetrial.spec.objects import (
     all_containers,
     dig,
     labels_of,
+    lasting_containers,
     matches,
     parse_quantity,
     parse_time,
@@ -128,13 +129,12 @@ def blames_memory(message: str) -> bool:
 def requests(pod: Object) -> dict[str, Decimal]:
     """What the scheduler must find room for."""
     spec = pod["spec"]
-    starters = spec.get("initContainers", [])
-    lasting = spec["containers"] + [c for c in starters if c.get("restartPolicy") == "Always"]
+    lasting = lasting_containers(spec)
     total: dict[str, Decimal] = {}
     for container in lasting:
         for name, amount in _requested(container).items():
             total[name] = total.get(name, Decimal(0)) + amount
-    for container in starters:
+    for container in spec.get("initContainers", ()):
         for name, amount in _requested(container).items():
             total[name] = max(total.get(name, Decimal(0)), amount)
     return total

@@ -120,7 +120,7 @@ def test_a_rollouts_copy_is_a_deployment_behind_the_service_that_argo_has_pinned
     obj["apiVersion"] = VERSION
     pinned = service(selector={"app": "web", workloads.ROLLOUT_HASH: "5f8b9c7d"})
     pinned["metadata"]["namespace"] = "shop"
-    trial = Drafted(obj, {"lower_limits": True}).trial(cpu=100)
+    trial = Drafted(obj, options={"lower_limits": True}).trial(cpu=100)
 
     def copies_of(original):
         targets = {Ref.of(obj): PatchTarget([trial.patches[0]])}
