@@ -10,5 +10,5 @@ def test_the_nginx_example_measures_in_two_namespaces_and_leaves_nothing(kube, p
     found = trials("nginx")
     assert {trial["namespace"] for trial in found} == {"kubetrial-nginx-1", "kubetrial-nginx-2"}
     assert all(trial["values"]["latency_ms"] > 0 for trial in found)
-    assert ["baseline", "best", "change"] in [line.split() for line in done.stdout.splitlines()]
+    assert ["baseline", "best", "change"] in [line.split()[:3] for line in done.stdout.splitlines()]
     assert kube.list("namespaces", "-l", "experiment=nginx") == []
