@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-CHART = Path(__file__).parents[1] / "backends" / "cluster" / "chart"
+CHART = Path(__file__).parents[1] / "trials" / "cluster" / "chart"
 
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 

@@ -58,7 +58,10 @@ def test_the_best_are_tuned_as_subflows_and_one_failure_stops_no_other(kube, pre
     runs = api.post("/flow_runs/filter", flows={"name": mine}, sort="START_TIME_DESC")
     run = next(run for run in runs if run["parameters"]["namespace"] == kube.namespace)
     subflows = {each["name"]: each["state_type"] for each in api.subflows(run)}
-    assert (run["state_type"], subflows) == ("FAILED", {"broken": "FAILED", "sound": "COMPLETED"})
+    assert (run["state_type"], subflows) == (
+        "FAILED",
+        {"deployment/broken": "FAILED", "deployment/sound": "COMPLETED"},
+    )
     eventually(lambda: {"scan", "pick", "report"} <= api.tasks(run).keys())
     assert "Proven saving: 0.00 USD a month, from 0 of 2 workloads" in api.artifacts(run)
 
