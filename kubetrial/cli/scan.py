@@ -40,6 +40,9 @@ def scan(
         print_json([row.to_object() for row in found.rows])
     elif found.rows:
         print_table(page.as_table(found))
+        for row in found.rows:
+            if row.needs:
+                say(f"{row.ref.kind.lower()}/{row.ref.name}: {row.needs}.")
     for warning in found.warnings:
         warn(warning)
     if not found.rows:

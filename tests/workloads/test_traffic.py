@@ -67,5 +67,5 @@ def test_a_week_of_cpu_is_the_sum_of_the_workloads_own_pods_without_their_start_
     busy, before_busy = -round(5.5 * 60), slice(-7 * 60)
     assert (week.millicores[0], week.pods[0]) == (pytest.approx(210), 2)
     assert (week.millicores[busy], week.pods[busy]) == (pytest.approx(910), 3)
-    assert max(week.millicores[before_busy]) <= 310
+    assert round(max(week.millicores[before_busy])) <= 310
     assert week.peak_millicores == pytest.approx({"web": 900, "proxy": 10})

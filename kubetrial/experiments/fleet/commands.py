@@ -11,17 +11,12 @@ from kubetrial.errors import KubetrialError
 from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from kubetrial.redaction import redact
-from kubetrial.spec.objects import Ref
 from kubetrial.workloads.saved_options import SavedOptions
 from kubetrial.workloads.scan.ranking import RankedWorkload
 from kubetrial.workloads.scan.run import Scan
 
 MOST_CHECKED = 20
 _AT_ONCE = 4
-_UNCHECKED = (
-    f"only the first {MOST_CHECKED} workloads are checked for a load; narrow the scan with -n or "
-    "-l, or let `tune` say what it needs"
-)
 
 
 def with_checked_commands(scan: Scan, context: str | None) -> Scan:
@@ -42,8 +37,15 @@ def with_checked_commands(scan: Scan, context: str | None) -> Scan:
         return None
 
     candidates = [row for row in scan.rows if row.tunable]
-    needs: dict[Ref, str | None] = {row.ref: _UNCHECKED for row in candidates}
+    checked, passed_over = candidates[:MOST_CHECKED], candidates[MOST_CHECKED:]
+    revised = {row.ref: replace(row, is_passed_over=True) for row in passed_over}
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        checked = candidates[:MOST_CHECKED]
-        needs |= zip((row.ref for row in checked), pool.map(needs_of, checked), strict=True)
-    return replace(scan, rows=[replace(row, needs=needs.get(row.ref)) for row in scan.rows])
+        for row, needs in zip(checked, pool.map(needs_of, checked), strict=True):
+            revised[row.ref] = replace(row, needs=needs)
+    warnings = list(scan.warnings)
+    if passed_over:
+        warnings.append(
+            f"only the first {MOST_CHECKED} workloads get a command, as each is checked for a "
+            "load; for the others, narrow the scan with -n or -l, or let `tune` say what they need"
+        )
+    return replace(scan, rows=[revised.get(row.ref, row) for row in scan.rows], warnings=warnings)

@@ -1,6 +1,7 @@
 """A scan as a table for the terminal, and as one HTML file that fetches nothing."""
 
 from kubetrial.report.html import render_page
+from kubetrial.workloads.scan.ranking import RankedWorkload
 from kubetrial.workloads.scan.run import Scan
 
 
@@ -13,7 +14,7 @@ def as_table(scan: Scan) -> list[tuple[str, ...]]:
             f"{row.monthly_cost:,.2f}",
             f"{row.estimated_saving:,.2f}" if row.usage else "-",
             ",".join(row.risks) or "-",
-            row.command or row.needs or f"not tunable: {row.reason}",
+            _next_step(row),
         )
         for row in scan.rows
     ]
@@ -21,3 +22,10 @@ def as_table(scan: Scan) -> list[tuple[str, ...]]:
 
 def as_html(scan: Scan) -> str:
     return render_page(__package__, scan=scan)
+
+
+def _next_step(row: RankedWorkload) -> str:
+    """What a workload needs is too long for a cell, so the command prints it under the table."""
+    if row.reason:
+        return f"not tunable: {row.reason}"
+    return "see below" if row.needs else row.command or "-"

@@ -45,10 +45,11 @@ class RankedWorkload:
     usage: Production | None
     needs: str | None = None
     """What `tune` lacks for it, such as a load, if that has been looked into."""
+    is_passed_over: bool = False
+    """Whether it ranks too low for that to be looked into, and so gets no command."""
 
     @property
     def tunable(self) -> bool:
-        """Whether its command runs as it is."""
         return self.reason is None and self.needs is None
 
     @property
@@ -59,7 +60,7 @@ class RankedWorkload:
     def command(self) -> str | None:
         ref = self.ref
         command = f"kubetrial tune {ref.kind.lower()}/{ref.name} -n {ref.namespace}"
-        return command if self.tunable else None
+        return command if self.tunable and not self.is_passed_over else None
 
     def to_object(self) -> Object:
         return {
