@@ -16,6 +16,7 @@ def test_every_command_offers_it(command, capsys):
 
 
 @pytest.mark.usefixtures("prefect")
+@pytest.mark.long
 def test_a_run_shows_its_requests_and_decisions_without_secrets(kube, tmp_path):
     kube.apply(m.workload(), m.service())
     secret = m.core("Secret", "login", stringData={"password": "correct-horse-battery"})

@@ -119,6 +119,7 @@ def test_a_sweep_restores_after_a_dead_run_without_its_store_and_spares_a_live_o
     scene.assert_restored()
 
 
+@pytest.mark.long
 def test_a_run_suspended_past_its_lease_stops_writing_when_it_wakes(scene, tmp_path):
     elsewhere = f"sqlite:///{tmp_path}/other.db"
     with background(*scene.command, KUBETRIAL_STORE=elsewhere) as sleeper:

@@ -49,6 +49,7 @@ def test_old_pods_keep_serving_when_the_new_ones_find_no_room(kube, fill):
     assert pod_names(kube) == serving
 
 
+@pytest.mark.long
 def test_old_pods_make_way_if_the_experiment_says_so_and_trial_pods_are_not_to_be_disrupted(kube):
     fill_the_quota(kube)
     before, marks = kube.snapshot(), []

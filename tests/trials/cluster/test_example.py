@@ -1,9 +1,12 @@
 """The nginx example, as its page describes it, on a smaller budget."""
 
+import pytest
+
 from tests.conftest import ROOT
 from tests.support.command import kubetrial, trials
 
 
+@pytest.mark.long
 def test_the_nginx_example_measures_in_two_namespaces_and_leaves_nothing(kube, prefect):
     done = kubetrial("run", ROOT / "examples/nginx/experiment.yaml", "--budget=2", "--confirm=0")
 

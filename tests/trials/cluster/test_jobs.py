@@ -18,6 +18,7 @@ def with_job(kube, job):
     return m.experiment(kube.namespace, (7,), patches=[], trial={"jobTemplate": job})
 
 
+@pytest.mark.long
 def test_the_load_is_awaited_but_neither_a_helper_nor_an_injected_proxy_decides(kube):
     job = m.job("echo size=0; sleep 3; echo size=$SIZE")
     job["spec"]["template"]["spec"]["containers"].insert(0, container("prepare", "true"))

@@ -99,6 +99,7 @@ spec:
 """
 
 
+@pytest.mark.long
 def test_each_trial_reads_its_own_push_from_the_built_in_prometheus(kube):
     before = kube.snapshot()
 

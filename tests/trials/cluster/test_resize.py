@@ -57,6 +57,7 @@ def test_a_metric_that_could_tell_the_difference_needs_fresh_pods(metric, needs_
     assert bool(metric_obstacle(experiment)) == needs_fresh_pods
 
 
+@pytest.mark.long
 def test_the_search_resizes_pods_and_the_proof_gets_fresh_ones(kube):
     kube.apply(m.workload(container=limited("300m")), m.service())
     before, seen = kube.snapshot(), []

@@ -84,6 +84,7 @@ def without_shell(name, *wrapper, **fields):
     return container(name, "", "200m", command=command, volumeMounts=mounts, **fields)
 
 
+@pytest.mark.long
 def test_an_image_with_no_shell_is_measured_from_beside_it_whoever_it_runs_as(kube):
     copy = "cp /bin/busybox /app/httpd; ln -s httpd /app/start-stop-daemon"
     mounts = [{"name": "app", "mountPath": "/app"}]
