@@ -6,6 +6,7 @@
 #              Node and two proxies from Debian (needs root);
 #              and Locust, gunicorn and Flask from PyPI, for Debian's Python.
 #   applications  MariaDB, RabbitMQ, MediaWiki and Tomcat from Debian, for `make long` and the benchmarks.
+#   kernel     QEMU and Debian's kernel, which has cgroup v2, for `make long`.
 #   images     load stand-ins for public images into the running test cluster. Each is busybox plus
 #              a build of the real program, under the name that the examples use.
 #              example-images.sh loads the larger ones.
@@ -60,6 +61,16 @@ applications() {
     rabbitmq-server tomcat10-common tomcat10-examples
 }
 
+kernel() {
+  from_debian busybox-static cpio qemu-system-x86
+  [[ ! -e $TOOLS/kernel/vmlinuz ]] || return 0
+  mkdir -p "$TOOLS/kernel"
+  cd "$TOOLS/kernel"
+  apt-get download -qq "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ { print $2 }')" >&2
+  dpkg-deb --fsys-tarfile linux-image-*.deb | tar -xO --wildcards './boot/vmlinuz-*' >vmlinuz
+  rm linux-image-*.deb
+}
+
 images() {
   image() { "$HERE/cluster.sh" image "docker.io/$1" "${@:2}"; }
   image library/busybox:1.36
@@ -73,6 +84,6 @@ images() {
 }
 
 case ${1:-} in
-  programs | applications | images) "$1" ;;
+  programs | applications | kernel | images) "$1" ;;
   *) sed -n '2,/^set /s/^# \?//p' "${BASH_SOURCE[0]}" >&2; exit 2 ;;
 esac
