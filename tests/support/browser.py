@@ -33,5 +33,6 @@ def page_at(origin):
         page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
         if origin.startswith("http") and (password := os.environ.get("PREFECT_API_AUTH_STRING")):
             page.goto(f"{origin}/sign-in#{password}")
-            page.wait_for_url(lambda url: "sign-in" not in url)
+            # The UI forgets the password if the page is left while it checks it.
+            page.get_by_text("Logout").wait_for()
         yield page
