@@ -1,6 +1,6 @@
-"""`tune` on each reference service, against a soak, KRR's and the VPA's formulas, and a grid.
+"""`tune` on real applications, against KRR's and the VPA's formulas.
 
-    python -m benchmarks.tune [SERVICE...] [--lower-limits] [--steps rivals grid soak]
+    python -m benchmarks.tune [APPLICATION...] [--lower-limits]
 
 `docs/tune.md` has the method and the results.
 """
@@ -12,50 +12,44 @@ import os
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 from benchmarks import harness
+from benchmarks.applications import APPLICATIONS, Application
 from kubetrial.experiments.operations.results import findings_of
 from kubetrial.experiments.tuning.steps import Proposal, Tuning, TuningRequest
 from kubetrial.flows import run_experiment
-from kubetrial.spec import Experiment, Parameter
-from kubetrial.spec.objects import Object, dig, parse_quantity
+from kubetrial.report import Findings
+from kubetrial.spec.cost import Prices
+from kubetrial.spec.objects import Object, parse_quantity
 from kubetrial.workloads.options import WorkloadOptions
-from tests.support import services
-from tests.support.kube import Kube
-from tests.support.metrics_api import metrics_api
+from tests.support.kube import Kube, eventually
 
-Settings = dict[str, Any]
-Trial = dict[str, Any]
+Use = dict[str, float]
+"""Millicores of `cpu` and MiB of `memory`."""
 
-LOAD_SECONDS = 30
-GRID_STEP = 0.85
-MEMORY_MARGIN = 1.15
+HISTORY_SECONDS = 30
 _USED = {"cpu": "cpuMillicores", "memory": "peakMemoryMiB"}
 _OUR_MARGINS = ("cpu_used_percent", "memory_used_percent")
 
 
-def krr(container: Object, used: dict[str, float], containers: int, floors: bool) -> Settings:
+def krr(today: Object, used: Use, floors: bool) -> Object:
     """The load is steady, so the mean of CPU use stands for each rival's percentile of it."""
     cpu = math.ceil(max(used["cpu"], 10 if floors else 1))
-    memory = math.ceil(max(1.15 * used["memory"], 100 if floors else 1))
-    size = f"{memory}Mi"
-    return {"cpu": f"{cpu}m", "cpu_limit": "none", "memory": size, "memory_limit": size}
+    memory = f"{math.ceil(max(1.15 * used['memory'], 100 if floors else 1))}Mi"
+    return {"requests": {"cpu": f"{cpu}m", "memory": memory}, "limits": {"memory": memory}}
 
 
-def vpa(container: Object, used: dict[str, float], containers: int, floors: bool) -> Settings:
-    """Its floors are for the pod, and its limits keep their ratio to the requests."""
-    settings = {}
+def vpa(today: Object, used: Use, floors: bool) -> Object:
+    """Its limits keep their ratio to the requests."""
+    answer: Object = {"requests": {}, "limits": {}}
     for resource, floor, unit in (("cpu", 25, "m"), ("memory", 250, "Mi")):
-        request = math.ceil(max(1.15 * used[resource], floor / containers if floors else 1))
-        settings[resource] = f"{request}{unit}"
-        today = dig(container, "resources", "requests", resource)
-        if today and (limit := dig(container, "resources", "limits", resource)):
-            ratio = parse_quantity(limit) / parse_quantity(today)
-            settings[f"{resource}_limit"] = f"{math.ceil(request * ratio)}{unit}"
-    return settings
+        request = math.ceil(max(1.15 * used[resource], floor if floors else 1))
+        answer["requests"][resource] = f"{request}{unit}"
+        if limit := today["limits"].get(resource):
+            ratio = parse_quantity(limit) / parse_quantity(today["requests"][resource])
+            answer["limits"][resource] = f"{math.ceil(request * ratio)}{unit}"
+    return answer
 
 
 RIVALS = {
@@ -70,177 +64,135 @@ def kubetrial(*arguments: str) -> str:
     return subprocess.check_output([*harness.COMMAND, *arguments], text=True)
 
 
-class Service:
-    """One reference service in a namespace of its own, and the trials that are run on it."""
+def cost_of(resources: Object) -> float:
+    cpu, memory = (float(parse_quantity(resources["requests"][name])) for name in _USED)
+    return round(Prices().monthly(cpu * 1000, memory / 2**20), 2)
 
-    def __init__(self, name: str, kube: Kube, *, lower_limits: bool) -> None:
-        self.name, self.kube, self.lower_limits = name, kube, lower_limits
-        folder, self.workload = services.SERVICES / name, services.WORKLOADS[name]
-        tool, file = ("job", "load.yaml") if name == "postgres" else ("k6", "load.js")
-        self.load: dict[str, Any] = {tool: str(folder / file)}
-        self.target = (self.workload, "-n", kube.namespace, f"--{tool}", str(folder / file))
-        self.main = self.workload.partition("/")[2]
 
-    @cached_property
-    def experiment(self) -> Experiment:
-        """The one that `tune` has run."""
-        findings = findings_of(self.main, namespace=self.kube.namespace, context=None, local=False)
-        return findings.record.definition
+class Comparison:
+    """One application in a namespace of its own, and the answers that are tried on it."""
 
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {parameter.name: parameter for parameter in self.experiment.spec.parameters}
+    def __init__(self, application: Application, kube: Kube) -> None:
+        self.application, self.kube = application, kube
+        self.name, self.workload = application.name, f"deployment/{application.name}"
+        self.today = self.resources()
 
-    def history(self, container: str) -> dict[str, float]:
+    def resources(self) -> Object:
+        (container,) = self.kube.get(self.workload)["spec"]["template"]["spec"]["containers"]
+        return dict(container["resources"])
+
+    def deploy(self, resources: Object) -> None:
+        path = "/spec/template/spec/containers/0/resources"
+        patch = json.dumps([{"op": "replace", "path": path, "value": resources}])
+        self.kube("patch", self.workload, "--type=json", "--patch", patch)
+        self.wait_for_the_new_pod()
+
+    def wait_for_the_new_pod(self) -> None:
+        self.kube("rollout", "status", self.workload, "--timeout=180s")
+        eventually(lambda: len(self.kube.list("pods", "-l", f"app={self.name}")) == 1)
+
+    def findings(self, name: str) -> Findings:
+        return findings_of(name, namespace=self.kube.namespace, context=None, local=False)
+
+    def trials(self) -> list[Object]:
+        return list(json.loads(kubetrial("trials", self.name, "--json")))
+
+    def history(self) -> Use:
         """All that `tune` saw of today's settings: the live pods, and the baseline's runs."""
-        seen = {resource: [0.0] for resource in _USED}
-        for floor in self.experiment.spec.scope.floors:
-            if floor.container == container:
-                seen[floor.resource].append(floor.used)
+        experiment = self.findings(self.name).record.definition
+        used = dict.fromkeys(_USED, 0.0)
+        for floor in experiment.spec.scope.floors:
+            used[floor.resource] = max(used[floor.resource], floor.used)
         for trial in self.trials():
-            if trial["assignments"] != self.experiment.baseline:
+            if trial["assignments"] != experiment.baseline:
                 continue
             for usage in trial["usage"] or ():
                 for resource, field in _USED.items():
-                    if usage["container"] == container and usage[field] is not None:
-                        seen[resource].append(usage[field])
-        return {resource: max(amounts) for resource, amounts in seen.items()}
+                    used[resource] = max(used[resource], usage[field] or 0)
+        return used
 
-    def checking(self, settings: tuple[str, ...] = ()) -> Tuning:
-        """The steps of a `check` of these settings, which need no evidence for a lower limit."""
+    def tune(self, *options: str) -> Object:
+        """Tune, promote the answer, and give it the work that it has never seen."""
+        target = (self.workload, "-n", self.kube.namespace, "--k6", str(self.application.script))
+        began = time.monotonic()
+        found = json.loads(kubetrial("tune", *target, "--yes", "--json", *options))
+        result = {
+            "minutes": round((time.monotonic() - began) / 60, 1),
+            "runs": len(self.trials()),
+            "outcome": found["verdict"]["outcome"],
+            "today": cost_of(self.today),
+        }
+        if not found["verdict"]["proven"]:
+            return result
+        best = found["recommendation"]
+        kubetrial("promote", self.name, "--apply", "--yes", "--for=0")
+        self.wait_for_the_new_pod()
+        return result | {
+            "p95_ms": [best[which]["p95_ms"]["mean"] for which in ("baseline", "values")],
+            "resources": self.resources(),
+            "cost": cost_of(self.resources()),
+            "survives": self.application.survives_rare_work(self.kube),
+        }
+
+    def try_rival(self, resources: Object, our_cost: float) -> Object:
+        """An answer that is cheaper than ours and survives the rare work gets a proof too."""
+        result = {"resources": resources, "cost": cost_of(resources)}
+        try:
+            self.deploy(resources)
+        except AssertionError:
+            return result | {"survives": False, "why": "it never became ready"}
+        result["survives"] = self.application.survives_rare_work(self.kube)
+        if result["survives"] and result["cost"] < our_cost:
+            self.deploy(self.today)
+            result["outcome"] = self.proof_of(resources)
+        return result
+
+    def proof_of(self, resources: Object) -> str:
+        """Latency and errors must hold, as for ours. Our margins over use do not bind a rival."""
+        settings = []
+        for resource in _USED:
+            settings.append(f"{resource}={resources['requests'][resource]}")
+            settings.append(f"{resource}_limit={resources['limits'].get(resource, 'none')}")
         request = TuningRequest(
             workload=self.workload,
             namespace=self.kube.namespace,
-            options=WorkloadOptions(lower_limits=True, **self.load),
-            proposal=Proposal(settings) if settings else None,
+            options=WorkloadOptions(lower_limits=True, k6=str(self.application.script)),
+            proposal=Proposal(tuple(settings)),
         )
-        return Tuning(request)
-
-    def trials(self) -> list[Trial]:
-        return list(json.loads(kubetrial("trials", self.main, "--json")))
-
-    def attempt(self, settings: Settings) -> Trial:
-        """One more trial, under the same load and bounds. Latency gets a second chance."""
-        for _ in range(2):
-            run_experiment(self.experiment, assignments=[settings], confirm=0)
-            if (trial := self.trials()[-1])["reason"] != "MetricBound":
-                break
-        return trial
-
-    def allowed(self, name: str, amount: float) -> int:
-        """The least value of a parameter that is not below the amount."""
-        low, step = self.parameters[name].min, self.parameters[name].step or 1
-        value = low + max(math.ceil((amount - low) / step), 0) * step
-        return int(min(value, self.parameters[name].max))
+        experiment = Tuning(request).plan.experiment
+        experiment = experiment.with_spec(
+            metrics=tuple(m for m in experiment.spec.metrics if m.name not in _OUR_MARGINS),
+            search=experiment.spec.search.model_copy(update={"soak": None}),
+            scope=experiment.spec.scope.but(doubts=(), limit_doubts=()),
+        )
+        run_experiment(experiment, new=True, confirm=2)
+        return self.findings(experiment.name).verdict.outcome
 
 
-def tune(service: Service) -> dict[str, Any]:
-    before, began = service.kube.snapshot(), time.monotonic()
-    options = ["--yes", "--json", *(["--lower-limits"] if service.lower_limits else [])]
-    best = json.loads(kubetrial("tune", *service.target, *options))["recommendation"]
-    return {
-        "minutes": round((time.monotonic() - began) / 60, 1),
-        "runs": len(service.trials()),
-        "soaks": sum(trial["role"] == "soak" for trial in service.trials()),
-        "verdict": best["verdict"],
-        "untouched": service.kube.snapshot() == before,
-        "settings": best["assignments"],
-        "cost": [best[which]["cost"]["mean"] for which in ("baseline", "values")],
-        "p95_ms": [best[which]["p95_ms"]["mean"] for which in ("baseline", "values")],
-    }
-
-
-def rivals(service: Service, _: dict[str, Any]) -> dict[str, Any]:
-    """Each formula's answer from our history, tried as it would be deployed.
-
-    It must keep the bounds on latency and errors, as ours must. Our margins over use are our own
-    choice, so they do not bind it.
-    """
-    containers = service.checking().workload.template["spec"]["containers"]
-    results = {}
+def compare(application: Application, kube: Kube, options: list[str]) -> None:
+    application.deploy(kube)
+    application.serve_users(kube, HISTORY_SECONDS)
+    comparison = Comparison(application, kube)
+    ours = comparison.tune(*options)
+    print(application.name, "kubetrial", json.dumps(ours), harness.machine(), flush=True)
+    history, tried = comparison.history(), []
     for rival, formula in RIVALS.items():
-        settings = []
-        for container in containers:
-            is_main = container["name"] == service.main or len(containers) == 1
-            prefix = "" if is_main else f"{container['name']}_"
-            answer = formula(container, service.history(container["name"]), len(containers))
-            settings += [f"{prefix}{name}={value}" for name, value in answer.items()]
-        results[rival] = {"settings": settings, **deployed_as_given(service, tuple(settings))}
-    return results
-
-
-def deployed_as_given(service: Service, settings: tuple[str, ...]) -> dict[str, Any]:
-    experiment = service.checking(settings).plan.experiment
-    experiment = experiment.with_spec(
-        metrics=tuple(m for m in experiment.spec.metrics if m.name not in _OUR_MARGINS),
-        search=experiment.spec.search.model_copy(update={"soak": None}),
-        scope=experiment.spec.scope.but(doubts=(), limit_doubts=()),
-    )
-    run_experiment(experiment, new=True)
-    findings = findings_of(
-        experiment.name, namespace=service.kube.namespace, context=None, local=False
-    )
-    costs = [t.measured["cost"] for t in findings.measured if t.assignments != experiment.baseline]
-    verdict = findings.verdict
-    return {"cost": max(costs, default=None), "outcome": verdict.outcome, "why": verdict.summary}
-
-
-def grid(service: Service, tuned: dict[str, Any]) -> dict[str, Any]:
-    """Walk down from the answer, in each size in turn, for as long as the next point is safe."""
-    settings, cost = tuned["settings"], tuned["cost"][1]
-    for name in (name for name in service.parameters if name in ("cpu", "memory")):
-        step = service.parameters[name].step or 1
-        while settings[name] > service.parameters[name].min:
-            lower = service.allowed(name, min(GRID_STEP * settings[name], settings[name] - step))
-            trial = service.attempt(settings | {name: lower})
-            if trial["phase"] != "Completed" or not all(map(has_room, trial["usage"])):
-                break
-            settings, cost = trial["assignments"], min(cost, trial["values"]["cost"])
-    return {"settings": settings, "cost": cost, "ours_over_it": round(tuned["cost"][1] / cost, 3)}
-
-
-def has_room(usage: dict[str, Any]) -> bool:
-    """The rules that the answer is held to: CPU above its use, and a margin over peak memory."""
-    return bool(
-        usage["cpuMillicores"] <= usage["cpuRequestMillicores"]
-        and MEMORY_MARGIN * usage["peakMemoryMiB"] <= usage["memoryRequestMiB"]
-    )
-
-
-def soak(service: Service, tuned: dict[str, Any]) -> dict[str, Any]:
-    """Apply the answer to the service itself, and load that for five times a trial's length."""
-    runs = (trial for trial in service.trials() if trial["phase"] == "Completed")
-    answer = next(trial for trial in runs if trial["assignments"] == tuned["settings"])
-    kubetrial("promote", service.main, f"--trial={answer['number']}", "--apply", "--yes")
-    file = kubetrial("init", *service.target, "--live", f"--duration={5 * LOAD_SECONDS}")
-    run_experiment(file, new=True, budget=1, confirm=0)
-    (trial,), bound = service.trials(), 1.2 * tuned["p95_ms"][0]
-    return {"failure": trial["reason"], "bound_ms": round(bound, 2), "values": trial["values"]}
-
-
-STEPS = {"rivals": rivals, "grid": grid, "soak": soak}
+        resources = formula(comparison.today, history)
+        if resources not in tried:
+            tried.append(resources)
+            result = comparison.try_rival(resources, ours.get("cost", ours["today"]))
+            print(application.name, rival, json.dumps(result), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("services", nargs="*", default=list(services.WORKLOADS))
-    parser.add_argument("--steps", nargs="*", choices=STEPS, default=list(STEPS))
+    parser.add_argument("applications", nargs="*", default=list(APPLICATIONS))
     parser.add_argument("--lower-limits", action="store_true", help="pass it on to tune")
     arguments = parser.parse_args()
-    for name in arguments.services:
-        with ExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
+    for name in arguments.applications:
+        with tempfile.TemporaryDirectory() as folder, harness.namespace() as kube:
             os.environ["KUBETRIAL_STORE"] = f"sqlite:///{folder}/store.db"
-            kube = stack.enter_context(harness.namespace())
-            services.deploy(kube, name)
-            if kube.list("hpa"):
-                stack.enter_context(metrics_api(kube.kubeconfig))
-                kube("wait", "hpa", "--all", "--for=condition=ScalingActive", "--timeout=180s")
-            service = Service(name, kube, lower_limits=arguments.lower_limits)
-            tuned = tune(service)
-            print(name, "tune", json.dumps(tuned), f"load {os.getloadavg()[1]:.1f}", flush=True)
-            for step in (step for step in STEPS if step in arguments.steps):
-                print(name, step, json.dumps(STEPS[step](service, tuned)), flush=True)
+            compare(APPLICATIONS[name], kube, ["--lower-limits"] * arguments.lower_limits)
 
 
 if __name__ == "__main__":
