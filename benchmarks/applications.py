@@ -12,9 +12,11 @@ from tests.support.kube import Kube
 from tests.support.node import on_node
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+CURL = ("curl", "--noproxy", "*", "-fsS", "--max-time", "120", "-o", "/dev/null")
 
 
-def push_a_file(kube: Kube, address: str) -> None:
+def read_and_push_large_files(kube: Kube, address: str) -> None:
+    on_node(kube, *CURL, f"http://{address}/boss/lib/src/branch/main/_pydecimal.py")
     with tempfile.TemporaryDirectory() as folder:
         git = ("git", "-C", folder, "-c", "http.proxy=", "-c", "user.name=a", "-c", "user.email=a")
         on_node(kube, *git, "clone", "-q", f"http://boss:test-only@{address}/boss/lib.git", ".")
@@ -26,8 +28,7 @@ def push_a_file(kube: Kube, address: str) -> None:
 def preview_a_long_page(kube: Kube, address: str) -> None:
     table = "{|\n" + "".join(f"|-\n| [[Page {row}]] || {row}\n" for row in range(15_000)) + "|}"
     form = ("-d", "action=parse&format=json&contentmodel=wikitext", "--data-urlencode", "text@-")
-    curl = ("curl", "--noproxy", "*", "-fsS", "--max-time", "120", "-o", "/dev/null")
-    on_node(kube, *curl, *form, f"http://{address}/api.php", stdin=table)
+    on_node(kube, *CURL, *form, f"http://{address}/api.php", stdin=table)
 
 
 def open_many_sessions(kube: Kube, address: str) -> None:
@@ -70,7 +71,7 @@ class Application:
 
 APPLICATIONS = {
     "gitea": Application(
-        "gitea", EXAMPLES / "stack", EXAMPLES / "stack/load/gitea.js", push_a_file
+        "gitea", EXAMPLES / "stack", EXAMPLES / "stack/load/gitea.js", read_and_push_large_files
     ),
     "wiki": Application("wiki", EXAMPLES / "wiki", EXAMPLES / "wiki/load.js", preview_a_long_page),
     "tomcat": Application(

@@ -153,7 +153,7 @@ load_tomcat() {
   "$WORK/jre/bin/java" -Xshare:dump >/dev/null
   mkdir -p "$home/webapps"
   cp -rL /usr/share/tomcat10/{bin,lib} "$home"
-  cp -rL /usr/share/tomcat10/etc "$home/conf"
+  cp -rL /usr/share/tomcat10/skel/conf "$home/conf"
   cp -rL /usr/share/tomcat10-examples/examples "$home/webapps"
   rm -f "$home/webapps/examples/META-INF/context.xml" # which lets only loopback in
   mapfile -t linked < <(libraries "$WORK/jre")

@@ -58,7 +58,7 @@ programs() {
 
 applications() {
   from_debian mariadb-client mariadb-server-core mediawiki php-apcu php-cli php-fpm php-mysql \
-    rabbitmq-server tomcat10-common tomcat10-examples
+    rabbitmq-server tomcat10-examples tomcat10-user
 }
 
 kernel() {
