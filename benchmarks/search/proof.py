@@ -11,7 +11,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks.search import held_out, problems
 from benchmarks.search.report import markdown_table
 from benchmarks.search.services import NoisyMachine, Service
-from benchmarks.search.simulated_cluster import Fault, SimulatedCluster, as_tune_would
+from benchmarks.search.simulated_cluster import (
+    STEADY,
+    THIN,
+    Fault,
+    Load,
+    SimulatedCluster,
+    as_tune_would,
+)
 from kubetrial.experiments.tuning.draft import AT_ONCE
 from kubetrial.experiments.tuning.draft import BUDGET as BUDGET_OF_TUNE
 from kubetrial.search import Confirmation, Observation, Optimizer
@@ -46,11 +53,13 @@ class CheckOutcome:
     batches: int
 
 
-def side_by_side(seed: int, at_once: int = AT_ONCE, confirm: int = REPEATS) -> TuningOutcome:
+def side_by_side(
+    seed: int, at_once: int = AT_ONCE, confirm: int = REPEATS, load: Load = STEADY
+) -> TuningOutcome:
     """What `tune` runs, on a node whose drift and spikes hit all the pods of a batch."""
     service = Service(seed)
     experiment = as_tune_would(service, at_once=at_once, budget=BUDGET_OF_TUNE)
-    run = SimulatedCluster(service, seed).run(experiment, seed, confirm)
+    run = SimulatedCluster(service, seed, load=load).run(experiment, seed, confirm)
     advice = run.recommendation
     choice = advice.assignments if advice else service.baseline
     return TuningOutcome(
@@ -64,14 +73,18 @@ def side_by_side(seed: int, at_once: int = AT_ONCE, confirm: int = REPEATS) -> T
 
 
 def check(
-    seed: int, fault: Fault | None, at_once: int = AT_ONCE, confirm: int = REPEATS
+    seed: int,
+    fault: Fault | None,
+    at_once: int = AT_ONCE,
+    confirm: int = REPEATS,
+    load: Load = STEADY,
 ) -> CheckOutcome:
     """What `check` runs, for a change that is sound but for the fault: a sidecar's spare memory."""
     service = Service(seed)
     experiment = as_tune_would(
         service, at_once=at_once, budget=1, candidate={"sidecar_memory": 128}
     )
-    run = SimulatedCluster(service, seed, fault).run(experiment, seed, confirm)
+    run = SimulatedCluster(service, seed, fault, load=load).run(experiment, seed, confirm)
     proven = bool(run.recommendation and run.recommendation.confidence)
     return CheckOutcome(proven, bool(run.struck), run.batches.total())
 
@@ -147,10 +160,10 @@ def table(found: Mapping[str, Sequence[TuningOutcome]]) -> str:
     return markdown_table("Proof: pairs are the median and the 90th percentile", header, rows)
 
 
-def table_of_checks(seeds: Sequence[int], at_once: int, confirm: int) -> str:
+def table_of_checks(seeds: Sequence[int], at_once: int, confirm: int, load: Load) -> str:
     rows = []
     for name, fault in FAULTS.items():
-        runs = [check(seed, fault, at_once, confirm) for seed in seeds]
+        runs = [check(seed, fault, at_once, confirm, load) for seed in seeds]
         proven = f"{sum(run.proven for run in runs)} of {len(runs)}"
         despite_it = sum(run.proven and run.fault_was_seen for run in runs)
         rows.append(
@@ -166,6 +179,8 @@ FAULTS = {
     "slowness in one window of four": Fault("window", "latency"),
     "errors in one run of four": Fault("run", "errors"),
     "slowness in one run of four": Fault("run", "latency"),
+    "slowness in one request of ten": Fault("request", "latency", chance=0.1),
+    "every request 30% slower": Fault("request", "latency", chance=1, factor=1.3),
 }
 CASES: dict[str, Callable[[int], TuningOutcome]] = {
     "quiet": partial(with_usage, quiet=True),
@@ -179,16 +194,18 @@ def main() -> None:
     parser.add_argument("case", choices=["tune", "check", *CASES], help="what is simulated")
     parser.add_argument("--at-once", type=int, default=AT_ONCE, help="for tune and check")
     parser.add_argument("--confirm", type=int, default=REPEATS, help="for tune and check")
+    parser.add_argument("--thin", action="store_true", help="for tune and check: a thin load")
     parser.add_argument("--runs", type=int, default=200, help="how many runs")
     parser.add_argument("--practice", action="store_true", help="use the seeds meant for tuning")
     options = parser.parse_args()
     threadpool_limits(1)
     first = FIRST_PRACTICE_SEED if options.practice else FIRST_SEED
     seeds = range(first, first + options.runs)
+    load = THIN if options.thin else STEADY
     if options.case == "check":
-        print(table_of_checks(seeds, options.at_once, options.confirm))
+        print(table_of_checks(seeds, options.at_once, options.confirm, load))
         return
-    tune = partial(side_by_side, at_once=options.at_once, confirm=options.confirm)
+    tune = partial(side_by_side, at_once=options.at_once, confirm=options.confirm, load=load)
     print(table({options.case: list(map(CASES.get(options.case, tune), seeds))}))
 
 

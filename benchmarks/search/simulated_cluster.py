@@ -29,19 +29,33 @@ from kubetrial.store import (
     TrialValue,
 )
 
-SECONDS, RATE, SECONDS_A_BATCH, LONGEST_WARM_UP = 30, 20, 45, 6
-POD_LUCK, REQUEST_SPREAD, MOMENT_NOISE, DRIFT, SPIKES = 0.05, 0.3, 0.05, 0.05, 1 / 12
+SECONDS, SECONDS_A_BATCH, LONGEST_WARM_UP = 30, 45, 6
+POD_LUCK, MOMENT_NOISE, DRIFT, SPIKES = 0.05, 0.05, 0.05, 1 / 12
 WINDOW_SECONDS = 3
 _P95_OF_NORMAL, _BUCKET = 1.645, 1.05
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Strikes the pods of any settings but today's, each run or window with a chance of 1 in 4."""
+class Load:
+    """Requests a second, and the standard deviation of the logarithms of their latencies."""
 
-    unit: Literal["run", "window"]
+    rate: int
+    spread: float
+
+
+STEADY, THIN = Load(20, 0.3), Load(2, 0.6)
+"""One route at the default rate, and a script with few requests to routes of all sizes."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Strikes the pods of any settings but today's."""
+
+    unit: Literal["run", "window", "request"]
     kind: Literal["errors", "latency"]
-    """30% of the requests fail, or all take three times as long."""
+    """30% of the requests fail, or all take longer by `factor`."""
+    chance: float = 1 / 4
+    factor: float = 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,9 @@ class SimulatedCluster:
         seed: int,
         fault: Fault | None = None,
         slowdown: Callable[[int], float] = lambda batch: 1.0,
+        load: Load = STEADY,
     ) -> None:
+        self._load = load
         self._service, self._fault, self._slowdown = service, fault, slowdown
         self._rng = np.random.default_rng([seed, 8])
         self._still_machine = NoisyMachine(seed, noise=0, spikes=0)
@@ -123,16 +139,16 @@ class SimulatedCluster:
             return trial.but(phase=TrialPhase.FAILED, fault="configuration", usage=usage)
 
         warm_up = int(rng.integers(0, LONGEST_WARM_UP + 1))
-        noise = rng.normal(-_P95_OF_NORMAL, 1, (SECONDS, RATE)) * REQUEST_SPREAD
+        noise = rng.normal(-_P95_OF_NORMAL, 1, (SECONDS, self._load.rate)) * self._load.spread
         latencies = truth.values["latency"] * np.exp(noise + rng.normal(0, POD_LUCK))
         latencies *= node[warm_up : warm_up + SECONDS, None]
         failed = np.zeros(SECONDS, dtype=int)
         if self._fault and trial.assignments != self._service.baseline:
             struck = self._strike(trial, self._fault)
             if self._fault.kind == "errors":
-                failed[struck] = rng.binomial(RATE, 0.3, struck.sum())
+                failed = rng.binomial(struck.sum(axis=1), 0.3)
             else:
-                latencies[struck] *= 3
+                latencies[struck] *= self._fault.factor
 
         began = self._batches * SECONDS_A_BATCH
         values = {
@@ -150,9 +166,11 @@ class SimulatedCluster:
         )
 
     def _strike(self, trial: TrialRecord, fault: Fault) -> Array:
-        """For each second of the run, whether the fault is at work in it."""
-        length = SECONDS if fault.unit == "run" else WINDOW_SECONDS
-        struck = np.repeat(self._rng.random(SECONDS // length) < 1 / 4, length)
+        """For each request of each second of the run, whether the fault is at work in it."""
+        rate = self._load.rate
+        length = {"run": SECONDS * rate, "window": WINDOW_SECONDS * rate, "request": 1}[fault.unit]
+        units = self._rng.random(SECONDS * rate // length) < fault.chance
+        struck = np.repeat(units, length).reshape(SECONDS, rate)
         if struck.any():
             self._struck.add(trial.number)
         return struck
@@ -189,7 +207,7 @@ def _windows(start: int, latencies: Array, failed: Array) -> tuple[LoadWindow, .
     return tuple(
         LoadWindow(
             start=start + second,
-            requests=RATE,
+            requests=len(latencies[second]),
             failed=int(failed[second]),
             latencies=tuple(Counter(rounded[second].tolist()).items()),
         )

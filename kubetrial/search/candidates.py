@@ -60,6 +60,7 @@ class CandidateChooser:
             found = _fit_for_long_runs(history, found, self._soak)
         excluded = [self._experiment.baseline, *rejected, *self._unfit(history)]
         options = [a for i, a in enumerate(found) if a not in excluded and a not in found[:i]]
+        options = [a for a in options if not any(_has_less(history, a, r) for r in rejected)]
         if not options or surrogate is None:
             return next(iter(options), None)
         points = np.array([history.space.point(each) for each in options])
@@ -146,6 +147,14 @@ def _fit_for_long_runs(
         if history.experiment.admits(option):
             fit.append(option)
     return fit
+
+
+def _has_less(history: SearchHistory, option: Assignments, rejected: Assignments) -> bool:
+    """Whether the option is the rejected candidate with no more of any resource, so no safer."""
+    ours, theirs = history.space.point(option), history.space.point(rejected)
+    resources = history.space.resources.all
+    same_settings = np.array_equal(np.delete(ours, resources), np.delete(theirs, resources))
+    return same_settings and bool(np.all(ours[resources] <= theirs[resources]))
 
 
 def _steps_back(history: SearchHistory, rejected: Assignments) -> Array:

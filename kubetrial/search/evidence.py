@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from statistics import median
 
 import numpy as np
 from scipy.special import stdtrit
@@ -25,7 +26,7 @@ from kubetrial.search.model.scales import orientation
 from kubetrial.search.observations import Observation
 from kubetrial.search.paired_windows import POD_LUCK, Limit, compare_windows
 from kubetrial.search.recommendation import Estimate
-from kubetrial.search.side_by_side import COMPARABLE, latency_windows
+from kubetrial.search.side_by_side import COMPARABLE, latency_windows, p95_range
 from kubetrial.spec import Assignments, Metric
 
 CONFIDENCE = 0.95
@@ -107,7 +108,8 @@ class MetricEvidence:
         self._all = _series(metric, candidate, searched, confirmed)
         theirs = _series(metric, baseline, searched, confirmed)
         deviation = _typical_deviation(self._all, theirs)
-        self._theirs = _without_spikes(theirs, self._sign, deviation)
+        calm = _without_spikes(self._at_their_best(theirs), self._sign, deviation)
+        self._theirs: Series = {position: theirs[position] for position in calm}
         self._ours = self._theirs if candidate == baseline else self._unexcused(theirs)
         self.spikes = {*self._all, *theirs} - {*self._ours, *self._theirs, _SEARCH}
         """The positions of the confirmation runs that were set aside."""
@@ -203,18 +205,48 @@ class MetricEvidence:
                 return margin
             if control in self._theirs:
                 groups.append(latency_windows(self._confirmed[control], runs))
+        if side > 0:
+            margin = self._without_chance_breaches(margin, limit)
         windows = compare_windows(
             groups, limit, confidence=_EARLY_QUANTILE, lower_is_better=side > 0
         )
         if math.isinf(windows.error):
             return margin
+        mean = windows.margin
+        if margin.mean < 0:
+            mean = min(mean, margin.mean if margin.broken else 0)  # at 0, more runs will tell
         return replace(
             margin,
-            mean=windows.margin if margin.mean >= 0 else min(windows.margin, margin.mean),
+            mean=mean,
             error=windows.error,
             freedom=windows.freedom,
             lapses=windows.outcome == "worse",
             quantile=_EARLY_QUANTILE,
+        )
+
+    def _at_their_best(self, series: Series) -> Series:
+        """A p95 of few requests is often high by chance, and that is no spike."""
+        if self._metric.role != "p95Latency":
+            return series
+        best, usual = dict(series), median(series.values()) if series else 0
+        for position, value in series.items():
+            if position != _SEARCH and value > usual and self._confirmed[position].windows:
+                best[position] = min(value, max(p95_range(self._confirmed[position])[0], usual))
+        return best
+
+    def _without_chance_breaches(self, margin: Margin, limit: Limit) -> Margin:
+        """A run whose p95 is beyond the limit only by the chance of a few requests is within it."""
+        broken = []
+        for position in margin.broken:
+            run, control = self._confirmed[position], self._confirmed[self._controls[position]]
+            has_windows = run.windows and control.windows
+            if not has_windows or p95_range(run)[0] > limit(p95_range(control)[1]):
+                broken.append(position)
+        return replace(
+            margin,
+            kept=margin.runs - len(broken),
+            broken=tuple(broken),
+            bad=tuple(position for position in margin.bad if position in broken),
         )
 
     def _unexcused(self, theirs: Series) -> Series:
@@ -268,8 +300,8 @@ def _without_spikes(series: Series, sign: int, deviation: float) -> Series:
     """At most one run in four is a spike. Any more are how the configuration behaves."""
     if len(series) < 3:
         return series
-    median = float(np.median(list(series.values())))
-    threshold = sign * median + max(_SPIKE_SHARE * abs(median), _SPIKE_DEVIATIONS * deviation)
+    usual = median(series.values())
+    threshold = sign * usual + max(_SPIKE_SHARE * abs(usual), _SPIKE_DEVIATIONS * deviation)
     worst = sorted(series, key=lambda position: -sign * series[position])[
         : max(len(series) // 4, 1)
     ]

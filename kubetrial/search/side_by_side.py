@@ -10,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 
 from kubetrial.search.observations import Observation, as_if_beside
 from kubetrial.search.paired_windows import SideBySide
 from kubetrial.spec import Experiment
-from kubetrial.spec.load_report import LoadWindow, percentile
+from kubetrial.spec.load_report import Histogram, LoadWindow, percentile
 
 _SUFFERING = 2.0
 """A pod suffers in a window that is this many times as slow as its usual one, or has that many
@@ -25,7 +25,9 @@ COMPARABLE = 3.0
 _SAME_MOMENT = 1.0
 """Seconds between two windows that still count as one moment, as a request ends after its cause."""
 _SHORTEST_WINDOW, _FEWEST_REQUESTS = 3.0, 20
-"""What a window needs, in seconds and in requests, for its p95 to be worth comparing."""
+"""What a window needs, in seconds and in requests, for its latency to be worth comparing."""
+_TAIL_SHARE, _SHORTEST_TAIL = 0.1, 10
+"""A window's tail is its slowest tenth, whose middle is its p95, or this many requests if more."""
 
 
 def controls_of(experiment: Experiment, runs: Sequence[Observation]) -> dict[int, int]:
@@ -91,7 +93,7 @@ def without_shared_trouble(
 
 
 def latency_windows(control: Observation, candidates: Sequence[Observation]) -> SideBySide:
-    """The p95 latencies of runs in windows that are equally far into the load.
+    """The tail latencies of runs in windows that are equally far into the load.
 
     Those had the same requests, even if the load has a shape and one pod warmed up for longer.
     """
@@ -108,16 +110,42 @@ def latency_windows(control: Observation, candidates: Sequence[Observation]) -> 
     return SideBySide(theirs, ours)
 
 
+def p95_range(run: Observation) -> tuple[float, float]:
+    """The latencies between which chance alone moves the run's p95, by one standard deviation.
+
+    The p95 of 70 requests is the fourth slowest, and might as well be the sixth or the second.
+    """
+    latencies = _latencies(run.windows)
+    requests = max(sum(count for _, count in latencies), 1)
+    deviation = math.sqrt(0.95 * 0.05 / requests)
+    return percentile(latencies, 0.95 - deviation), percentile(latencies, min(0.95 + deviation, 1))
+
+
 def _distance(one: int, other: int) -> int:
     return abs(one - other)
 
 
 def _latencies_by_window(run: Observation, seconds: int) -> dict[int, float]:
+    """Seconds that are left over at the end join the last window."""
+    start, end = run.windows[0].start, run.windows[-1].start + run.windows[-1].seconds
+    last = max(int((end - start) // seconds) - 1, 0)
     merged = defaultdict(list)
     for window in run.windows:
         if window.latencies:
-            merged[int((window.start - run.windows[0].start) // seconds)].append(window)
-    return {index: _p95(windows) for index, windows in merged.items()}
+            merged[min(int((window.start - start) // seconds), last)].append(window)
+    return {index: _tail_latency(windows) for index, windows in merged.items()}
+
+
+def _tail_latency(windows: Sequence[LoadWindow]) -> float:
+    """The geometric mean of the slowest requests, which varies far less than any one of them."""
+    latencies = sorted(_latencies(windows), reverse=True)
+    left = max(_TAIL_SHARE * sum(count for _, count in latencies), _SHORTEST_TAIL)
+    logarithms, weights = [], []
+    for milliseconds, count in latencies:
+        logarithms.append(math.log(milliseconds))
+        weights.append(min(count, max(left, 0)))
+        left -= count
+    return math.exp(fmean(logarithms, weights))
 
 
 def _troubled_windows(run: Observation) -> list[LoadWindow]:
@@ -166,7 +194,11 @@ def _without(experiment: Experiment, run: Observation, set_aside: set[LoadWindow
 
 
 def _p95(windows: Sequence[LoadWindow]) -> float:
-    return percentile(tuple(pair for window in windows for pair in window.latencies), 0.95)
+    return percentile(_latencies(windows), 0.95)
+
+
+def _latencies(windows: Sequence[LoadWindow]) -> Histogram:
+    return tuple(pair for window in windows for pair in window.latencies)
 
 
 def _failed_share(windows: Sequence[LoadWindow]) -> float:

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.search.proof import check, side_by_side
 from benchmarks.search.services import Service
-from benchmarks.search.simulated_cluster import Fault, SimulatedCluster, as_tune_would
+from benchmarks.search.simulated_cluster import THIN, Fault, SimulatedCluster, as_tune_would
 from kubetrial.search import Confirmation, Observation
 from kubetrial.spec.load_report import LoadWindow, percentile
 from kubetrial.spec.usage import ContainerUsage
@@ -171,6 +171,13 @@ def test_a_change_that_was_seen_to_go_wrong_is_never_proven(unit, kind):
 
 def test_a_sound_change_is_proven_with_drift_and_shared_spikes():
     assert all(check(seed, None).proven for seed in range(4))
+
+
+def test_a_load_with_few_requests_proves_most_sound_changes_and_no_slower_one():
+    slower = Fault("request", "latency", chance=1, factor=1.3)
+
+    assert sum(check(seed, None, load=THIN).proven for seed in range(6)) >= 4
+    assert not any(check(seed, slower, load=THIN).proven for seed in range(4))
 
 
 def test_a_search_ends_by_itself_with_a_proven_saving():
