@@ -35,7 +35,7 @@ def prefect_listener(identity: Identity) -> events.Listener:
         log = get_run_logger()
         match event:
             case events.Planned(plan):
-                log.info("Using %s%s", plan.where, "".join(f"\n{a}" for a in plan.actions))
+                log.info("%s", "\n".join([f"Using {plan.where}", *plan.in_brief()]))
                 for warning in plan.warnings:
                     log.warning("%s", in_form_terms_if_served(warning))
             case events.Warned(message):

@@ -45,7 +45,7 @@ class ProgressPrinter:
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.Planned(plan):
-                say(f"Running on {plan.where}" + "".join(f"\n  {a}" for a in plan.actions))
+                say("\n  ".join([f"Running on {plan.where}", *plan.in_brief()]))
                 for warning in plan.warnings:
                     warn(warning)
             case events.Warned(message):

@@ -215,7 +215,7 @@ def _show(tuning: "Tuning", *, with_warnings: bool) -> None:
     for warning in drafted.warnings:
         warn(warning)
     if with_warnings:
-        say("\n".join(map(str, plan.changes.actions)))
+        say("\n".join(plan.changes.in_brief()))
         for warning in plan.changes.warnings:
             warn(warning)
     scope = experiment.spec.scope

@@ -6,7 +6,7 @@ from kubetrial import search
 from kubetrial.report import observation_of
 from kubetrial.report.timing import seconds_a_trial
 from kubetrial.spec import Experiment
-from kubetrial.store import TrialRecord, TrialRole
+from kubetrial.store import TrialPhase, TrialRecord, TrialRole
 
 _RECENT = 20
 
@@ -15,7 +15,8 @@ class TrialTotals:
     """Counts an experiment's trials by outcome, and is updated as each one finishes."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self._experiment = experiment
+        self._is_side_by_side = experiment.spec.search.side_by_side
+        self._experiment = _judged_already(experiment) if self._is_side_by_side else experiment
         self.live = 0
         """The trials that have not been lost to the infrastructure."""
         self.spent = 0
@@ -39,6 +40,8 @@ class TrialTotals:
         self.done += 1
         if trial.role != TrialRole.SOAK:  # whose length says nothing of the others'
             self._recent.append(trial)
+        if self._is_side_by_side and trial.phase == TrialPhase.FAILED:
+            return None
         if trial.values and trial.in_search and self._experiment.admits(trial.assignments):
             self._compare(trial)
         return None
@@ -70,3 +73,10 @@ class TrialTotals:
                 tuple(each.measured[m.name] for m in self._experiment.objectives), each
             )
         self._front = list(distinct.values())
+
+
+def _judged_already(experiment: Experiment) -> Experiment:
+    """With no relative bounds, as a trial that broke one beside its own control has failed."""
+    unbounded = {"max_increase": None, "max_decrease": None}
+    metrics = tuple(metric.model_copy(update=unbounded) for metric in experiment.spec.metrics)
+    return experiment.with_spec(metrics=metrics)

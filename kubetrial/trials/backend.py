@@ -1,5 +1,6 @@
 """A `Backend` offers workers for trials, and a `TrialExecutor` makes one attempt on one of them."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
@@ -12,6 +13,8 @@ from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.usage import TrialUsage
 from kubetrial.store import Journal, RunLock
 from kubetrial.waiting import Stop
+
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,17 @@ class Plan:
     warnings: tuple[str, ...] = ()
     sandboxes_that_fit: int | None = None
     """How many trials on copies have room at once, if anything is known to limit that."""
+
+    def in_brief(self) -> list[str]:
+        """A line for each action, or one for many objects that are created for one purpose."""
+        purposes = Counter(each.note for each in self.actions if each.action == "create")
+        lines = []
+        for each in self.actions:
+            if each.action == "create" and purposes[each.note] > _MOST_NAMED:
+                lines.append(f"create {purposes[each.note]} objects{each.note and ': '}{each.note}")
+            else:
+                lines.append(str(each))
+        return list(dict.fromkeys(lines))
 
 
 def no_blocks(name: str) -> str:

@@ -193,3 +193,12 @@ def test_given_trials_have_an_outcome_of_their_own():
     assert (verdict.outcome, verdict.proven) == ("given trials failed", False)
     assert "latency is 90" in verdict.summary
     assert "Proven" not in verdict.summary
+
+
+def test_the_best_so_far_is_judged_by_its_control_and_not_by_the_first_baseline():
+    bench = Bench(round_of(), latency=lambda batch: 20 if batch == 1 else 40)
+    searched = [trial for trial in bench.trials if trial.role != "confirm"]
+
+    best = Study(bench.record, searched, ()).progress(4).best
+
+    assert best.measured["cost"] < bench.trials[0].measured["cost"]
