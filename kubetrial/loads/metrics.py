@@ -29,9 +29,11 @@ def printed(name: str, comment: str = "", **fields: Any) -> DraftMetric:
     return DraftMetric(comment, recorded(name, type="log", query=rf"{name}=(\S+)", **fields))
 
 
-def slowdown_bound(options: WorkloadOptions) -> dict[str, float]:
-    """A metric's fields for `--max-slowdown`."""
-    return {} if options.slowdown is None else {"max_increase": options.slowdown, "tolerance": 1}
+def slowdown_bound(options: WorkloadOptions, tolerance: float = 1) -> dict[str, float]:
+    """A metric's fields for `--max-slowdown`. A rise by `tolerance` is always allowed."""
+    if options.slowdown is None:
+        return {}
+    return {"max_increase": options.slowdown, "tolerance": tolerance}
 
 
 def of_any_load(options: WorkloadOptions, *, only_latency_is_sure: bool) -> list[DraftMetric]:

@@ -7,7 +7,7 @@ That serves whatever keeps its jobs in lists, as Celery, Sidekiq, Resque, RQ and
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kubetrial.loads.metrics import DraftMetric, printed
+from kubetrial.loads.metrics import DraftMetric, printed, slowdown_bound
 from kubetrial.loads.model import MOUNT, Load, LoadPod, asset
 from kubetrial.spec.objects import Object
 from kubetrial.workloads.containers import main_container
@@ -108,14 +108,13 @@ def _watching_job(
 
 def _metrics(options: WorkloadOptions, *, optional: bool) -> Iterator[DraftMetric]:
     percent = options.slowdown
-    relative = {} if percent is None else {"max_increase": percent, "tolerance": _WAITING_TOLERANCE}
     yield printed(
         WAITING,
         "The 95th percentile of the time that jobs wait for a worker.",
         max=options.max_latency,
         shown_unit="ms",
         optional=optional,
-        **relative,
+        **slowdown_bound(options, _WAITING_TOLERANCE),
     )
     slowdown = DEFAULT_SLOWDOWN if percent is None else percent
     yield printed(

@@ -103,6 +103,13 @@ def test_a_job_that_a_blocked_worker_takes_at_once_has_not_waited(tmp_path, redi
     assert 1 < ran["jobs_per_second"] < 7
 
 
+def test_the_time_that_a_worker_takes_to_start_is_no_waiting(tmp_path, redis):
+    with watching(tmp_path, redis, seconds=5, is_backlog=False) as ran:
+        redis("lpush jobs a", pause(1.5), "rpop jobs", pause(0.2), "lpush jobs b", "rpop jobs")
+    assert ran["waiting_ms"] < 400
+    assert ran["jobs_per_second"] > 2
+
+
 def test_a_job_that_celery_has_only_reserved_goes_on_waiting(tmp_path, redis):
     with watching(tmp_path, redis, seconds=4, is_backlog=False) as ran:
         redis("lpush celery a", "rpop celery", "hset unacked 1 a", pause(0.8), "hdel unacked 1")

@@ -13,6 +13,8 @@ from kubetrial.workloads.discovery import BATCH_KINDS, Workload
 from kubetrial.workloads.options import WorkloadOptions
 
 _RUNS_OF_A_JOB = 1000
+_ROUNDING_SECONDS = 2
+"""Kubernetes gives a start and an end in whole seconds, so equal runs can differ by this much."""
 _SHARE_OF_STARTUP_PROBE = 0.8
 """A start that uses all of its probe's time would fail on a busier node."""
 
@@ -46,7 +48,8 @@ def bounded_metrics(
     """
     if workload.ref.kind in BATCH_KINDS:
         query = "{{ duration(start_time, completion_time) }}"
-        run_time = recorded("run_seconds", query=query, unit="s", **slowdown_bound(options))
+        bound = slowdown_bound(options, tolerance=_ROUNDING_SECONDS)
+        run_time = recorded("run_seconds", query=query, unit="s", **bound)
         return [DraftMetric("How much longer a run may take, in percent.", run_time)]
 
     metrics = list(load.metrics) if load else []

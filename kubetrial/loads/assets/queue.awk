@@ -2,6 +2,7 @@
 #
 # A list is first in, first out, so its nth pop takes its nth job. Celery takes jobs early, and keeps
 # them in the hash `unacked`. There a job goes on waiting until it is acknowledged.
+# A worker with no readiness probe may still be starting, so time counts from its first job on.
 
 BEGIN {
   LONGEST = ENVIRON["QUEUE_SECONDS"]
@@ -25,7 +26,7 @@ event != "" { on_event($0); event = "" ; check_end(); next }
 $1 == "backlog" {
   key = $0
   sub(/^backlog [0-9]+ /, "", key)
-  backlog[key] = arrived[key] = $2
+  arrived[key] = $2
   next
 }
 
@@ -50,7 +51,7 @@ END {
       waited[++count] = now - arrival(key, place)
     }
   }
-  printf "jobs_per_second=%.3f\n", finished / (now_or_drained() - first_arrival + 0.01)
+  printf "jobs_per_second=%.3f\n", finished / (now_or_drained() - first_taken + 0.01)
   printf "waiting_ms=%.0f\n", 1000 * percentile(0.95)
 }
 
@@ -61,7 +62,7 @@ function on_event(name,    key) {
   } else if (event ~ /pop$/) {
     # One push may bring several jobs, which shows only now.
     if (++taken[key] > arrived[key]) arrived_at[key, taken[key]] = arrival(key, arrived[key]++)
-    if (!count) first_arrival = arrival(key, taken[key])
+    if (!count) first_taken = now
     waited[++count] = now - arrival(key, taken[key])
     taken_at[count] = last_departure = now
   } else if (name == "unacked" && event == "hset" && held < count) {
@@ -77,7 +78,7 @@ function on_event(name,    key) {
 }
 
 function arrival(key, place) {
-  return place <= backlog[key] ? began : arrived_at[key, place]
+  return arrived_at[key, place] > first_taken ? arrived_at[key, place] : first_taken
 }
 
 # Only a list from which something was taken is known to be a queue.

@@ -223,6 +223,7 @@ def test_a_cron_jobs_trials_run_its_job_and_promote_changes_the_cron_job():
     assert ran["resources"] == promoted["containers"][0]["resources"]
     assert ran["resources"]["limits"]["cpu"] == "100m"
     assert drafted.metrics["run_seconds"].max_increase == 20
+    assert drafted.metrics["run_seconds"].tolerance == 2, "each of two times is rounded down"
     with pytest.raises(InputError, match="drop --rate"):
         Drafted(cron, services=[], options={"rate": 5})
 
