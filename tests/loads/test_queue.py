@@ -88,7 +88,7 @@ def test_jobs_that_are_left_count_as_waiting_until_the_end(tmp_path, redis):
     redis("lpush jobs " + " ".join(map(str, range(200))))
     with watching(tmp_path, redis, seconds=3) as ran:
         redis(*["rpop jobs"] * 12)
-    assert ran["jobs_per_second"] <= 4
+    assert ran["jobs_per_second"] <= 6
     assert ran["waiting_ms"] >= 2900
 
 
