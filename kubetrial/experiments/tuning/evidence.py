@@ -156,7 +156,12 @@ class Evidence:
     def _what_was_not(self, options: WorkloadOptions) -> list[str]:
         production = self.production
         gaps = [f"Kubetrial {note.rstrip('.')}." for note in production.notes]
-        if production.source is None:
+        if production.source is None and not production.pods_running:
+            gaps.append(
+                "None of its pods was running, so the requests rest on the trials alone. "
+                "Give --prometheus to count its earlier pods too."
+            )
+        elif production.source is None:
             gaps.append(
                 "The use of no live pod could be read, so the requests rest on the load alone. "
                 "Allow pods/exec, install metrics-server, or give --prometheus."
