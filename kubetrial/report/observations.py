@@ -1,5 +1,6 @@
 """A stored trial as the search sees it, with its usage stated in terms of its parameters."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -53,7 +54,8 @@ def _usage_by_parameter(trial: TrialRecord, experiment: Experiment) -> dict[str,
         if usages:
             most = max(usage.used for usage in usages)
             short = any(usage.short for usage in usages)
-            by_parameter[parameter.name] = ResourceUsage(resource, most, short)
+            burst = min(usage.burst for usage in usages)
+            by_parameter[parameter.name] = ResourceUsage(resource, most, short, burst)
     return by_parameter
 
 
@@ -80,7 +82,14 @@ def _usage(
     if len(known) < len(amounts):
         return ResourceUsage(resource, value, True) if short else None
     total = sum(known) if sized.whole_pod else max(known)
-    return ResourceUsage(resource, sized.value(total), short)
+    burst = min(map(_burst, containers)) if resource == "cpu" and not sized.whole_pod else 1
+    return ResourceUsage(resource, sized.value(total), short, burst)
+
+
+def _burst(used: ContainerUsage) -> float:
+    if not used.cpu_request_millicores:
+        return 1
+    return (used.cpu_limit_millicores or math.inf) / used.cpu_request_millicores
 
 
 def _borrows_cpu(used: ContainerUsage) -> bool:

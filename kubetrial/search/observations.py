@@ -27,6 +27,8 @@ class ResourceUsage:
     """Mean CPU under load, or peak working-set memory, in the parameter's own unit."""
     short: bool = False
     """Whether there was too little: the container was throttled, OOM-killed or slow to start."""
+    burst: float = 1
+    """For CPU, its limit as a multiple of the parameter. It is infinite if there is no limit."""
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,10 @@ def _checked_usage(
     _check_names("parameter", given, [parameter.name for parameter in experiment.spec.parameters])
     for name, usage in given.items():
         known = isinstance(usage, ResourceUsage) and usage.resource in ("cpu", "memory")
-        if not (known and _is_number(usage.used) and usage.used >= 0):
+        if not (known and _is_number(usage.used) and usage.used >= 0 and usage.burst > 0):
             raise InputError(
                 f"The usage of parameter {name!r} is {usage!r}. "
-                "Give a ResourceUsage of 'cpu' or 'memory', with 0 or more used."
+                "Give a ResourceUsage of 'cpu' or 'memory', with 0 or more used, and some burst."
             )
     return dict(given)
 

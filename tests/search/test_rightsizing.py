@@ -1,5 +1,7 @@
 """The search, when trials say what their pods used."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -54,6 +56,23 @@ def test_jumps_to_what_was_used_stops_by_itself_and_leaves_memory_its_headroom(h
     assert advice.verdict == "proven gain"
     assert 200 <= advice.assignments["cpu"] <= 250
     assert 200 + 2 * headroom <= advice.assignments["memory"] <= 1.15 * (200 + 2 * headroom)
+
+
+@pytest.mark.parametrize("limit", [2000, math.inf])
+def test_under_a_limit_that_stays_the_request_goes_straight_to_its_use(limit):
+    def measure(settings):
+        usage = {
+            "cpu": ResourceUsage("cpu", 100, burst=limit / settings["cpu"]),
+            "memory": ResourceUsage("memory", 200),
+        }
+        cost = settings["cpu"] * 0.02 + settings["memory"] * 0.003
+        return Observation(settings, {"cost": cost, "latency": 20.01}, usage=usage)
+
+    searched, _, advice = tune(experiment([CPU | {"baseline": 500}, MEMORY], METRICS), measure)
+
+    assert len(searched) <= 3
+    assert 100 <= advice.assignments["cpu"] <= 115
+    assert 230 <= advice.assignments["memory"] <= 260
 
 
 @pytest.mark.parametrize("today", [2000, 50])

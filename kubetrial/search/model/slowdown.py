@@ -49,7 +49,7 @@ class SlowdownCurves:
         self._settings = ~np.isin(space.owners, [model.index for model in usage])
         ordered = np.array([axis.ordered for axis in space.axes])[space.owners]
         self._directions, self._alternatives = _directions(space, self._settings & ordered)
-        onsets = [_CPU_ONSET if model.resource == "cpu" else _MEMORY_ONSET for model in usage]
+        onsets = list(map(_onset, usage))
         self._onsets = np.array(onsets + [_SETTING_ONSET] * len(self._directions))
         self._splits = np.cumsum([2, *[len(self._onsets)] * 3, len(ordered)])
         self.width = int(self._splits[-1])
@@ -80,6 +80,14 @@ class SlowdownCurves:
         terms = np.log(_ONSET) + slopes[..., None] * (levers - starts[..., None])
         slowdown = np.log1p(np.exp(np.minimum(terms, 10), dtype=np.float32).sum(axis=1))
         return slowdown + _SMALL_EFFECT * (effects * self._settings) @ logs, terms[:, :count]
+
+
+def _onset(model: UsageModel) -> tuple[float, float]:
+    """CPU is throttled at its limit. A request far below that matters no more than memory's."""
+    if model.resource == "memory":
+        return _MEMORY_ONSET
+    median, deviation = _CPU_ONSET
+    return min(median * model.burst, _MEMORY_ONSET[0]), deviation
 
 
 def _directions(space: SearchSpace, amounts: Mask) -> tuple[Array, Array]:

@@ -49,6 +49,8 @@ class UsageModel:
         killed = short & (self.resource == "memory")
         targets = np.where(killed, np.log(amounts) + _KILLED, np.log(used))
 
+        self.burst = max(trial.usage[name].burst for trial in trials)
+        """How many times the parameter a pod may use for a moment. Only a limit slows it down."""
         self._tried = points
         self._needed = np.array([least_amount(t.usage[name], history.headroom) for t in trials])
         self.log_room = np.log1p(history.headroom / 100) * (self.resource == "memory")

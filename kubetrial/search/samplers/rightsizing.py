@@ -14,10 +14,12 @@ from kubetrial.search.history import SearchHistory
 from kubetrial.search.model import Surrogate
 from kubetrial.search.model.formulas import trusted_formula
 from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
+from kubetrial.search.model.usage import UsageModel
 from kubetrial.search.observations import is_acceptable
 
 _FIRST_CPU_FACTOR = 2.5
-"""CPU over its mean use in the first suggestion, which leaves room for bursts."""
+"""CPU's limit over its mean use in the first suggestion, which leaves room for bursts."""
+_FIRST_MEMORY_FACTOR = 1.4
 _FIRST_SPARE = 1.1
 """A factor on top of the least that use allows, in the first suggestion."""
 _AFTER_SHORTAGE = 2.0
@@ -53,6 +55,13 @@ def after_shortage(history: SearchHistory, rng: np.random.Generator) -> Array:
         axis = space.axes[index]
         points[:, index] = axis.at_least(_AFTER_SHORTAGE * axis.amounts(points[:, index]))
     return space.from_unit(space.to_unit(points), rng)
+
+
+def _usual_multiple(model: UsageModel) -> float:
+    """A first guess at how many times its use a resource should be."""
+    if model.resource == "memory":
+        return _FIRST_MEMORY_FACTOR
+    return max(_FIRST_CPU_FACTOR / model.burst, _FIRST_SPARE)
 
 
 class RightsizingStep:
@@ -125,7 +134,7 @@ class RightsizingStep:
             usage, amount = trial.usage[axis.parameter.name], axis.amounts(point[:, model.index])
             wanted = np.array([usage.used * memory_factor])
             if model.resource == "cpu":
-                wanted = np.minimum(usage.used * _FIRST_CPU_FACTOR, amount)
+                wanted = np.minimum(usage.used * _usual_multiple(model), amount)
                 wanted = np.maximum(wanted, usage.used * _FIRST_SPARE)
             elif model.index in self._space.resources.share_of.values():
                 wanted = np.minimum(wanted, amount / 2)  # a heap fills what it is given
@@ -145,7 +154,7 @@ class RightsizingStep:
             axis, index = space.axes[model.index], model.index
             multiple = -model.log_utilisation(parents)[0]
             if size == _STEPS[0]:  # the parents may be far too large
-                usual = np.log(_FIRST_CPU_FACTOR if model.resource == "cpu" else 1.4)
+                usual = np.log(_usual_multiple(model))
                 multiple = np.where(rng.random(len(points)) < 0.7, usual, multiple)
             steps = rng.normal(0, size, len(points)) * (rng.random(len(points)) < 0.6)
             multiple += _STEP_OF[model.resource] * steps
