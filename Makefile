@@ -22,8 +22,8 @@ test:  ## Everything that CI runs
 	$(MAKE) --no-print-directory --jobs 2 --output-sync lint programs
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(OPTIONS)
 
-unit: .venv/installed-for-tests  ## The tests that need no server
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster and not service' $(OPTIONS)
+unit: .venv/installed-for-tests  ## The quick tests that need no server
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not (cluster or service or slow)' $(OPTIONS)
 
 long: .venv/installed-for-tests programs  ## The tests that are too slow for CI
 	tools/provision.sh applications

@@ -126,6 +126,7 @@ def test_an_unreachable_cluster_and_an_unknown_context_are_named(call, tmp_path,
         assert "no context named prod" in call("run", NGINX, "--context", "prod", code=2)
 
 
+@pytest.mark.slow
 def test_offline_commands_load_nothing_heavy():
     script = (
         "import sys; from kubetrial.cli import main;"

@@ -140,6 +140,7 @@ def test_a_trial_is_shown_with_its_logs_as_plain_text(call):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

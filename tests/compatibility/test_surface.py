@@ -8,6 +8,7 @@ from tests.compatibility.releases import CAPTURED
 from tests.compatibility.surface import broken, describe, documented
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", CAPTURED, ids=lambda folder: folder.name)
 def test_names_arguments_fields_and_flags_are_all_still_there(release):
     released = documented(json.loads((release / "surface.json").read_text()))

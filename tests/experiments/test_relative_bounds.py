@@ -62,6 +62,7 @@ def test_a_bound_that_cannot_work_is_refused(changes, problem):
         load_experiment(m.local_experiment(**changes))
 
 
+@pytest.mark.slow
 def test_a_voiding_metric_has_the_trial_run_again_unless_another_bound_is_broken(tmp_path):
     once = tmp_path / "once"
     script = (

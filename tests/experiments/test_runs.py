@@ -33,6 +33,7 @@ def test_running_again_resumes_and_new_keeps_the_old_results():
     assert len(resumed.trials) == 4
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_trials():
     def sizes(seed):
         return [
@@ -42,6 +43,7 @@ def test_a_seed_gives_the_same_trials():
     assert sizes(1) == sizes(1) != sizes(2)
 
 
+@pytest.mark.slow
 def test_confirmation_comes_on_top_of_the_budget_interleaved_and_only_once():
     runner = run(m.local_experiment(sizes=(1, 5, 3)), local=True, confirm=2)
 
@@ -60,6 +62,7 @@ def test_a_broken_bound_fails_any_trial_but_the_baseline_and_keeps_its_values():
     assert runner.run.result().pareto["served"].tolist() == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "count", "phase", "message"),
     [

@@ -187,6 +187,7 @@ def test_validate_checks_the_pods_of_workloads():
         validate_file(text)
 
 
+@pytest.mark.slow
 def test_reading_imports_nothing_heavy():
     code = (
         "import sys, kubetrial.files as r; r.validate_file('-');"

@@ -49,6 +49,7 @@ def shop(rng, export, *, rate=20, seconds=30):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("export", "size"), [(2000, {"rate": 10, "seconds": 5}), (900, {})], ids=["short", "usual"]
 )
@@ -65,6 +66,7 @@ def test_a_starved_route_with_three_percent_of_the_requests_is_found(export, siz
     assert all(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "latency",
     [

@@ -36,6 +36,7 @@ def search(subject, measure, trials):
     return best(subject, run(Optimizer(subject), measure, trials))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cost",
     [
@@ -50,6 +51,7 @@ def test_sizes_a_service_whose_cost_is(cost):
     assert found.values["cost"] < 1.2 * OPTIMUM
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, 100], ids=["no baseline", "a failing baseline"])
 def test_sizes_a_service_from(memory):
     pod = [
@@ -62,6 +64,7 @@ def test_sizes_a_service_from(memory):
     )
 
 
+@pytest.mark.slow
 def test_never_breaks_a_bound_that_it_can_compute():
     cost = COST | {"optimize": False, "max": 60, "query": "{{ (values.cpu / 10) ** 0.5 * 5 }}"}
     subject = experiment(POD, [cost, {"name": "throughput"}])
@@ -75,6 +78,7 @@ def test_never_breaks_a_bound_that_it_can_compute():
     assert best(subject, trials).values["throughput"] > 0.8 * 1440 * 8
 
 
+@pytest.mark.slow
 def test_leaves_a_cheap_choice_that_truly_holds_despite_noise():
     rng = np.random.default_rng(0)
 
@@ -141,6 +145,7 @@ def test_finds_the_edge_of_a_bound_of_zero():
     assert found.values["loss"] < 0.43
 
 
+@pytest.mark.slow
 def test_leaves_a_local_optimum():
     subject = experiment([p | {"baseline": 0.15} for p in floats("x", "y")])
 

@@ -35,6 +35,7 @@ def measure(settings):
     return None if settings["gc"] == "z" else values
 
 
+@pytest.mark.slow
 def test_starts_with_the_baseline_then_suggests_new_plain_valid_values(mixed):
     first, *rest = [trial.assignments for trial in run(Optimizer(mixed), measure, 6)]
 
@@ -47,6 +48,7 @@ def test_starts_with_the_baseline_then_suggests_new_plain_valid_values(mixed):
         assert each["heap"] <= each["cpu"]
 
 
+@pytest.mark.slow
 def test_an_optimiser_rebuilt_from_its_trials_carries_on_the_same(mixed):
     original, rebuilt = Optimizer(mixed, seed=3), Optimizer(mixed, seed=3)
     for trial in run(original, measure, 3):

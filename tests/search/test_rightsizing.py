@@ -44,6 +44,7 @@ def tune(subject, measure):
     return searched, confirmed, confirmation.recommendation(confirmed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("headroom", [15, 60])
 def test_jumps_to_what_was_used_stops_by_itself_and_leaves_memory_its_headroom(headroom):
     subject = experiment([CPU, MEMORY], METRICS, search={"memoryHeadroom": headroom})
@@ -58,6 +59,7 @@ def test_jumps_to_what_was_used_stops_by_itself_and_leaves_memory_its_headroom(h
     assert 200 + 2 * headroom <= advice.assignments["memory"] <= 1.15 * (200 + 2 * headroom)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [2000, math.inf])
 def test_under_a_limit_that_stays_the_request_goes_straight_to_its_use(limit):
     def measure(settings):
@@ -75,6 +77,7 @@ def test_under_a_limit_that_stays_the_request_goes_straight_to_its_use(limit):
     assert 230 <= advice.assignments["memory"] <= 260
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("today", [2000, 50])
 def test_a_pod_with_no_limits_is_never_given_less_than_it_uses(today):
     def unlimited(settings):

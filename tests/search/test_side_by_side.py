@@ -160,6 +160,7 @@ def test_a_container_that_uses_all_of_a_lower_limit_is_starved(limit, holds):
     assert holds or "starves export of CPU" in obstacle[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["window", "run"])
 @pytest.mark.parametrize("kind", ["errors", "latency"])
 def test_a_change_that_was_seen_to_go_wrong_is_never_proven(unit, kind):
@@ -169,10 +170,12 @@ def test_a_change_that_was_seen_to_go_wrong_is_never_proven(unit, kind):
     assert not any(each.proven for each in seen)
 
 
+@pytest.mark.slow
 def test_a_sound_change_is_proven_with_drift_and_shared_spikes():
     assert all(check(seed, None).proven for seed in range(4))
 
 
+@pytest.mark.slow
 def test_a_load_with_few_requests_proves_most_sound_changes_and_no_slower_one():
     slower = Fault("request", "latency", chance=1, factor=1.3)
 
@@ -180,6 +183,7 @@ def test_a_load_with_few_requests_proves_most_sound_changes_and_no_slower_one():
     assert not any(check(seed, slower, load=THIN).proven for seed in range(4))
 
 
+@pytest.mark.slow
 def test_a_search_ends_by_itself_with_a_proven_saving():
     outcome = side_by_side(3)
 
@@ -188,6 +192,7 @@ def test_a_search_ends_by_itself_with_a_proven_saving():
     assert outcome.search_trials < 25
 
 
+@pytest.mark.slow
 def test_a_machine_that_doubles_its_latency_after_the_baseline_costs_no_saving():
     service = Service(0)
     subject = as_tune_would(service, at_once=4, budget=7)

@@ -41,6 +41,7 @@ def test_the_page_on_python(prefect, serving):
     assert re.search(r"\{'level': \d\}\nCompleted\n$", printed)
 
 
+@pytest.mark.slow
 def test_the_page_on_search():
     assert "'cpu'" in output_of(SCRIPTS["docs/search.md"] + "print(assignments)")
 

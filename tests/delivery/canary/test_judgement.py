@@ -154,6 +154,7 @@ def test_the_p95_is_interpolated_within_its_bucket():
     assert Tally(buckets={10: 90, math.inf: 10}).figure("p95_ms") == 10
 
 
+@pytest.mark.slow
 def test_in_simulated_canaries_sound_changes_pass_and_harmful_ones_do_not():
     counts = outcomes(canaries=6, seed=0)
 

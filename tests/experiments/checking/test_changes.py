@@ -136,6 +136,7 @@ def test_krr_gives_requests_and_limits_and_removes_what_it_leaves_unset(tmp_path
     assert not differences(patched(change, PROPOSED, in_trial=True), change.workload)
 
 
+@pytest.mark.slow
 def test_krrs_result_for_a_whole_cluster_is_read(tmp_path):
     pods = [{"name": f"app-7d9c8b6f5d-{number:05}", "deleted": True} for number in range(60)]
     others = [scan(name=f"app-{number}", pods=pods) for number in range(1300)]
@@ -187,6 +188,7 @@ def test_advice_that_does_not_fit_is_refused(tmp_path, document, message):
         read(tmp_path, document)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_the_patches_make_exactly_the_change_and_leave_today_alone(seed):
     pick = random.Random(seed)

@@ -27,6 +27,7 @@ def gated(tmp_path):
     ).touch
 
 
+@pytest.mark.slow
 def test_a_pause_lets_the_running_trial_end_and_starts_none_until_resumed(gated):
     source, open_gate = gated
     with Runner(source(), local=True).in_background() as runner:
@@ -44,6 +45,7 @@ def test_a_pause_lets_the_running_trial_end_and_starts_none_until_resumed(gated)
     assert len(runner.trials) == 4
 
 
+@pytest.mark.slow
 def test_a_live_run_follows_a_new_budget_and_more_replicas(gated):
     source, open_gate = gated
     with Runner(source(budget=1), local=True).in_background() as runner:

@@ -36,6 +36,7 @@ def test_a_purge_leaves_no_secret_in_the_stores_files(tmp_path):
     assert [file.name for file in tmp_path.glob("store*") if b"planted" in file.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_the_journal_says_what_is_left(tmp_path):
     """A run died, and the next is interrupted while it waits for Prefect's server."""
     lock = RunLock(Database(), Identity("local", "", "tune").subject, "tune")
@@ -58,6 +59,7 @@ def test_after_ctrl_c_the_journal_says_what_is_left(tmp_path):
     assert "nothing left behind" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["in use", "older", "missing"])
 def test_a_read_only_home_can_be_read(tmp_path, monkeypatch, state):
     (home := tmp_path / "home").mkdir()

@@ -90,6 +90,7 @@ def test_with_no_requests_the_baseline_is_a_limit_ranges_or_an_admitted_guess():
 amounts = st.tuples(st.integers(10, 900), st.integers(16, 900))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(amounts, st.booleans()), max_size=3), amounts, st.randoms(), st.booleans()

@@ -135,6 +135,7 @@ def test_a_limit_that_stays_keeps_the_request_within_a_limit_ranges_ratio():
 sizes = st.integers(16, 3000)
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(sizes, st.none() | st.integers(0, 900), sizes, st.integers(0, 3000), st.booleans())
 def test_no_default_trial_lowers_a_limit_or_requests_more_than_it(memory, room, peak, cpu, high):
@@ -282,6 +283,7 @@ def test_check_lowers_a_request_alone_and_holds_it_to_what_the_copy_and_producti
     assert Checked("memory=900Mi", production=live(oom_killed=True)).broken()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "doubt"),
     [

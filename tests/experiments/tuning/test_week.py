@@ -116,6 +116,7 @@ def test_two_runs_tell_a_pods_idle_cpu_from_the_traffics():
     assert scaling.parameters[0].baseline == 3
 
 
+@pytest.mark.slow
 def test_a_logs_peak_is_measured_again_if_the_pods_of_now_were_too_few_for_it():
     scaling, pods = sized(REQUESTS, work=4000)
     assert pods == [4, 9, 18]
@@ -156,6 +157,7 @@ def test_the_load_is_steady_and_a_slower_start_than_was_simulated_fails(experime
     assert next(m.max for m in experiment.spec.metrics if m.name == "startup_seconds") == 20
 
 
+@pytest.mark.slow
 def test_the_search_finds_smaller_pods_that_follow_the_traffic(experiment):
     """The trials report half of the pods' use, as a load that is slow to start makes them."""
     cost, *_, utilization = experiment.spec.metrics

@@ -210,6 +210,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name, encoding, pa
     assert list(entries_in_files([str(tmp_path / "log")])) == entries_of(text)
 
 
+@pytest.mark.slow
 def test_several_files_and_standard_input_are_read_in_turn(tmp_path):
     (tmp_path / "a").write_text(WRITERS["alb"](HITS))
     (tmp_path / "empty").touch()

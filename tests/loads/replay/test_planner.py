@@ -75,6 +75,7 @@ def test_a_word_that_is_a_value_in_one_route_is_hidden_in_all():
     assert found == {"/api/repos/{id}/{id}", "/{id}/{id}.git/info", "/users/{id}", "/by/{id}"}
 
 
+@pytest.mark.slow
 def test_a_tree_of_files_is_merged_before_the_features_are():
     files = [f"/src/main/{a}/{b}/{c}.md" for a, b, c in product(WORDS[:31], repeat=3)]
     features = [f"/api/{word}" for word in WORDS[:30]]

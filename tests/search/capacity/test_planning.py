@@ -46,6 +46,7 @@ def test_passing_over_quiet_minutes_changes_nothing(seed, monkeypatch):
     assert simulate(week, week.autoscaler, 400) == quick
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_no_plan_gives_a_pod_more_than_its_trial_did_or_lowers_the_peak_capacity(seed):
     week = planned(random_week(seed), (1, 2, 3, 6, 8), 4, 1000)
@@ -71,6 +72,7 @@ def test_smooth_traffic_is_followed_and_a_sudden_peak_is_provided_for():
     assert providing.min_replicas == 8
 
 
+@pytest.mark.slow
 def test_pods_that_start_slowly_need_a_lower_target():
     def target(seconds):
         week = week_of(days(), pod={"secondsToHelp": seconds})

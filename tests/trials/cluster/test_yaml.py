@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from kubetrial import load_experiment
 from kubetrial.files.syntax import as_yaml
 from kubetrial.files.templates import render_trial
@@ -38,6 +40,7 @@ def test_text_that_we_write_stays_text_to_kubectl(kube):
     assert as_kubectl_reads(kube, as_yaml(obj))["data"] == obj["data"]
 
 
+@pytest.mark.slow
 def test_a_rendered_trial_keeps_its_text_when_it_is_read_again(tmp_path):
     file = tmp_path / "experiment.yaml"
     file.write_text(m.experiment("shop", ("1e3", "y")))

@@ -73,6 +73,7 @@ def test_teardown_runs_after_a_failure_and_ends_even_daemons(tmp_path):
     assert not scratch.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trial", "reason"),
     [

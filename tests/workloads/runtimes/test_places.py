@@ -126,6 +126,7 @@ awkward = st.lists(st.sampled_from([*"{}%#'\"\\\n é$", "{% endraw %}", "{{ 1 }}
 )
 
 
+@pytest.mark.slow
 @quick
 @given(before=awkward, after=awkward)
 def test_the_users_text_stays_text(before, after):
@@ -137,6 +138,7 @@ def test_the_users_text_stays_text(before, after):
     assert tuned.changes(memory=512) == container("256m")
 
 
+@pytest.mark.slow
 @quick
 @given(before=awkward)
 def test_a_flag_is_added_after_any_text(before):
