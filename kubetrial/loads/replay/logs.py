@@ -28,7 +28,7 @@ _MOST_BYTES_OF_A_POD = 128 * 2**20
 """The kubelet serves only a log's newest file, which it keeps to 10 MiB by default."""
 _PERSONAL = re.compile(
     r"\b\d{1,3}(\.\d{1,3}){3}\b|\b([\da-f]{0,4}:){4,7}[\da-f]{1,4}\b|[\w.+-]+@[\w.-]+"
-    r"|(?<=\?)[^\s\"]+|[\w+=-]{24,}|Mozilla/[^\"]*"
+    r"|(?<=\?)[^\s\"]+|[\w+=-]{24,}|Mozilla/[^\"]*|\b([\w-]+\.){2,}[A-Za-z]{2,}\b"
 )
 
 
@@ -94,6 +94,8 @@ def _recognised(lines: Iterator[str]) -> Iterator[Entry]:
             f"its requests have no time that can be read, as in `{sample}`; write times as "
             "2025-01-31T10:00:00Z, or take the log with `kubectl logs --timestamps`"
         )
+    if re.match(r"\s*\[\s*\{", "".join(first_lines)):
+        raise InputError("this is one JSON list; put an object on each line, with `jq -c '.[]'`")
     known = ", ".join(log_format.name for log_format in FORMATS)
     raise InputError(
         f"this is no access log in a known format ({known}); a sample line is `{sample}`. "
@@ -102,6 +104,6 @@ def _recognised(lines: Iterator[str]) -> Iterator[Entry]:
 
 
 def _fit_to_show(line: str) -> str:
-    """The start of a line, without what looks like an address, a query or a token."""
+    """The start of a line, without what looks like an address, a host, a query or a token."""
     masked = _PERSONAL.sub("***", line.strip()[:1000])[:200]
     return "".join(character if character.isprintable() else " " for character in masked)

@@ -234,12 +234,14 @@ def test_several_files_and_standard_input_are_read_in_turn(tmp_path):
     [
         (None, "No such file"),
         (b"10.0.0.1 asked for /a?token=abc", r"known format .* `\*\*\* asked for /a\?\*\*\*`"),
+        (b"pc7.office.example.org asked for /a", r"`\*\*\* asked for /a`"),
+        (b'[\n  {\n    "status": 200\n  }\n]', "one JSON list.*jq -c"),
         (b'INFO: 1.2.3.4:5 - "GET / HTTP/1.1" 200 OK', "no time.*--timestamps"),
         (gzip.compress(WRITERS["combined"](HITS).encode())[:-12], "cut or damaged"),
         (logs.har(HITS).encode()[:-9], r"line \d+ of this HAR is not JSON"),
         (bytes(range(256)) * 9, "known format"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_file_that_cannot_be_used_is_named(tmp_path, content, problem):
     if content:

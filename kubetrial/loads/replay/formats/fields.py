@@ -101,7 +101,7 @@ def _request_line(line: object, method: object, target: object, query: object) -
     """A whole request line comes first, as nginx's `$uri` is rewritten and has no query."""
     if isinstance(line, str) and " " in line:
         return line
-    request = f"{str(method).upper()} {target}"
+    request = f"{str(method).strip().upper()} {str(target).strip()}"
     if query and isinstance(query, str) and query != "-" and "?" not in request:
         return f"{request}?{query.removeprefix('?')}"
     return request
