@@ -21,7 +21,7 @@ def test_a_regression_fails_the_scheduled_run(kube, prefect, api, serving, tmp_p
     with serving("--flow=verify", "--verify-every=30s"), page_at(prefect.url) as page:
         deployment = api.deployment("verify")
         form = open_form(page, prefect, deployment)
-        assert "Hours until it has held" in form.inner_text()
+        form.get_by_text("Hours until it has held").wait_for()
         run, ending = submit(page, api)
         kube("apply", "-k", repo / "prod")
         eventually(lambda: "OOMKilled" in json.dumps(kube.list("pods")), every=0.5)
