@@ -120,5 +120,6 @@ def test_a_config_map_in_the_manifest_reaches_only_the_copy(kube, tmp_path, name
 
     check(kube, load, "--from=-", stdin=yaml.safe_dump_all(reading(name, "50")), code=1)
 
-    assert [trial["values"]["p95_ms"] for trial in trials("web-check")][:2] == [10, 50]
+    seen = {(t["assignments"]["settings"], t["values"]["p95_ms"]) for t in trials("web-check")}
+    assert seen == {("today", 10), ("proposed", 50)}
     assert kube.snapshot() == before
