@@ -29,6 +29,8 @@ _ONSET = 0.1
 """The slowdown at which a curve counts as having begun to climb."""
 # Priors, as the median and the standard deviation of the logarithm.
 _CPU_ONSET, _MEMORY_ONSET = (0.42, 0.55), (1.6, 0.35)
+_REQUEST_ONSET = (0.8, 1.2)
+"""For a CPU request far below its limit. It matters only as far as the node is busy."""
 _SETTING_ONSET = (6.0, 0.9)
 """By what factor a setting may change before it slows the service."""
 _POWER, _NOISE = (3.5, 0.4), (0.03, 0.7)
@@ -83,11 +85,12 @@ class SlowdownCurves:
 
 
 def _onset(model: UsageModel) -> tuple[float, float]:
-    """CPU is throttled at its limit. A request far below that matters no more than memory's."""
     if model.resource == "memory":
         return _MEMORY_ONSET
     median, deviation = _CPU_ONSET
-    return min(median * model.burst, _MEMORY_ONSET[0]), deviation
+    if median * model.burst < _REQUEST_ONSET[0]:
+        return median * model.burst, deviation
+    return _REQUEST_ONSET
 
 
 def _directions(space: SearchSpace, amounts: Mask) -> tuple[Array, Array]:
