@@ -33,10 +33,8 @@ class _Terminal(FleetWatcher):
             say(run.summaries[member.ref])
             for warning in member.warnings:
                 warn(warning)
-        if run.summaries:
-            say("A copy talks to the same databases and queues as its original.")
-            if not (self._yes or agreed("Go ahead?")):
-                raise Stopped("nothing was changed; pass --yes to agree without being asked")
+        if run.summaries and not (self._yes or agreed("Go ahead?")):
+            raise Stopped("nothing was changed; pass --yes to agree without being asked")
         self.interrupted = stop_on_signals("NAME", self._stop)
 
     def heard(self, plan: RunPlan, event: events.Event) -> None:

@@ -45,7 +45,7 @@ class FleetOptions:
     all_namespaces: Annotated[bool, Parameter(name=("--all-namespaces", "-A"))] = False
     """Choose from every namespace that you may read."""
     at_once: int | None = None
-    """How many workloads to tune at the same time (default 2)."""
+    """How many workloads to tune at the same time (default 1)."""
     time_budget: str | None = None
     """Stop after this long, such as 45m or 6h. Running it again goes on."""
     schedule: str | None = None

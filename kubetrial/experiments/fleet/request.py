@@ -20,7 +20,8 @@ from kubetrial.workloads.saved_options import (
 )
 from kubetrial.workloads.scan.options import HistoryOptions, ScanOptions
 
-DEFAULT_AT_ONCE = 2
+DEFAULT_AT_ONCE = 1
+"""One workload's copies already run side by side, in as much room as the cluster has."""
 _NOT_FOR_JOBS = ("path", "method", "body", "header", "rate", "env", "duration", "max_latency")
 
 

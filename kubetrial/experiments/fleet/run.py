@@ -57,7 +57,7 @@ class FleetRun:
             cluster=self._config.server, selection=selection, started_at=now()
         )
         self.summaries: dict[Ref, str] = {}
-        """For each workload that was picked, a sentence on its load and its bounds."""
+        """For each workload that was picked, sentences on its load, bounds and sandbox."""
         self._saving = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -153,10 +153,11 @@ class FleetRun:
             return member
         self._outer.check()
         try:
-            drafted = self._tuning(member, self._run_options).outline
+            tuning = self._tuning(member, self._run_options)
+            drafted = tuning.outline
         except KubetrialError as error:
             return member.but(state="skipped", message=redact(str(error)), experiment_id=None)
-        self.summaries[member.ref] = drafted.summary
+        self.summaries[member.ref] = " ".join([drafted.summary, *tuning.sandbox.description()])
         return member.but(
             state="unfinished", message="", experiment_id=None, warnings=tuple(drafted.warnings)
         )

@@ -141,7 +141,7 @@ class Traffic:
         used = f"{self.requests:,} of {self.requests + self.unused.total():,} lines were used"
         ranked = sorted(self.unused.items(), key=lambda item: (-item[1], item[0].name))
         reasons = [f"{count:,} {reason.value}" for reason, count in ranked if count]
-        return f"{used}, and not {'; '.join(reasons)}" if reasons else used
+        return f"{used}, leaving out {'; '.join(reasons)}" if reasons else used
 
 
 def summarize(

@@ -99,8 +99,8 @@ def test_every_line_is_accounted_for():
     traffic = summarize(entries_of(f"Starting\n{WRITERS['combined'](hits)}"))
 
     assert traffic.account == (
-        "2 of 8 lines were used, and not 3 for routes that were always refused, as scanners' are; "
-        "2 from probes; 1 of other output"
+        "2 of 8 lines were used, leaving out 3 for routes that were always refused, as scanners' "
+        "are; 2 from probes; 1 of other output"
     )
 
 

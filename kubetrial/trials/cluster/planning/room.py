@@ -21,6 +21,8 @@ _UNITS = {
 }
 _MOST_NODES = 50
 """A larger cluster is taken to have room, as listing all its pods would take long."""
+_USABLE = Decimal("0.9")
+"""Further sandboxes take only this share of the room, so that production can still start pods."""
 
 Amounts = dict[str, Decimal]
 """By the names that a ResourceQuota gives them."""
@@ -56,6 +58,8 @@ def room_for(api: Api, members: list[Object], shared: list[Object], at_once: int
             if not each[resource]:
                 continue
             count = max(int((free - once[resource]) / each[resource]), 0)
+            if count > 1:
+                count = max(int((_USABLE * free - once[resource]) / each[resource]), 1)
             left = f"{space.name} has {_shown(resource, free)} left"
             if count == 0:
                 needed = _shown(resource, each[resource] + once[resource])
