@@ -22,15 +22,18 @@ def await_the_others(attempt: Attempt) -> None:
     _wait_while(attempt, lambda other: other.phase in _STARTING, "the trials beside it to be ready")
 
 
-def await_control(attempt: Attempt) -> None:
-    """Wait until the baseline beside this trial has its values, which set this one's bounds."""
+def await_their_loads(attempt: Attempt) -> None:
+    """Wait until the other loads have ended, as measuring and teardown would slow them down.
+
+    The baseline must also have its values, which set this trial's bounds.
+    """
     baseline = attempt.experiment.baseline
 
-    def is_unfinished_control(other: TrialRecord) -> bool:
-        return other.assignments == baseline and other.phase in _MEASURING
+    def is_awaited(other: TrialRecord) -> bool:
+        is_control = other.assignments == baseline != attempt.trial.assignments
+        return other.phase in (_MEASURING if is_control else (TrialPhase.RUNNING,))
 
-    if attempt.trial.assignments != baseline:
-        _wait_while(attempt, is_unfinished_control, "the baseline beside it to be measured")
+    _wait_while(attempt, is_awaited, "the trials beside it to be measured")
 
 
 def _wait_while(attempt: Attempt, is_awaited: Callable[[TrialRecord], bool], what: str) -> None:

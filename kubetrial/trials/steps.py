@@ -103,7 +103,7 @@ def collect(attempt: Attempt, place: TrialSetup, window: Window) -> dict[str, fl
     with attempt.step():
         attempt.trial = attempt.trial.but(start_time=window.start, completion_time=window.end)
         attempt.advance(TrialPhase.CAPTURING, doing="Observed")
-        batches.await_control(attempt)
+        batches.await_their_loads(attempt)
         values = _measure(attempt, place, window)
         measured = attempt.trial.but(values=values)
         attempt.trial = status.with_condition(measured, "Observed", "True")

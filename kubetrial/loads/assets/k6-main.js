@@ -1,9 +1,9 @@
-// Runs a k6 script with its scenarios scaled. `k6.sh` calls it for each round of the warm-up, and
+// Runs a k6 script with its scenarios scaled. `k6.sh` calls it for the warm-up, and
 // then for the run that counts.
 //
 //   LOAD_PERCENT   scales every rate and every number of users
 //   LOAD_SECONDS   stretches or cuts the whole run to this length
-//   WARM_UP        is set in the rounds of the warm-up
+//   WARM_UP        is set in the warm-up
 import './kubetrial-answers.js';
 import * as script from './SCRIPT';
 import { hopeless, IN_SCENARIOS } from './kubetrial-bounds.js';

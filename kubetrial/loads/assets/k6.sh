@@ -1,4 +1,5 @@
-# Warms the service up until its latency stops falling, and then runs the load that counts.
+# Warms the service up, and then runs the load that counts.
+# The warm-up has a fixed length, so that trials side by side are measured in the same seconds.
 HOME=$(mktemp -d)
 export HOME TZ=UTC LOAD_FOLDER="$HOME" K6_NO_USAGE_REPORT=true K6_CSV_TIME_FORMAT=unix_milli
 REPORT=$(dirname "$0")/kubetrial-report.awk
@@ -6,8 +7,7 @@ UNUSED_SAMPLES='^(http_req_(blocked|connecting|tls_handshaking|sending|waiting|r
 : >~/setup.json
 
 measured() { sed -n "s/^$1=//p" ~/summary; }
-is_below() { awk -v a="$1" -v b="$2" -v share="${3:-1}" 'BEGIN { exit !(a < b * share) }'; }
-mostly_failed() { ! is_below "$(measured errors_percent)" 50; }
+mostly_failed() { awk -v percent="$(measured errors_percent)" 'BEGIN { exit percent < 50 }'; }
 
 # The samples are summed up as they come. Doing it afterwards would leave the service idle for a
 # part of the Job, over which its use of CPU is averaged.
@@ -29,20 +29,13 @@ explain() {
   [ ! -f /dev/termination-log ] || head -n 1 ~/failures >/dev/termination-log
 }
 
-export WARM_UP=1
-last=1e9 spent=0
-while [ "$spent" -lt "${WARM_UP_SECONDS:-0}" ]; do
-  run --env LOAD_SECONDS=2 --no-thresholds
-  spent=$((spent + 2)) now=$(measured p95_ms)
-  is_below "$now" "$last" 0.75 || break
-  last=$now
-done
-unset WARM_UP
-
-if [ "$spent" -gt 0 ] && mostly_failed; then
-  explain
-  run --env LOAD_SECONDS=1 --no-thresholds # only so that teardown() is called
-  exit 1
+if [ "${WARM_UP_SECONDS:-0}" -gt 0 ]; then
+  run --env WARM_UP=1 --env "LOAD_SECONDS=$WARM_UP_SECONDS" --no-thresholds
+  if mostly_failed; then
+    explain
+    run --env LOAD_SECONDS=1 --no-thresholds # only so that teardown() is called
+    exit 1
+  fi
 fi
 run
 if mostly_failed; then

@@ -13,7 +13,6 @@ import locust
 from kubetrial_report import Tally, cause_of, percentile  # type: ignore[import-not-found]
 from locust import events
 
-ROUND_SECONDS = 2
 LOAD_SECONDS = int(os.environ["LOAD_SECONDS"])
 LOAD_FACTOR = int(os.environ.get("LOAD_PERCENT", "100")) / 100
 GIVEN_UP_SECONDS = 5
@@ -82,14 +81,8 @@ class Run:
         (Path.home() / "summary").write_text("\n".join(lines) + "\n")
 
     def _warm_up_and_measure(self, environment: Any) -> None:
-        """The warm-up ends once latency stops falling."""
-        last = math.inf
-        for _ in range(int(os.environ["WARM_UP_SECONDS"]) // ROUND_SECONDS):
-            gevent.sleep(ROUND_SECONDS)
-            latest, self.tally = percentile(self.tally.latencies, 0.95), Tally()
-            if latest >= 0.75 * last:
-                break
-            last = latest
+        gevent.sleep(int(os.environ["WARM_UP_SECONDS"]))
+        self.tally = Tally()
         environment.stats.reset_all()
         self.tally.began, self.is_warm = time.monotonic(), True
         gevent.sleep(LOAD_SECONDS)

@@ -252,6 +252,19 @@ def test_a_sandbox_that_cannot_fit_is_refused_by_the_plan(kube):
         _ = Runner(experiment).plan.changes
 
 
+def test_sandboxes_side_by_side_leave_room_for_productions_next_pod(kube):
+    kube.apply(m.workload(replicas=0), m.service())
+    patch = {
+        "targetRef": {"kind": "Deployment", "name": "web"},
+        "patch": "spec: {replicas: {{ values.size }}}",
+    }
+    experiment = m.experiment(kube.namespace, [2], trial=ON_A_COPY, patches=[patch], replicas=4)
+    hub_and_four_sandboxes = 1 + 4 * 3
+    kube.apply(m.core("ResourceQuota", "team", spec={"hard": {"pods": hub_and_four_sandboxes}}))
+
+    assert Runner(experiment).plan.changes.sandboxes_that_fit == 3
+
+
 @pytest.mark.long
 @pytest.mark.usefixtures("prefect")
 def test_after_kill_9_the_sandbox_is_gone_within_five_minutes(kube, tmp_path):
