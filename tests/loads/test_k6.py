@@ -144,7 +144,7 @@ def test_setup_and_teardown_run_once_around_the_warm_up_and_count_for_nothing(tm
     with serving(lambda path: (200 if path == "/abc" else 500, "")) as server:
         ran = run_k6(tmp_path, server, script, WARM_UP_SECONDS="4")
 
-    assert [path for _, path, *_ in server.seen] == ["/setup", *["/abc"] * 9, "/teardown/abc"]
+    assert [path for _, path, *_ in server.seen] == ["/setup", *["/abc"] * 6, "/teardown/abc"]
     assert (ran["errors_percent"], ran.report.requests) == (0, 3)
 
 
