@@ -71,6 +71,8 @@ def _usage(
     if resource == "memory":
         amounts = [used.peak_memory_mib for used in containers]
         short = any(used.oom_killed for used in containers)
+    elif any(_may_borrow_unseen(used) for used in containers):
+        return ResourceUsage(resource, value)
     elif any(used.kind == "Job" and not _borrows_cpu(used) for used in containers):
         return None  # A Job uses the CPU that it is given, and only takes longer with less.
     else:
@@ -90,6 +92,11 @@ def _burst(used: ContainerUsage) -> float:
     if not used.cpu_request_millicores:
         return 1
     return (used.cpu_limit_millicores or math.inf) / used.cpu_request_millicores
+
+
+def _may_borrow_unseen(used: ContainerUsage) -> bool:
+    """A Job that ended before it was sampled, and whose time does not show a lower request."""
+    return used.kind == "Job" and used.cpu_millicores is None and _burst(used) > 1
 
 
 def _borrows_cpu(used: ContainerUsage) -> bool:

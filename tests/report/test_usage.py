@@ -117,6 +117,17 @@ def test_of_a_job_only_memory_guides_the_search():
     assert usage(patch, containers=[APP], trial=trial) == {}, "the load is not the application"
 
 
+def test_a_job_too_short_to_sample_is_taken_to_need_a_request_that_is_below_its_limit():
+    patch = sets(requests={"cpu": f"{A}m"})
+    patch["targetRef"] = {"apiVersion": "batch/v1", "kind": "Job"}
+    short = {"workload": "job", "kind": "Job", "cpu_millicores": None, "cpu_limit_millicores": 900}
+    trial = {"jobTemplate": m.job("true", {"name": "web", "image": m.BUSYBOX})}
+
+    found = usage(patch, containers=[APP.model_copy(update=short)], trial=trial)
+
+    assert used(found) == {"a": ("cpu", 500)}
+
+
 def studied(growth):
     """A whole run on a service that uses 150 millicores and 100 MiB."""
     amounts = {"cpu": "{{ values.cpu }}m", "memory": "{{ values.memory }}Mi"}
