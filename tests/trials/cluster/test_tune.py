@@ -121,7 +121,7 @@ def test_tune_works_with_only_its_roles_in_a_guarded_namespace_and_asks_first(ku
     done = kubetrial(*tune, stdin="y\n", **as_tuner)
 
     assert "removes the sandboxes if the run dies" in declined.stderr
-    assert "create NetworkPolicy" in declined.stderr
+    assert "objects: for the sandboxes, until the run ends" in declined.stderr
     assert json.loads(done.stdout)["recommendation"]
     baseline, *_, tried = trials("web")
     assert baseline["values"]["errors_percent"] == 0
