@@ -7,13 +7,16 @@ import pytest
 from tests.compatibility.releases import CAPTURED
 from tests.compatibility.surface import broken, describe, documented
 
+ANNOUNCED = {"kubetrial.flows.tune_fleet() had at_once@4=2, and now has at_once@4=1"}
+"""The deliberate breaks. Each has its upgrade step in CHANGELOG.md."""
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("release", CAPTURED, ids=lambda folder: folder.name)
 def test_names_arguments_fields_and_flags_are_all_still_there(release):
     released = documented(json.loads((release / "surface.json").read_text()))
 
-    problems = broken(released, describe(released))
+    problems = [each for each in broken(released, describe(released)) if each not in ANNOUNCED]
 
     assert not problems, "\n".join(problems)
 
