@@ -1,5 +1,8 @@
 """Namespaces as workers."""
 
+import threading
+import time
+
 import pytest
 
 from kubetrial import KubetrialError
@@ -50,6 +53,29 @@ def test_a_result_is_reused_until_the_targets_image_changes(kube):
     runner.hooks["setup"] = lambda trial: runner.run.stop.set("it was not reused")
     with pytest.raises(Stopped, match="not reused"):
         runner.go()
+
+
+def test_a_result_is_reused_while_a_lease_is_being_renewed(kube, tmp_path, monkeypatch):
+    renewing = threading.Event()
+
+    def answer_renewals_slowly(head):
+        if "/leases/" in head.splitlines()[0] and not head.startswith("GET"):
+            renewing.set()
+            time.sleep(0.5)
+
+    def wait_for_a_renewal(event):
+        if isinstance(event, TrialChanged) and event.trial.finished_at:
+            proxy.rule = answer_renewals_slowly
+            assert renewing.wait(30)
+
+    with faulty_api(kube.kubeconfig) as proxy:
+        monkeypatch.setenv("KUBECONFIG", str(write_kubeconfig(tmp_path / "slow", proxy.url)))
+        twice = {"assignments": [{"size": "1"}] * 2, "scheduler": scheduler((), CACHE)}
+        runner = Runner(only_a_job(kube, (1,)), **twice)
+        runner.run.events.listeners.append(wait_for_a_renewal)
+        runner.go()
+
+    assert [trial.attempt for trial in runner.trials] == [1, 0]
 
 
 @pytest.mark.long

@@ -116,8 +116,10 @@ class LeaseManager:
             lease.release(self.api, clean=True)
 
     def silence(self) -> float:
+        """Zero until a renewal is overdue: one that is merely on its way is no silence."""
         since = self._unanswered_since
-        return 0 if since is None else time.monotonic() - since
+        waited = 0 if since is None else time.monotonic() - since
+        return waited if waited > RENEW_EVERY else 0
 
     def refresh(self, namespace: str | None = None) -> None:
         """Find out now whether we still hold that Lease, or each of them."""
