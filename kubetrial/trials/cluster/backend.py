@@ -38,6 +38,7 @@ from kubetrial.trials.cluster.planning import planner
 from kubetrial.trials.cluster.planning.footprint import Footprint
 from kubetrial.trials.cluster.planning.rbac import permissions_for
 from kubetrial.trials.cluster.sandbox.hub import Hub
+from kubetrial.trials.cluster.sandbox.priority import PRIORITY_CLASS
 from kubetrial.trials.cluster.setup.manifests import has_chart
 from kubetrial.trials.cluster.setup.runner import ChartCache, SetupRunner
 from kubetrial.trials.cluster.trial.application import Application
@@ -84,9 +85,9 @@ class ClusterBackend:
 
     def roles(self, experiment: Experiment, subject: Object) -> list[Object]:
         with self._reading():
-            return permissions_for(self._footprints(experiment)).roles(
-                f"kubetrial-{self._name}", subject
-            )
+            permissions = permissions_for(self._footprints(experiment))
+        roles = permissions.roles(f"kubetrial-{self._name}", subject)
+        return [*roles, PRIORITY_CLASS] if experiment.trial.run_on == "copy" else roles
 
     def get_objects(self, refs: list[Ref]) -> dict[Ref, Object | None]:
         api, seen = self._api.but(timeout=0), {}

@@ -73,7 +73,7 @@ class DryRun:
                 self._try_creating(obj)
                 self._try_pods(obj, every_trial=False)
                 yield Action("create", Ref.of(obj), note)
-            yield from sandbox.readings()
+            yield from sandbox.other_actions()
 
     def _patches(self) -> Iterator[Action]:
         footprint = self._footprint

@@ -7,7 +7,7 @@ from kubetrial.trials.backend import Action
 from kubetrial.trials.cluster.copies import Role
 from kubetrial.trials.cluster.namespaces import anchor
 from kubetrial.trials.cluster.planning.room import Room, room_for
-from kubetrial.trials.cluster.sandbox import data, hub
+from kubetrial.trials.cluster.sandbox import data, hub, priority
 from kubetrial.trials.cluster.sandbox.plan import SandboxPlan
 from kubetrial.trials.cluster.sandbox.seal import HubAddresses, Seal
 from kubetrial.trials.conventions import slots_of
@@ -45,8 +45,11 @@ class SandboxPreview:
                 note = f"{Ref.of(member.original)} as {member.role.value} for each trial"
                 self.objects.append((plan.sealed(member, seal), note))
 
-    def readings(self) -> Iterator[Action]:
-        """What is done in production's own pods, which an audit log will show."""
+    def other_actions(self) -> Iterator[Action]:
+        """What else an audit log will show, in the cluster and in production's own pods."""
+        if self.plan.copies.members:
+            note = "if it is missing; it stays, and lets production preempt the sandboxes"
+            yield Action("create", Ref.of(priority.PRIORITY_CLASS), note)
         for source in self.plan.servers.values():
             yield Action("noop", Ref.of(source.pod), "its data is read once, by exec")
 

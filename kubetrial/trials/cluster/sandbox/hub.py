@@ -29,7 +29,7 @@ from kubetrial.trials.cluster.changes.creator import Creator
 from kubetrial.trials.cluster.copies import labels
 from kubetrial.trials.cluster.copies.builder import POLICIES
 from kubetrial.trials.cluster.namespaces.anchor import name_for
-from kubetrial.trials.cluster.sandbox import policies
+from kubetrial.trials.cluster.sandbox import policies, priority
 from kubetrial.trials.cluster.sandbox.clones import shell_command
 from kubetrial.trials.cluster.sandbox.data import STORE, STORE_FOLDER, DataTaker, Taken, snapshots
 from kubetrial.trials.cluster.sandbox.openings import Host
@@ -193,6 +193,7 @@ class Hub:
         self._ref = Ref("apps/v1", "Deployment", home, self.name)
         with self._lock:
             if not self._created:
+                priority.create_class(self._api)
                 created = [lasting.create(obj) for obj in hub_objects(plan, self.name)]
                 self._created = {Ref.of(obj): obj for obj in created}
         canary = Host(f"{self.name}-canary", home)

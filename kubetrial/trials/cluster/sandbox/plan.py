@@ -19,7 +19,7 @@ from kubetrial.trials.cluster.changes.targets import Lister
 from kubetrial.trials.cluster.copies import CopyBuilder, Member, Role, labels
 from kubetrial.trials.cluster.copies.builder import POD_MONITORS, POLICIES, SERVICES
 from kubetrial.trials.cluster.namespaces.anchor import name_for
-from kubetrial.trials.cluster.sandbox import policies, volumes
+from kubetrial.trials.cluster.sandbox import policies, priority, volumes
 from kubetrial.trials.cluster.sandbox.clones import SEED_VOLUME, CannotClone, CloneSource
 from kubetrial.trials.cluster.sandbox.openings import DATABASE_PORTS, Host, Opening, read_openings
 from kubetrial.trials.cluster.sandbox.seal import Demands, Privileges, Seal, Seed, security_context
@@ -50,6 +50,7 @@ class Surroundings:
         self.clones = list(sources.values())
         self.allowed, self.stand_ins = read_openings(api, self.sandbox, namespace)
         self.privileges = cache(self._privileges)
+        self.can_give_way = cache(self._can_give_way)
         self.user_id = cache(lambda namespace: assigned_user_id(api, namespace))
         self.optional = cache(self._optional)
 
@@ -61,15 +62,24 @@ class Surroundings:
             (Privileges.NETWORK, "NET_ADMIN"),
             (Privileges.ROOT, "CHOWN"),
         ):
-            context = security_context(privileges, [capability], None)
-            container = {"name": "gate", "image": self.sandbox.image, "securityContext": context}
-            metadata = {"name": "kubetrial-dry-run", "namespace": namespace}
-            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
-            with suppress(ApiError):
-                pod = fitted(self.api, pod | {"spec": {"containers": [container]}})
-                self.api.create(pod, dry_run=True)
+            if self._admits(namespace, security_context(privileges, [capability], None)):
                 return privileges
         return Privileges.NONE
+
+    def _can_give_way(self, namespace: str) -> bool:
+        """Not if the class is missing, or a policy or a quota forbids it."""
+        context = security_context(Privileges.NONE, [], self.user_id(namespace))
+        return self._admits(namespace, context, priorityClassName=priority.NAME)
+
+    def _admits(self, namespace: str, context: Object, **fields: str) -> bool:
+        container = {"name": "gate", "image": self.sandbox.image, "securityContext": context}
+        metadata = {"name": "kubetrial-dry-run", "namespace": namespace}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+        with suppress(ApiError):
+            pod = fitted(self.api, pod | {"spec": {"containers": [container], **fields}})
+            self.api.create(pod, dry_run=True)
+            return True
+        return False
 
     def _optional(self, kind: Ref) -> list[Object]:
         """The objects of a kind that the cluster may lack, or that we may not list."""
@@ -161,7 +171,8 @@ class SandboxPlan:
                 others = [volume for volume in spec["volumes"] if volume["name"] != source.name]
                 restored = volumes.restored_volume(self.snapshot_name(source), source)
                 spec["volumes"] = [*others, restored]
-        return member.copy | {"spec": member.copy["spec"] | {"template": template}}
+        sealed = member.copy | {"spec": member.copy["spec"] | {"template": template}}
+        return priority.giving_way(sealed) if self.surroundings.can_give_way(namespace) else sealed
 
     def demands(self, member: Member) -> Demands:
         if not self.sandbox.is_sealed:
