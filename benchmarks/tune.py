@@ -28,7 +28,8 @@ from tests.support.kube import Kube, eventually
 Use = dict[str, float]
 """Millicores of `cpu` and MiB of `memory`."""
 
-HISTORY_SECONDS = 30
+HISTORY_SECONDS = 180
+"""For so long the live pods serve users first, so that their caches and heaps have filled."""
 _USED = {"cpu": "cpuMillicores", "memory": "peakMemoryMiB"}
 _OUR_MARGINS = ("cpu_used_percent", "memory_used_percent")
 

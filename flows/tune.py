@@ -172,7 +172,7 @@ def check_flow(
         prometheus: The URL of a Prometheus with cAdvisor's metrics of the live pods.
         prometheus_label: NAME=VALUE, which picks this cluster's series. Put commas between several.
         days: Days of history to read, by default 7.
-        confirm: The fewest runs of the change that prove it.
+        confirm: The fewest batches of runs that prove the change.
         context: The kubeconfig context, by default the current one.
         scheduler: How to place trials: the name of a kubetrial Scheduler block, or a scheduler
             file's text, which Prefect stores with any password in it.

@@ -47,7 +47,7 @@ def check(
     confirm: Annotated[
         int,
         Parameter(
-            help="The fewest runs of the change that prove it (default 3).",
+            help="The fewest batches of runs that prove the change (default 3).",
             validator=validators.Number(gte=2),
         ),
     ] = 3,

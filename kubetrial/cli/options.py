@@ -43,7 +43,7 @@ class RunOptions:
     seed: Annotated[int | None, Parameter(help="The search's seed (default 0).")] = None
     confirm: Annotated[
         int | None,
-        Parameter(help="Runs of the winner and of the baseline after the search (default 3)."),
+        Parameter(help="How often the winner and the baseline run after the search (default 3)."),
     ] = None
     scheduler: Annotated[
         str | None, Parameter(help="A scheduler file, which places trials on workers.")

@@ -234,7 +234,7 @@ def _expected_time(plan: "RunPlan", load_seconds: int | None) -> str:
     turns, runs = searched + max(2 * repeats - 1, 0), "runs"
     if at_once > 1:
         search = math.ceil((searched - 1) / (at_once - 1))
-        turns = 1 + search + expected_batches(experiment, repeats, at_once)
+        turns = 1 + search + expected_batches(repeats, at_once - 1)
         runs = f"batches of up to {at_once} runs"
     minutes = math.ceil(turns * ((load_seconds or 0) + _SECONDS_AROUND_LOAD) / 60)
     plus = "" if load_seconds else f", plus {turns} times the length of the load"

@@ -171,8 +171,8 @@ class Study:
         proof = search.expected_confirmation_runs(self._experiment, self._settings.confirm)
         in_batches = self._experiment.spec.search.side_by_side and self._room > 1
         if in_batches and proof:
-            batches = search.expected_batches(self._experiment, self._settings.confirm, self._room)
-            proof = batches * self._room
+            pods = min(self._room - 1, search.PODS_A_BATCH)
+            proof = search.expected_batches(self._settings.confirm, pods) * (pods + 1)
         if self._searching():
             unspent = self._experiment.budget - self._totals.spent
             left = min(unspent, self._optimizer.trials_left() or unspent)
@@ -192,22 +192,23 @@ class Study:
         return Progressed(totals.done, total, None if self._confirming() else totals.best, left)
 
     def _next_batch(self, elapsed: float, at_once: int) -> list[TrialRecord]:
-        """The trials to run at the same time, beside a soak if one is running."""
+        """The trials to run at the same time, beside a soak if one is running.
+
+        The proof does not wait for the soak. If that shows a need for more memory than the
+        candidate has, a safer one takes its place.
+        """
         ended = [self._trials[trial.number] for trial in self._batch]
         if (together := most_together(ended)) < len(ended):
             log.debug("only %d of %d trials ran at the same time", together, len(ended))
             self._room = together
-        soaks = self._running()
         self._room = min(self._room, at_once)
-        room = min(self._room, at_once - len(soaks))
+        room = min(self._room, at_once - len(self._running()))
         if room < 1:
             return []
         if batch := self._search_batch(elapsed, room):
             return batch
         if self.ending and self.ending.failed:
             return []
-        if any(soak.assignments == self._experiment.baseline for soak in soaks):
-            return []  # it has yet to show how much memory a candidate needs
         planned = self._confirmer().next_batch(self._observed(self._confirming()), room)
         return [self._add(TrialRole.CONFIRM, assignments) for assignments in planned]
 

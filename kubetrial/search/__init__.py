@@ -21,6 +21,7 @@ from kubetrial.search.observations import Observation, ResourceUsage, with_absol
 from kubetrial.search.ranking import best_observed, pareto_front
 from kubetrial.search.recommendation import ConfirmationRun, Estimate, Recommendation
 from kubetrial.search.stopping import (
+    PODS_A_BATCH,
     Ending,
     SearchExhausted,
     expected_batches,

@@ -16,13 +16,11 @@ from kubetrial.search.memory_growth import Soak
 from kubetrial.search.observations import Observation, direction, lacks_headroom, relative_limit
 from kubetrial.search.recommendation import Direction, Estimate
 from kubetrial.search.side_by_side import controls_of
-from kubetrial.search.stopping import fewest_batches
+from kubetrial.search.stopping import expected_batches
 from kubetrial.spec import Assignments, Experiment, Metric
 
 _TOO_NOISY = 0.1
 """The baseline's variation from run to run at which noise gets the blame for a lack of proof."""
-_MOST_BATCHES = 4
-"""Of one candidate, when several of its pods run at once."""
 _SATURATED = 0.85
 """A container whose mean use is this share of its CPU limit has more work than it can do."""
 
@@ -43,10 +41,6 @@ class ProofRules:
     def headroom(self) -> float:
         return self.experiment.spec.search.memory_headroom
 
-    @property
-    def fewest_batches(self) -> int:
-        return fewest_batches(self.experiment, self.repeats)
-
 
 class CandidateComparison:
     """Says what the confirmation runs so far show about one configuration."""
@@ -63,10 +57,9 @@ class CandidateComparison:
         batch_sizes = Counter(controls.get(position, position) for position in own).values()
         self.batches = len(batch_sizes)
         """At how many different times it has run."""
-        self.most_runs = 2 * rules.repeats
+        self.fewest_batches = expected_batches(rules.repeats, fmean(batch_sizes or [1]))
+        self.most_runs = 2 * rules.repeats * max(batch_sizes, default=1)
         """The most runs that it gets."""
-        if max(batch_sizes, default=1) > 1:
-            self.most_runs = max(self.most_runs, _MOST_BATCHES * max(batch_sizes))
         self.evidence = {
             metric.name: MetricEvidence(
                 metric,
@@ -184,8 +177,8 @@ class CandidateComparison:
             return False
         rules = self._rules
         if margin is None:
-            return len(self.runs) <= rules.repeats or self.batches <= rules.fewest_batches
-        few = len(self.runs) <= rules.repeats or self.batches < rules.fewest_batches
+            return len(self.runs) <= rules.repeats or self.batches <= self.fewest_batches
+        few = len(self.runs) <= rules.repeats or self.batches < self.fewest_batches
         early = margin.error > 0 and few
         return (
             early

@@ -21,7 +21,7 @@ from kubetrial.search.side_by_side import (
     controls_of,
     without_shared_trouble,
 )
-from kubetrial.search.stopping import expected_confirmation_runs
+from kubetrial.search.stopping import PODS_A_BATCH, expected_confirmation_runs
 from kubetrial.spec import Assignments, Experiment, Value
 
 logger = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ class Confirmation:
     def next_batch(self, confirmed: Sequence[Observation], at_once: int) -> list[Assignments]:
         """What to run at the same time, with nothing else running. Empty means that it is over.
 
-        The baseline comes first, and pods of the candidate fill the rest of the room. Each is one
+        The baseline comes first, and pods of the candidate follow as room allows. Each is one
         more chance to see a start go wrong, and takes no more time.
         """
         due = self.next(confirmed, [])
@@ -101,7 +101,7 @@ class Confirmation:
         candidate = self.candidate(confirmed)
         if candidate is None:
             return [due]
-        return [self._baseline, *(dict(candidate) for _ in range(at_once - 1))]
+        return [self._baseline, *(dict(candidate) for _ in range(min(at_once - 1, PODS_A_BATCH)))]
 
     def candidate(self, confirmed: Sequence[Observation]) -> Assignments | None:
         """The settings that are being proven, or None if none are left to try."""
@@ -195,7 +195,7 @@ class Confirmation:
         repeats = self._rules.repeats
         if started.count(candidate.assignments) < repeats:
             return True
-        if candidate.batches < min(len(candidate.runs), self._rules.fewest_batches):
+        if candidate.batches < min(len(candidate.runs), candidate.fewest_batches):
             return True
         return self._baseline is not None and started.count(self._baseline) < min(repeats, 2)
 

@@ -1,6 +1,5 @@
 """The reasons, other than budget and time, for which a search ends, and how many runs follow."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,11 +14,8 @@ from kubetrial.spec import Experiment
 
 USUAL_RIGHTSIZING_TRIALS = 7
 """Where usage is measured, the search tends to end by itself after about so many."""
-_FEWEST_BATCHES = 2
-"""One batch shows the cluster at one moment only."""
-_FEWEST_BATCHES_OF_A_CHECK = 4
-"""With three pods in each, a fault that comes with one start in four shows 97 times in 100."""
-_FEWEST_REPEATS = 2
+PODS_A_BATCH = 4
+"""Of a candidate. In three batches, a fault of one start in four then shows 97 times in 100."""
 
 
 class SearchExhausted(KubetrialError):
@@ -57,23 +53,12 @@ def expected_confirmation_runs(experiment: Experiment, repeats: int) -> int:
     return repeats + (max(repeats - 1, min(repeats, 2)) if experiment.baseline else 0)
 
 
-def expected_batches(experiment: Experiment, repeats: int, at_once: int) -> int:
-    """The same in batches of at least two runs, of which one is the baseline's."""
-    if at_once == 2:
-        return repeats
-    fewest = fewest_batches(experiment, repeats) if repeats > 1 else repeats
-    return max(math.ceil(repeats / (at_once - 1)), fewest)
+def expected_batches(repeats: int, pods_a_batch: float) -> int:
+    """The same in batches, which take one more to make up for starts that had no room.
 
-
-def fewest_batches(experiment: Experiment, repeats: int) -> int:
-    """Of a proof in which several pods of the candidate run at once.
-
-    A given candidate has had no search, so its proof takes that time to start more pods, unless the
-    user has asked for as few runs as possible.
+    A candidate's pods that run one at a time would need too many more.
     """
-    if experiment.spec.search.candidate and repeats > _FEWEST_REPEATS:
-        return _FEWEST_BATCHES_OF_A_CHECK
-    return _FEWEST_BATCHES
+    return repeats + 1 if 1 < pods_a_batch < PODS_A_BATCH else repeats
 
 
 def _goals_reached(experiment: Experiment, observation: Observation) -> str:

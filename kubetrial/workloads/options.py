@@ -102,7 +102,7 @@ class WorkloadOptions(PriceOptions):
     empty_volume: tuple[str, ...] = ()
     """A volume that the copy gets empty, and not with a copy of its files."""
     parallel: int | None = None
-    """The most copies to run at once, today's included (default 4, or as many as fit)."""
+    """The most copies to run at once, today's included (default 6, or as many as fit)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

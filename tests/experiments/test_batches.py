@@ -32,20 +32,28 @@ def round_of(at_once=4, budget=4, **search):
 class Bench:
     """Runs a study to its end, and judges each trial as the steps of a trial do."""
 
-    def __init__(self, record, *, latency=lambda batch: 20, creep=0, soaked=None, room=99):
+    def __init__(
+        self, record, *, latency=lambda batch: 20, creep=0, soaked=None, soak_lasts=1, room=99
+    ):
         self.record, self.study, self.trials, self.batches = record, Study(record, [], ()), [], []
-        at_once = record.definition.at_once
+        at_once, soaks = record.definition.at_once, {}
         for number in count(1):
             batch = []
-            while len(batch) < at_once and (trial := self.study.next_trial(0, at_once)):
+            while len(batch) + len(soaks) < at_once and (
+                trial := self.study.next_trial(0, at_once)
+            ):
                 batch.append(trial)
-            if not batch:
+            if not (batch or soaks):
                 break
             self.batches.append([str(trial.role) for trial in batch])
             for place, trial in enumerate(batch):
-                peak, rise = soaked if trial.role == "soak" else (60, creep)
-                late = 50 * (place >= room)
-                self._finish(trial, 100 * number + late, latency(number), peak, rise)
+                if trial.role == "soak":
+                    soaks[number + soak_lasts - 1] = trial
+                else:
+                    late = 50 * (place >= room)
+                    self._finish(trial, 100 * number + late, latency(number), 60, creep)
+            if number in soaks:
+                self._finish(soaks.pop(number), 100 * number, latency(number), *soaked)
         self.phase, self.message, self.advice = self.study.conclusion()
 
     def all(self):
@@ -86,7 +94,7 @@ def test_a_busier_machine_fails_no_trial_that_has_the_baseline_beside_it():
     bench = Bench(round_of(), latency=busier)
 
     assert bench.batches[:2] == [["baseline"], ["control", "search", "search", "search"]]
-    assert bench.batches[2:] == [["confirm"] * 4] * 2
+    assert bench.batches[2:] == [["confirm"] * 4] * 4
     assert not any(trial.reason for trial in bench.trials)
     assert bench.advice.verdict == "proven gain"
 
@@ -103,7 +111,7 @@ def test_in_turns_a_broken_bound_has_the_baseline_measured_again():
 def test_batches_shrink_to_what_really_ran_together():
     bench = Bench(round_of(), room=3)
 
-    assert [len(batch) for batch in bench.batches] == [1, 4, 3, 3]
+    assert [len(batch) for batch in bench.batches] == [1, 4, 3, 3, 3, 3]
 
 
 def test_memory_that_levels_off_sets_the_least_that_the_answer_gets():
@@ -115,8 +123,34 @@ def test_memory_that_levels_off_sets_the_least_that_the_answer_gets():
     assert 167 * 1.15 <= bench.advice.assignments["memory"] < 256
 
 
-def test_memory_that_leaks_is_kept_and_cpu_is_still_saved():
-    bench = Bench(round_of(), creep=3, soaked=(90, 3))
+@pytest.mark.parametrize("change", [None, {"cpu": 100}], ids=["tune", "check"])
+@pytest.mark.parametrize("at_once", [4, 5, 6, 10])
+def test_a_proof_starts_the_candidate_twelve_times(at_once, change):
+    bench = Bench(round_of(at_once, budget=1 if change else 4, candidate=change))
+
+    assert bench.advice.confidence
+    assert sum(not run.baseline for run in bench.advice.runs) == 12
+
+
+def test_the_proof_goes_on_beside_a_soak():
+    bench = Bench(round_of(at_once=6), creep=3, soaked=(60, 0), soak_lasts=4)
+
+    assert bench.batches[2:] == [["confirm"] * 5] * 3
+    assert bench.advice.verdict == "proven gain"
+
+
+@pytest.mark.parametrize("soak_lasts", [2, 4, 8])
+def test_a_proof_starts_over_if_the_soak_beside_it_needed_more(soak_lasts):
+    bench = Bench(round_of(at_once=6), creep=30, soaked=(167, 0), soak_lasts=soak_lasts)
+
+    assert bench.advice.verdict == "proven gain"
+    assert 167 * 1.15 <= bench.advice.assignments["memory"] < 256
+    assert sum(run.assignments == bench.advice.assignments for run in bench.advice.runs) == 12
+
+
+@pytest.mark.parametrize("soak_lasts", [1, 8])
+def test_memory_that_leaks_is_kept_and_cpu_is_still_saved(soak_lasts):
+    bench = Bench(round_of(), creep=3, soaked=(90, 3), soak_lasts=soak_lasts)
 
     assert bench.advice.verdict == "proven gain"
     assert bench.advice.assignments["memory"] == 512

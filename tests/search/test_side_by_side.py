@@ -57,9 +57,9 @@ def conclude(measure, subject=None, at_once=3, first=None, repeats=3):
 
 
 @pytest.mark.parametrize(
-    ("at_once", "repeats", "batches"), [(2, 3, 3), (3, 3, 4), (4, 3, 4), (8, 3, 4), (4, 2, 2)]
+    ("at_once", "repeats", "batches"), [(2, 3, 3), (3, 3, 4), (4, 3, 4), (8, 3, 3), (6, 2, 2)]
 )
-def test_a_clear_check_takes_four_batches_if_several_of_its_pods_fit(at_once, repeats, batches):
+def test_a_clear_check_takes_one_more_batch_if_few_of_its_pods_fit(at_once, repeats, batches):
     def measure(settings, batch, _):
         return run(settings, batch)
 

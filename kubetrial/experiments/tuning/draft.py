@@ -39,8 +39,8 @@ from kubetrial.workloads.sizing import PodSizing
 
 BUDGET = 25
 """Only a cap. Where usage is measured, the search ends by itself when no saving is left."""
-AT_ONCE = 4
-"""Today's settings and three candidates, or as many of them as the cluster has room for."""
+AT_ONCE = 6
+"""Today's settings, four pods of a candidate and a soak, or as many as the cluster has room for."""
 _BUDGET_FOR_JOBS = 12
 _IDLE_SECONDS = 120
 _WORTH_MENTIONING = 0.02
