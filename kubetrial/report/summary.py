@@ -82,7 +82,7 @@ def _note(run: ConfirmationRun) -> str:
     notes += [f"{name} broke its bound" for name in run.broken]
     notes += [f"a spike in {name}, left out of its mean" for name in run.spikes]
     if run.seconds_set_aside:
-        notes.append(f"{run.seconds_set_aside:g} s left out, in which both sides suffered")
+        notes.append(f"{run.seconds_set_aside:g} s left out, as the node was slow")
     return "; ".join(notes)
 
 

@@ -46,7 +46,7 @@ class ConfirmationRun(_Record):
     spikes: tuple[str, ...] = ()
     """The metrics whose value means leave out, as the baseline had a spike at the time."""
     seconds_set_aside: float = 0
-    """How much of the run its values leave out, as both sides suffered in those moments."""
+    """How much of the run its values leave out, as the node was slow in those moments."""
 
 
 class Recommendation(_Record):

@@ -66,7 +66,8 @@ def without_shared_trouble(
     """The runs, less the windows in which a candidate and its control suffered together.
 
     What a candidate suffered alone stays in. The control loses a window if most of the candidates
-    beside it suffered then, so that neither side is flattered.
+    beside it suffered then, so that neither side is flattered. Any run also loses the windows that
+    were slow while another load of its batch was starting or stopping.
     """
     beside = defaultdict(list)
     for position, control in controls_of(experiment, runs).items():
@@ -76,6 +77,7 @@ def without_shared_trouble(
     cleaned = list(runs)
     for control, positions in beside.items():
         control_trouble = _troubled_windows(runs[control])
+        batch = [runs[position] for position in (control, *positions)]
         witnesses: dict[LoadWindow, int] = defaultdict(int)
         for position in positions:
             shared = []
@@ -85,9 +87,10 @@ def without_shared_trouble(
                     shared.append((window, nearby))
             for other in {other for _, nearby in shared for other in nearby}:
                 witnesses[other] += 1
-            set_aside = {window for window, _ in shared}
+            set_aside = {window for window, _ in shared} | _slowed_by_loads(runs[position], batch)
             cleaned[position] = _without(experiment, runs[position], set_aside)
         set_aside = {window for window, count in witnesses.items() if 2 * count >= len(positions)}
+        set_aside |= _slowed_by_loads(runs[control], batch)
         cleaned[control] = _without(experiment, runs[control], set_aside)
     return cleaned
 
@@ -157,6 +160,23 @@ def _troubled_windows(run: Observation) -> list[LoadWindow]:
         if _p95([window]) > _SUFFERING * usual_latency
         or _failed_share([window]) > _SUFFERING * usual_failures
     ]
+
+
+def _slowed_by_loads(run: Observation, batch: Sequence[Observation]) -> set[LoadWindow]:
+    """The run's slow windows from before the batch's last load began, or after its first ended.
+
+    A load tool takes seconds of CPU to start and to stop, which slows the pods on its node. The
+    run that it belongs to is not measured then, so it cannot show that it suffered too.
+    """
+    last_start = max(other.windows[0].start for other in batch)
+    first_end = min(other.windows[-1].start for other in batch)
+    own_start, own_end = run.windows[0].start, run.windows[-1].start
+    if first_end - last_start < (own_end - own_start) / 2:
+        return set()  # Most of a run must be left to judge.
+    early = [w for w in run.windows if own_start < last_start and w.start <= last_start]
+    late = [w for w in run.windows if own_end > first_end and w.start >= first_end]
+    slow = [window for window in _troubled_windows(run) if not window.failed]
+    return {*early, *late}.intersection(slow)
 
 
 def _coincide(one: LoadWindow, other: LoadWindow) -> bool:

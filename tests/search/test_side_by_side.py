@@ -28,11 +28,11 @@ def checking(**latency_bound):
     return subject.with_spec(search=search)
 
 
-def run(settings, batch, ms=20.0, *, slow=None, failing=(), containers=()):
+def run(settings, batch, ms=20.0, *, slow=None, failing=(), containers=(), late=0):
     """Thirty seconds of load. `slow` has milliseconds by second, and `failing` some seconds."""
     windows = tuple(
         LoadWindow(
-            start=100 * batch + second,
+            start=100 * batch + late + second,
             requests=20,
             failed=6 * (second in failing),
             latencies=(((slow or {}).get(second, ms + second % 3 / 10), 20),),
@@ -101,6 +101,27 @@ def test_a_bad_moment_counts_unless_the_baseline_shared_it(ours, theirs, holds):
         assert [each.seconds_set_aside for each in advice.runs[:3]] == [2, 4, 0]
     else:
         assert obstacle[0] == "does not hold"
+
+
+@pytest.mark.parametrize(
+    ("ours", "others_late", "holds"),
+    [
+        pytest.param({"slow": dict.fromkeys(range(4), 900.0)}, 3, True, id="while others start"),
+        pytest.param({"slow": dict.fromkeys(range(27, 30), 900.0)}, -3, True, id="while they stop"),
+        pytest.param({"slow": dict.fromkeys(range(4), 900.0)}, 0, False, id="in step"),
+        pytest.param({"slow": STANDSTILL}, 3, False, id="once all have started"),
+        pytest.param({"failing": range(3)}, 3, False, id="errors"),
+    ],
+)
+def test_a_pod_is_not_blamed_for_the_start_of_the_loads_beside_it(ours, others_late, holds):
+    def measure(settings, batch, place):
+        if (batch, place) == (1, 1):
+            return run(settings, batch, **ours)
+        return run(settings, batch, late=others_late)
+
+    advice, _, _ = conclude(measure)
+
+    assert bool(advice and advice.confidence) == holds
 
 
 def test_a_batch_in_which_the_baseline_broke_the_bound_too_is_made_again():

@@ -51,7 +51,8 @@ def room_for(api: Api, members: list[Object], shared: list[Object], at_once: int
     """`members` are one sandbox's workloads and Job, and `shared` is what all sandboxes share."""
     namespaces = dict.fromkeys(Ref.of(obj).namespace for obj in members)
     spaces = [space for namespace in namespaces for space in _quotas(api, namespace)]
-    counts, warnings = [], []
+    counts, warnings, tightest = [], [], at_once
+    crowded: list[str] = []
     for space in (*spaces, *_nodes(api)):
         each, once = _needed(members, space.namespace), _needed(shared, space.namespace)
         for resource, free in space.free.items():
@@ -67,10 +68,11 @@ def room_for(api: Api, members: list[Object], shared: list[Object], at_once: int
                 if not space.can_grow:
                     raise InputError(problem)
                 warnings.append(problem)
-            elif count < at_once:
-                warnings.append(f"only {count} of {at_once} sandboxes fit at once, as {left}")
+            elif count < tightest:
+                tightest = count
+                crowded = [f"only {count} of {at_once} sandboxes fit at once, as {left}"]
             counts.append(max(count, 1))
-    return Room(min(counts, default=None), tuple(warnings))
+    return Room(min(counts, default=None), (*warnings, *crowded))
 
 
 def _quotas(api: Api, namespace: str) -> Iterator[_Space]:
