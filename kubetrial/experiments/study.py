@@ -14,6 +14,7 @@ from kubetrial.search.doubts import unless_in_doubt
 from kubetrial.search.memory_growth import Soak, climbing, endangered
 from kubetrial.search.observations import as_if_beside
 from kubetrial.search.recommendation import Obstacle
+from kubetrial.search.side_by_side import without_shared_trouble
 from kubetrial.spec import Assignments, Metric
 from kubetrial.spec.reasons import Reason
 from kubetrial.store import ExperimentPhase, ExperimentRecord, TrialRecord, TrialRole
@@ -339,7 +340,7 @@ class Study:
         return [self._comparable(trial) for trial in trials if trial.role != TrialRole.CONTROL]
 
     def _comparable(self, trial: TrialRecord) -> Observation:
-        """What the trial would have measured beside the baseline's first run."""
+        """What the trial would have measured on a calm node, beside the baseline's first run."""
         seen, baseline = self._observe(trial), self._experiment.baseline
         if not self._experiment.spec.search.side_by_side:
             return seen
@@ -348,7 +349,12 @@ class Study:
         control = control_of(self._experiment, trial, trials)
         if first is None or control is None:
             return seen
-        return as_if_beside(self._experiment, seen, observation_of(control), observation_of(first))
+        beside = observation_of(control)
+        others = [observation_of(t) for t in trials if t.role == TrialRole.SEARCH and t != trial]
+        batch = [seen, beside, *filter(beside.ran_beside, others)]
+        if trial.number != control.number:
+            seen, beside, *_ = without_shared_trouble(self._experiment, batch)
+        return as_if_beside(self._experiment, seen, beside, observation_of(first))
 
     def _rebuild_optimizer(self) -> None:
         self._optimizer = search.Optimizer(self._experiment, self._settings.seed)

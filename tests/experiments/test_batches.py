@@ -9,6 +9,7 @@ from benchmarks.search.simulated_cluster import stored_round
 from kubetrial.experiments.study import Study
 from kubetrial.kube.usage.readings import memory_creep
 from kubetrial.report import Findings
+from kubetrial.spec.load_report import LoadReport, LoadWindow
 from kubetrial.spec.usage import MIB, ContainerUsage
 from kubetrial.store import ExperimentPhase, TrialPhase, TrialRecord, TrialValue
 from kubetrial.trials import status
@@ -18,7 +19,7 @@ MEMORY = {"name": "memory", "min": 16, "max": 512, "baseline": 512, "role": "mem
 CPU = {"name": "cpu", "min": 10, "max": 500, "baseline": 500, "role": "cpu"}
 METRICS = [
     COST | {"query": "{{ values.cpu + values.memory }}"},
-    LATENCY | {"optimize": False, "maxIncrease": 20},
+    LATENCY | {"optimize": False, "maxIncrease": 20, "role": "p95Latency"},
 ]
 
 
@@ -97,6 +98,27 @@ def test_a_busier_machine_fails_no_trial_that_has_the_baseline_beside_it():
     assert bench.batches[2:] == [["confirm"] * 4] * 4
     assert not any(trial.reason for trial in bench.trials)
     assert bench.advice.verdict == "proven gain"
+
+
+class EarlySearch(Bench):
+    """The search's loads begin 3 s before their control's, and stall while that one starts."""
+
+    def _finish(self, trial, began, latency, peak, creep):
+        is_early = trial.role == "search"
+        milliseconds = [45.0] * 3 * is_early + [latency] * (30 - 3 * is_early)
+        windows = (
+            LoadWindow(start=began - 3 * is_early + second, requests=9, latencies=((each, 9),))
+            for second, each in enumerate(milliseconds)
+        )
+        trial = trial.but(load_report=LoadReport(windows=tuple(windows)))
+        super()._finish(trial, began, milliseconds[0], peak, creep)
+
+
+def test_the_search_is_not_misled_by_a_stall_that_another_loads_start_caused():
+    stalled, calm = EarlySearch(round_of()), Bench(round_of())
+
+    assert stalled.advice.verdict == "proven gain"
+    assert stalled.advice.assignments == calm.advice.assignments
 
 
 def test_in_turns_a_broken_bound_has_the_baseline_measured_again():

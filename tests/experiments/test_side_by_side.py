@@ -34,13 +34,13 @@ def slow_load(tmp_path, seconds):
 def test_the_change_and_todays_settings_run_at_the_same_time(kube, tmp_path):
     kube.apply(*light.app(cpu="50m"))
 
-    done = kubetrial(*arguments(kube, slow_load(tmp_path, 8), "--parallel=3"))
+    done = kubetrial(*arguments(kube, slow_load(tmp_path, 8), "--parallel=3", "--confirm=2"))
 
     runs = trials("web-check")
     assert verdict_of(done)["outcome"] == "holds"
     batch = ["today", "proposed", "proposed"]
-    assert [run["assignments"]["settings"] for run in runs] == ["today", *batch, *batch]
-    for together in (runs[1:4], runs[4:]):
+    assert [run["assignments"]["settings"] for run in runs] == ["today", *batch * 3]
+    for together in (runs[1:4], runs[4:7], runs[7:]):
         starts, ends = (
             [datetime.fromisoformat(run[field]) for run in together]
             for field in ("startTime", "completionTime")
