@@ -20,6 +20,8 @@ from kubetrial.spec.load_report import Histogram, LoadWindow, percentile
 _SUFFERING = 2.0
 """A pod suffers in a window that is this many times as slow as its usual one, or has that many
 times its usual share of failures."""
+_STALLED = 3.0
+"""A window that no other run can excuse must be this many times as slow to be left out."""
 COMPARABLE = 3.0
 """The control's trouble explains a candidate's only if that is at most this many times as bad."""
 _SAME_MOMENT = 1.0
@@ -175,8 +177,8 @@ def _slowed_by_loads(run: Observation, batch: Sequence[Observation]) -> set[Load
         return set()  # Most of a run must be left to judge.
     early = [w for w in run.windows if own_start < last_start and w.start <= last_start]
     late = [w for w in run.windows if own_end > first_end and w.start >= first_end]
-    slow = [window for window in _troubled_windows(run) if not window.failed]
-    return {*early, *late}.intersection(slow)
+    stalled = _STALLED * median(_p95([window]) for window in run.windows)
+    return {w for w in (*early, *late) if _p95([w]) > stalled and not w.failed}
 
 
 def _coincide(one: LoadWindow, other: LoadWindow) -> bool:

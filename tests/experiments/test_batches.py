@@ -105,7 +105,7 @@ class EarlySearch(Bench):
 
     def _finish(self, trial, began, latency, peak, creep):
         is_early = trial.role == "search"
-        milliseconds = [45.0] * 3 * is_early + [latency] * (30 - 3 * is_early)
+        milliseconds = [90.0] * 3 * is_early + [latency] * (30 - 3 * is_early)
         windows = (
             LoadWindow(start=began - 3 * is_early + second, requests=9, latencies=((each, 9),))
             for second, each in enumerate(milliseconds)
