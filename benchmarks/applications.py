@@ -61,6 +61,9 @@ class Application:
         on_node(kube, "k6", "run", "--quiet", "--no-usage-report", *variables, self.script)
 
     def survives_rare_work(self, kube: Kube) -> bool:
+        # For a moment after a rollout, the Service still leads to the pod that has gone.
+        patient = ("--connect-timeout", "1", "--retry", "20", "--retry-all-errors", "--no-fail")
+        on_node(kube, *CURL, *patient, f"http://{self.address(kube)}/")
         try:
             self.rare_work(kube, self.address(kube))
         except subprocess.CalledProcessError:

@@ -143,10 +143,20 @@ class Comparison:
         except AssertionError:
             return result | {"survives": False, "why": "it never became ready"}
         result["survives"] = self.application.survives_rare_work(self.kube)
+        if not result["survives"]:
+            result["why"] = self.last_ending()
         if result["survives"] and result["cost"] < our_cost:
             self.deploy(self.today)
             result["outcome"] = self.proof_of(resources)
         return result
+
+    def last_ending(self) -> str:
+        """Why the pod's container ended, once the kubelet has had time to say."""
+        time.sleep(3)
+        (pod,) = self.kube.list("pods", "-l", f"app={self.name}")
+        (status,) = pod["status"]["containerStatuses"]
+        ending = status["state"].get("terminated") or status["lastState"].get("terminated")
+        return str(ending["reason"]) if ending else "the work failed"
 
     def proof_of(self, resources: Object) -> str:
         """Latency and errors must hold, as for ours. Our margins over use do not bind a rival."""
