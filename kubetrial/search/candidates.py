@@ -39,6 +39,7 @@ class CandidateChooser:
     ) -> None:
         self._experiment, self._searched, self._soak = experiment, searched, soak
         self._headroom, self._seed = experiment.spec.search.memory_headroom, seed % 2**64
+        self._today = experiment.baseline if experiment.spec.scope.digest else None
         self._after_search = self._fit([])
         surrogate = self._after_search[1]
         self.exact = surrogate.exact if surrogate else frozenset()
@@ -61,6 +62,7 @@ class CandidateChooser:
         excluded = [self._experiment.baseline, *rejected, *self._unfit(history)]
         options = [a for i, a in enumerate(found) if a not in excluded and a not in found[:i]]
         options = [a for a in options if not any(_has_less(history, a, r) for r in rejected)]
+        options = [a for a in options if not self._lacks_the_same(history, a, rejected)]
         if not options or surrogate is None:
             return next(iter(options), None)
         points = np.array([history.space.point(each) for each in options])
@@ -121,12 +123,27 @@ class CandidateChooser:
         roomy = surrogate.with_room(np.reshape(points, (len(points), len(history.space.axes))))
         return [history.space.assignments(p) for p in roomy if history.space.allows(p)]
 
+    def _lacks_the_same(
+        self, history: SearchHistory, option: Assignments, rejected: list[Assignments]
+    ) -> bool:
+        """Whether it differs from a candidate that was short of a resource only in other ones."""
+        space = history.space
+        amounts = {
+            space.axes[i].parameter.name for i in (*space.resources.cpu, *space.resources.memory)
+        }
+        for candidate in rejected:
+            runs = [run for run in history.observations if run.assignments == candidate]
+            others = amounts - lacks_headroom(runs, self._headroom, self._today).keys()
+            changed = {name for name, value in candidate.items() if option[name] != value}
+            if others != amounts and changed <= others:
+                return True
+        return False
+
     def _unfit(self, history: SearchHistory) -> list[Assignments]:
-        today = self._experiment.baseline if self._experiment.spec.scope.digest else None
         return [
             dict(trial.assignments)
             for trial in history.observations
-            if trial.values is None or lacks_headroom([trial], self._headroom, today)
+            if trial.values is None or lacks_headroom([trial], self._headroom, self._today)
         ]
 
 

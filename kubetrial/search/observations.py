@@ -103,14 +103,18 @@ def lacks_headroom(
     """The parameters that runs of one configuration show to be below `least_amount`.
 
     Memory must suffice in every run. CPU is judged on the runs' mean, and by more than its noise.
+    That comes from the machine's speed, so runs at the same time average none of it out.
     With `today`, an amount that is no lower than it is there lacks nothing, unless it ran out.
     """
     lacking = {}
+    moments = sum(not any(map(run.ran_beside, runs[:index])) for index, run in enumerate(runs))
     for name in dict.fromkeys(name for run in runs for name in run.usage):
         seen = [run.usage[name] for run in runs if name in run.usage]
         needed = [least_amount(usage, percent) for usage in seen]
         if seen[0].resource == "cpu":
-            least = fmean(needed) / (1 + 2 * USAGE_NOISE["cpu"] / math.sqrt(len(seen)))
+            least = fmean(needed) / (
+                1 + 2 * USAGE_NOISE["cpu"] / math.sqrt(min(len(seen), moments))
+            )
         else:
             least = math.inf if any(usage.short for usage in seen) else max(needed) * (1 - 1e-9)
         if today and least < math.inf:

@@ -57,6 +57,9 @@ class Bench:
                 self._finish(soaks.pop(number), 100 * number, latency(number), *soaked)
         self.phase, self.message, self.advice = self.study.conclusion()
 
+    def millicores(self, trial):
+        return 40
+
     def all(self):
         return self.trials
 
@@ -68,7 +71,7 @@ class Bench:
             workload="web",
             kind="Deployment",
             container="app",
-            cpu_millicores=40,
+            cpu_millicores=self.millicores(trial),
             peak_memory_mib=peak,
             memory_creep_mib_per_minute=creep,
             memory_request_mib=settings["memory"],
@@ -119,6 +122,21 @@ def test_the_search_is_not_misled_by_a_stall_that_another_loads_start_caused():
 
     assert stalled.advice.verdict == "proven gain"
     assert stalled.advice.assignments == calm.advice.assignments
+
+
+@pytest.mark.parametrize(("above", "candidates"), [(1.035, 1), (1.08, 2)])
+def test_cpu_just_below_its_use_is_noise_and_further_below_is_raised(above, candidates):
+    first = Bench(round_of(at_once=6)).advice.assignments["cpu"]
+
+    class SlowerInTheProof(Bench):
+        def millicores(self, trial):
+            return above * first if trial.role == "confirm" else 40
+
+    bench = SlowerInTheProof(round_of(at_once=6))
+
+    tried = {tuple(run.assignments.values()) for run in bench.advice.runs if not run.baseline}
+    assert bench.advice.verdict == "proven gain"
+    assert len(tried) == len({cpu for cpu, _ in tried}) == candidates
 
 
 def test_in_turns_a_broken_bound_has_the_baseline_measured_again():
