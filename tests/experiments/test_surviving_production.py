@@ -59,9 +59,25 @@ def tune(kube, path):
 
 
 def deployed_answer(kube):
-    kubetrial("promote", "web", "--apply", "--yes")
+    kubetrial("promote", "web", "--apply", "--yes", "--for=0")
     kube("rollout", "status", "deploy/web", "--timeout=120s")
     eventually(lambda: len(kube.list("pods", "-l", "app=web")) == 1)
+    # For a moment, the Service may still lead to the pod that has gone.
+    reach = "until nc -z -w 1 web 80; do sleep 0.2; done"
+    kube(
+        "run",
+        "reach",
+        "--rm",
+        "-i",
+        "--restart=Never",
+        f"--image={m.BUSYBOX}",
+        "--",
+        "timeout",
+        "30",
+        "sh",
+        "-c",
+        reach,
+    )
     return kube.get("deploy/web")["spec"]["template"]["spec"]["containers"][0]
 
 
