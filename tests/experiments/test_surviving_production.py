@@ -63,21 +63,8 @@ def deployed_answer(kube):
     kube("rollout", "status", "deploy/web", "--timeout=120s")
     eventually(lambda: len(kube.list("pods", "-l", "app=web")) == 1)
     # For a moment, the Service may still lead to the pod that has gone.
-    reach = "until nc -z -w 1 web 80; do sleep 0.2; done"
-    kube(
-        "run",
-        "reach",
-        "--rm",
-        "-i",
-        "--restart=Never",
-        f"--image={m.BUSYBOX}",
-        "--",
-        "timeout",
-        "30",
-        "sh",
-        "-c",
-        reach,
-    )
+    pod = ("reach", "--rm", "-i", "--restart=Never", f"--image={m.BUSYBOX}")
+    kube("run", *pod, "--", "sh", "-c", f"{m.FETCH} >/dev/null")
     return kube.get("deploy/web")["spec"]["template"]["spec"]["containers"][0]
 
 
