@@ -11,6 +11,7 @@ from kubetrial.loads.metrics import DraftMetric
 from kubetrial.spec.objects import Object
 
 MOUNT = "/load"
+_WARM_UP_SECONDS = 10
 _SECRET = re.compile(r"secret:([a-z0-9.-]+)/([\w.-]+)")
 
 
@@ -125,3 +126,9 @@ def _entries(name: str, value: str) -> Iterator[Object]:
         yield {"name": holder, "valueFrom": {"secretKeyRef": source}}
         text = text.replace(found[0], f"$({holder})", 1)
     yield {"name": name, "value": text}
+
+
+def warm_up_seconds(variables: Mapping[str, str], load_seconds: int) -> int:
+    """For how long a load runs before it counts. `variables` are those that the user gave."""
+    given = variables.get("WARM_UP_SECONDS", "")
+    return int(given) if given.isdecimal() else min(load_seconds, _WARM_UP_SECONDS)

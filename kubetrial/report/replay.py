@@ -57,7 +57,6 @@ def replay_remarks(experiment: Experiment, trials: Sequence[TrialRecord]) -> Rep
 def _cpu_ms_per_request(
     experiment: Experiment, traffic: LoggedTraffic, trial: TrialRecord
 ) -> float | None:
-    """It is a little high, as the warm-up's CPU counts and its few requests do not."""
     workload, report = experiment.spec.scope.workload, trial.load_report
     if not (workload and report and report.requests and trial.start_time and trial.completion_time):
         return None

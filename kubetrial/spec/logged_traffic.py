@@ -36,7 +36,7 @@ class LoggedTraffic(Model):
     sent_urls: int = Field(default=0, ge=0)
     """How many of those a trial requests."""
     fill_requests: int = Field(default=0, ge=0)
-    """How many requests a trial sends to fill caches, which its report leaves out."""
+    """How many requests a trial sends to fill caches and warm up, which its report leaves out."""
     cpu_ms_per_request: float | None = Field(default=None, ge=0)
     """The CPU time that the live pods' main container took for a request."""
     container: str = ""

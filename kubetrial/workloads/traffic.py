@@ -37,7 +37,7 @@ class LoggedWeek:
     replayed: float
     """The requests a minute that a trial stands for, which are those of the busiest period."""
     fill_requests: int
-    """How many a trial sends beforehand, to fill caches."""
+    """How many a trial sends beforehand, to fill caches and to warm up."""
 
 
 @dataclass(frozen=True)

@@ -254,7 +254,7 @@ class WeekSizing:
     def _share_sent(self, trial: TrialRecord) -> float:
         """The mean rate over the time in which CPU was measured, as a share of the load's own.
 
-        A replay fills caches first, at another rate. A week of CPU counts no requests.
+        A replay fills caches and warms up first. A week of CPU counts no requests.
         """
         traffic, report, load = self.traffic, trial.load_report, trial.load
         if isinstance(traffic, CpuWeek) or not (

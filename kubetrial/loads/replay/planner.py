@@ -12,13 +12,15 @@ A trial has three parts, of which only the last is timed:
 import random
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
+from statistics import fmean
 from typing import NamedTuple
 from urllib.parse import quote
 
 from kubetrial.errors import InputError
+from kubetrial.loads.model import warm_up_seconds
 from kubetrial.loads.replay.formats import Body, LoggedRequest
 from kubetrial.loads.replay.openapi import NO_BODY, OpenApi
 from kubetrial.loads.replay.routes import Route
@@ -107,6 +109,7 @@ def plan_replay(
     seconds: int | None = None,
     may_write: bool = False,
     api: OpenApi | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Plan:
     """By default a trial lasts 30 s, or up to 120 s if that is needed to have 100 requests."""
     _refuse_unless_usable(traffic)
@@ -136,6 +139,7 @@ def plan_replay(
 
     table = _Table()
     sent_urls = {r.target for _, r in (*fill, *tour, *measured) if _is_cacheable(r)}
+    warm_up = fmean(per_second) * warm_up_seconds(variables or {}, len(per_second))
     return Plan(
         fill=table.places(fill, _SHORTEST_TIMEOUT),
         tour=tuple(dict.fromkeys(table.places(tour, _TOUR_TIMEOUT))),
@@ -146,7 +150,7 @@ def plan_replay(
         host=traffic.host,
         start=start,
         is_raised=logged_total < FEWEST_REQUESTS,
-        logged=_logged(traffic, sources, len(sent_urls), len(fill)),
+        logged=_logged(traffic, sources, len(sent_urls), len(fill) + round(warm_up)),
         account=traffic.account,
     )
 

@@ -101,7 +101,13 @@ class ReplaySource:
         has_ended = earlier and earlier.phase in (ExperimentPhase.COMPLETED, ExperimentPhase.FAILED)
         try:
             traffic = self._from_files() if options.replay else self._from_pods()
-            plan = plan_replay(traffic, seconds=seconds, may_write=may_write, api=self._openapi)
+            plan = plan_replay(
+                traffic,
+                seconds=seconds,
+                may_write=may_write,
+                api=self._openapi,
+                variables=options.variables,
+            )
         except InputError:
             if kept and not has_ended:
                 return Replay(kept, container=self._main)

@@ -312,3 +312,12 @@ def test_a_file_that_is_not_openapi_is_named(tmp_path):
 
     with pytest.raises(InputError, match=r"api\.yaml: .* no `paths`"):
         OpenApi.read(str(tmp_path / "api.yaml"))
+
+
+@pytest.mark.parametrize(("variables", "unreported"), [({}, 40), ({"WARM_UP_SECONDS": "25"}, 100)])
+def test_the_warm_ups_requests_count_among_those_that_take_cpu(variables, unreported):
+    four_a_second = (LoggedRequest(START + n // 4, "GET", "/", 200) for n in range(400))
+
+    plan = plan_replay(summarize(four_a_second), variables=variables)
+
+    assert plan.logged.fill_requests == len(plan.fill) + unreported

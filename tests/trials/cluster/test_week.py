@@ -81,6 +81,8 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
         (counts,) = trial.pod_counts
         assert counts.min == counts.max == trial.assignments["peak_pods"]
     baseline, second = findings.measured
+    (used,) = baseline.usage
+    assert baseline.measured["peak_utilization"] < 1.6 * used.cpu_millicores  # of 100m
     assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (1.7 + 0.375))
     assert second.measured["cost"] < baseline.measured["cost"]
     assert "With one pod lost" in " ".join(verdict.capacity)
