@@ -72,7 +72,7 @@ def test_a_tune_from_the_pods_log_resumes_although_the_log_has_grown(kube, tmp_p
     with background(*tune) as first:
         eventually(lambda: "trial 1 " in first.output or first.process.poll(), seconds=400)
         first.signal(signal.SIGINT)
-        first.finish(1, 130)
+        interrupted = first.finish(1, 130)
     visit(kube, *["/new"] * 30)
     done = kubetrial(*tune, "--json")
 
@@ -82,7 +82,7 @@ def test_a_tune_from_the_pods_log_resumes_although_the_log_has_grown(kube, tmp_p
     assert "reproduces 100% of the log's requests, and 2 of its 2 routes" in evidence
     assert "of CPU in the replay" in evidence
     kubetrial("report", "web", "-n", kube.namespace, "--output", tmp_path / "report.html")
-    shown = [first.output, done.stderr, done.stdout, str(trials("web", "-n", kube.namespace))]
+    shown = [interrupted, done.stderr, done.stdout, str(trials("web", "-n", kube.namespace))]
     assert "hunter2" not in " ".join([*shown, (tmp_path / "report.html").read_text()])
     assert not kube.list("secrets")
 

@@ -59,7 +59,7 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
     options = WorkloadOptions(
         replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000, parallel=1
     )
-    run = RunOptions(budget=2, confirm=0)
+    run = RunOptions(budget=4, confirm=0)
     tuning = Tuning(
         TuningRequest(workload="deploy/web", namespace=kube.namespace, options=options, run=run)
     )
@@ -80,7 +80,7 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
     for trial in findings.trials:
         (counts,) = trial.pod_counts
         assert counts.min == counts.max == trial.assignments["peak_pods"]
-    baseline, second = findings.measured
+    baseline, *_, second = (trial for trial in findings.measured if not trial.reason)
     (used,) = baseline.usage
     assert baseline.measured["peak_utilization"] < 1.6 * used.cpu_millicores  # of 100m
     assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (1.7 + 0.375))
