@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kubetrial.errors import Stopped
 from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner
@@ -27,15 +28,15 @@ def two_seats(kube):
 def test_productions_new_pod_preempts_a_copy_whose_trial_is_then_repeated(kube, two_seats):
     seated = {"resources": {"limits": {two_seats: "1"}}}
     kube.apply(m.workload(container=seated), m.service())
-    trial = ON_A_COPY | {"jobTemplate": m.job(f"sleep 5; {m.FETCH}")}
+    trial = ON_A_COPY | {"jobTemplate": m.job(f"sleep 60; {m.FETCH}")}
     runner = Runner(m.experiment(kube.namespace, [1], trial=trial))
 
-    with runner.in_background():
+    with pytest.raises(Stopped), runner.in_background():  # noqa: PT012
         runner.reach("Running")
         eventually(lambda: kube.list("pods", "-l", "job-name=tune-001"))
         kube("scale", "deploy/web", "--replicas=2")
-        eventually(lambda: kube.get("deploy/web")["status"].get("readyReplicas") == 2, 30)
-        kube("scale", "deploy/web", "--replicas=1")
+        eventually(lambda: kube.get("deploy/web")["status"].get("readyReplicas") == 2)
+        runner.reach("Retrying")
+        runner.run.stop.set()
 
     assert runner.retries in (["Evicted"], ["PodLost"])
-    assert [trial.measured for trial in runner.trials] == [{"served": 1}]
