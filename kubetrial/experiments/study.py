@@ -350,9 +350,11 @@ class Study:
         if first is None or control is None:
             return seen
         beside = observation_of(control)
-        others = [observation_of(t) for t in trials if t.role == TrialRole.SEARCH and t != trial]
-        batch = [seen, beside, *filter(beside.ran_beside, others)]
         if trial.number != control.number:
+            others = (
+                observation_of(t) for t in trials if t.role == TrialRole.SEARCH and t != trial
+            )
+            batch = [seen, beside, *filter(beside.ran_beside, others)]
             seen, beside, *_ = without_shared_trouble(self._experiment, batch)
         return as_if_beside(self._experiment, seen, beside, observation_of(first))
 
