@@ -5,7 +5,7 @@ break it measure as if they did not. So the choice goes by the model, which pool
 its neighbours, and it leaves enough room to the bounds for a few runs to prove that they hold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from kubetrial.search.history import SearchHistory
 from kubetrial.search.memory_growth import Soak
 from kubetrial.search.model import Surrogate
 from kubetrial.search.model.surrogate import PROOF_MARGIN, PROVABLE
-from kubetrial.search.observations import Losses, Observation, is_acceptable, lacks_headroom
+from kubetrial.search.observations import (
+    Losses,
+    Observation,
+    is_acceptable,
+    lacks_headroom,
+    todays_floor,
+)
 from kubetrial.search.ranking import choose
 from kubetrial.search.samplers.rightsizing import RightsizingStep, is_rightsizing
 from kubetrial.spec import Assignments, Experiment
@@ -39,7 +45,6 @@ class CandidateChooser:
     ) -> None:
         self._experiment, self._searched, self._soak = experiment, searched, soak
         self._headroom, self._seed = experiment.spec.search.memory_headroom, seed % 2**64
-        self._today = experiment.baseline if experiment.spec.scope.digest else None
         self._after_search = self._fit([])
         surrogate = self._after_search[1]
         self.exact = surrogate.exact if surrogate else frozenset()
@@ -61,8 +66,10 @@ class CandidateChooser:
             found = _fit_for_long_runs(history, found, self._soak)
         excluded = [self._experiment.baseline, *rejected, *self._unfit(history)]
         options = [a for i, a in enumerate(found) if a not in excluded and a not in found[:i]]
-        options = [a for a in options if not any(_has_less(history, a, r) for r in rejected)]
-        options = [a for a in options if not self._lacks_the_same(history, a, rejected)]
+        for candidate in rejected:
+            runs = [run for run in history.observations if run.assignments == candidate]
+            lacking = self._lacking(runs)
+            options = [a for a in options if _is_safer(history, a, candidate, lacking)]
         if not options or surrogate is None:
             return next(iter(options), None)
         points = np.array([history.space.point(each) for each in options])
@@ -123,27 +130,14 @@ class CandidateChooser:
         roomy = surrogate.with_room(np.reshape(points, (len(points), len(history.space.axes))))
         return [history.space.assignments(p) for p in roomy if history.space.allows(p)]
 
-    def _lacks_the_same(
-        self, history: SearchHistory, option: Assignments, rejected: list[Assignments]
-    ) -> bool:
-        """Whether it differs from a candidate that was short of a resource only in other ones."""
-        space = history.space
-        amounts = {
-            space.axes[i].parameter.name for i in (*space.resources.cpu, *space.resources.memory)
-        }
-        for candidate in rejected:
-            runs = [run for run in history.observations if run.assignments == candidate]
-            others = amounts - lacks_headroom(runs, self._headroom, self._today).keys()
-            changed = {name for name, value in candidate.items() if option[name] != value}
-            if others != amounts and changed <= others:
-                return True
-        return False
+    def _lacking(self, runs: Sequence[Observation]) -> Collection[str]:
+        return lacks_headroom(runs, self._headroom, todays_floor(self._experiment))
 
     def _unfit(self, history: SearchHistory) -> list[Assignments]:
         return [
             dict(trial.assignments)
             for trial in history.observations
-            if trial.values is None or lacks_headroom([trial], self._headroom, self._today)
+            if trial.values is None or self._lacking([trial])
         ]
 
 
@@ -166,12 +160,21 @@ def _fit_for_long_runs(
     return fit
 
 
-def _has_less(history: SearchHistory, option: Assignments, rejected: Assignments) -> bool:
-    """Whether the option is the rejected candidate with no more of any resource, so no safer."""
-    ours, theirs = history.space.point(option), history.space.point(rejected)
-    resources = history.space.resources.all
-    same_settings = np.array_equal(np.delete(ours, resources), np.delete(theirs, resources))
-    return same_settings and bool(np.all(ours[resources] <= theirs[resources]))
+def _is_safer(
+    history: SearchHistory, option: Assignments, rejected: Assignments, lacking: Collection[str]
+) -> bool:
+    """Whether the option may mend what got a candidate rejected, which was `lacking` resources.
+
+    That takes other settings, or more of a resource. If some ran short, no other one will do.
+    """
+    space = history.space
+    ours, theirs = space.point(option), space.point(rejected)
+    resources = space.resources
+    if not np.array_equal(np.delete(ours, resources.all), np.delete(theirs, resources.all)):
+        return True
+    short = [index for index in resources.all if space.axes[index].parameter.name in lacking]
+    helpful = [*short, *resources.replicas] if short else resources.all
+    return bool(np.any(ours[helpful] > theirs[helpful]))
 
 
 def _steps_back(history: SearchHistory, rejected: Assignments) -> Array:

@@ -13,7 +13,13 @@ from statistics import fmean
 
 from kubetrial.search.evidence import Margin, MetricEvidence
 from kubetrial.search.memory_growth import Soak
-from kubetrial.search.observations import Observation, direction, lacks_headroom, relative_limit
+from kubetrial.search.observations import (
+    Observation,
+    direction,
+    lacks_headroom,
+    relative_limit,
+    todays_floor,
+)
 from kubetrial.search.recommendation import Direction, Estimate
 from kubetrial.search.side_by_side import controls_of
 from kubetrial.search.stopping import expected_batches
@@ -123,9 +129,7 @@ class CandidateComparison:
     def short_of_headroom(self) -> str:
         """In words, which resource the runs had too little of beside its use, if any."""
         percent = self._rules.headroom
-        # A limit that is kept lets a pod use more than a request that nobody has lowered.
-        keeps_limits = self._rules.experiment.spec.scope.digest
-        today = self._baseline if keeps_limits and self.assignments != self._baseline else None
+        today = None if self.assignments == self._baseline else todays_floor(self._rules.experiment)
         for name, usage in lacks_headroom(self.runs, percent, today).items():
             if usage.resource == "cpu":
                 return f"leaves {name} below its use"

@@ -124,6 +124,14 @@ def lacks_headroom(
     return lacking
 
 
+def todays_floor(experiment: Experiment) -> Mapping[str, Value] | None:
+    """`today` for `lacks_headroom`, in the experiments of `tune`, which keep a pod's limits.
+
+    Such a limit lets a pod use more than a request that nobody has lowered.
+    """
+    return experiment.baseline if experiment.spec.scope.digest else None
+
+
 def least_amount(usage: ResourceUsage, percent: float) -> float:
     """CPU's mean use, or memory's peak plus the percentage.
 

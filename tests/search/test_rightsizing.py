@@ -7,6 +7,7 @@ import pytest
 
 from kubetrial.errors import InputError
 from kubetrial.search import Confirmation, Observation, Optimizer, ResourceUsage
+from kubetrial.search.candidates import CandidateChooser
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.cost import CostModel
 from kubetrial.search.model.usage import saturated_cpus
@@ -185,3 +186,26 @@ def test_a_cost_that_jumps_with_an_hpas_pods_still_rises_with_the_resources():
 
     larger, today, smaller = model.predict(np.array([(150, 10, 768, 2, 80), *tried[::2]], float))
     assert larger > 0.9 * today > smaller
+
+
+def test_the_first_suggestion_keeps_a_bound_that_is_known_before_the_trial():
+    at_peak = {"name": "peak", "optimize": False, "max": 100, "query": "{{ 40000 / values.cpu }}"}
+    optimizer = Optimizer(experiment([CPU, MEMORY], [*METRICS, at_peak]))
+    today = pod(optimizer.ask())
+    optimizer.tell(today.assignments, today.values | {"peak": 20}, usage=today.usage)
+
+    assert 400 <= optimizer.ask()["cpu"] <= 800
+
+
+@pytest.mark.slow
+def test_a_candidate_that_was_short_of_cpu_is_not_tried_again_with_more_memory():
+    def run(cpu, memory, used):
+        usage = {"cpu": ResourceUsage("cpu", used, burst=20), "memory": ResourceUsage("memory", 99)}
+        values = {"cost": cpu * 0.02 + memory * 0.003, "latency": 20.01}
+        return Observation({"cpu": cpu, "memory": memory}, values, usage=usage)
+
+    searched = [run(2000, 2048, 90), run(100, 128, 90), run(100, 160, 90), run(300, 160, 90)]
+    chooser = CandidateChooser(experiment([CPU, MEMORY], METRICS), searched, seed=0)
+
+    rejected = run(100, 128, 118)
+    assert chooser.choose([rejected.assignments], [rejected] * 9, untried=False)["cpu"] == 300

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kubetrial.search.axis import Array
+from kubetrial.search.axis import Array, Mask
 from kubetrial.search.history import SearchHistory
 from kubetrial.search.model.failures import FailureModel
 from kubetrial.search.model.fitting import fit_metric
@@ -55,6 +55,15 @@ class Surrogate:
     def exact(self) -> frozenset[str]:
         """The names of the metrics that are computed, not estimated."""
         return frozenset(metric.name for metric, model in self._models if model.exact)
+
+    def keeps_computed_bounds(self, points: Array) -> Mask:
+        """Which points keep the bounds of the metrics that are known before a trial."""
+        inputs = TrainingData.planned(self._space, points).inputs
+        keeps = np.ones(len(points), bool)
+        for metric, model in self._models:
+            if model.exact:
+                keeps &= np.exp(model.log_within(metric, *model.predict(points, inputs), 0)) > 0.5
+        return keeps
 
     def with_room(self, points: Array) -> Array:
         """The points, with each resource raised to the least that its use allows."""

@@ -90,9 +90,10 @@ class RightsizingStep:
         for size in np.repeat(_STEPS, thoroughness):
             parents = np.vstack([self.safe_points()[:_PARENTS], self._by_saving()[:_PARENTS]])
             self._add(self._mutated(rng.choice(parents, _POPULATION), size, rng))
-        first = self._implied_by_usage(rng) if len(history) == 1 else self._points[:0]
-        self.points = np.vstack([first, self._by_saving()])
+        self.points = self._by_saving()
         """The points to try, best first."""
+        if len(history) == 1 and len(first := self._implied_by_usage(rng)):
+            self.points = np.vstack([first[surrogate.keeps_computed_bounds(first)], self.points])
         self.expected_saving = float(np.exp(self._log_savings().max()))
         """Of the best of them, as a share of the cost. It is large while no point is safe."""
         least = _WORTH_A_BATCH if history.experiment.spec.search.side_by_side else _WORTH_A_TRIAL

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kubetrial.experiments.request import RunOptions
 from kubetrial.experiments.run import ExperimentRun
 from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from kubetrial.flows.experiment import run_and_restore
@@ -59,10 +58,7 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
     options = WorkloadOptions(
         replay=(a_days_log(tmp_path / "access.log"),), duration=10, max_latency=20000, parallel=1
     )
-    run = RunOptions(budget=4, confirm=0)
-    tuning = Tuning(
-        TuningRequest(workload="deploy/web", namespace=kube.namespace, options=options, run=run)
-    )
+    tuning = Tuning(TuningRequest(workload="deploy/web", namespace=kube.namespace, options=options))
     kube.apply(web, service, HPA)
     with metrics_api(kube.kubeconfig):
         kube("wait", "hpa/web", "--for=condition=ScalingActive", "--timeout=180s")
@@ -80,15 +76,16 @@ def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kub
     for trial in findings.trials:
         (counts,) = trial.pod_counts
         assert counts.min == counts.max == trial.assignments["peak_pods"]
-    baseline, *_, second = (trial for trial in findings.measured if not trial.reason)
+    baseline, answer = findings.trials[0], findings.recommendation
     (used,) = baseline.usage
     assert baseline.measured["peak_utilization"] < 1.6 * used.cpu_millicores  # of 100m
     assert baseline.measured["cost"] == pytest.approx(week.mean_pods_today * (1.7 + 0.375))
-    assert second.measured["cost"] < baseline.measured["cost"]
+    assert verdict.proven
+    assert answer.values["cost"].mean < baseline.measured["cost"]
+    assert all(trial.broken_metric != "peak_utilization" for trial in findings.trials)
     assert "With one pod lost" in " ".join(verdict.capacity)
 
-    chosen = ("web", "-n", kube.namespace, f"--trial={second.number}")
-    printed = kubetrial("promote", *chosen, "--json").stdout
-    values = findings.experiment.values_for(second.assignments)
-    assert values["max_replicas"] * second.assignments["cpu"] >= 4 * 100
+    printed = kubetrial("promote", "web", "-n", kube.namespace, "--json").stdout
+    values = findings.experiment.values_for(answer.assignments)
+    assert values["max_replicas"] * answer.assignments["cpu"] >= 4 * 100
     assert f'"maxReplicas": {values["max_replicas"]}' in json.dumps(json.loads(printed))
