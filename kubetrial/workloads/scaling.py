@@ -73,18 +73,13 @@ def scaling_of(workload: Workload, fewest: int | None) -> Scaling:
         return Scaling(ReservedPods(count=parameter.name), (parameter,))
 
     name = workload.autoscaler["metadata"]["name"]
-    if reason := _why_not_ours(workload.autoscaler):
+    if reason := _why_untunable(workload.autoscaler):
         warning = (
             f"HPA {name} {reason}, so its settings and the replicas are left out, and no CPU "
             "request falls, as that would lower the capacity at a peak"
         )
         return Scaling(ReservedPods(count=today), warnings=(warning,), keeps_cpu=True)
-    active = pods.condition(workload.autoscaler, "ScalingActive")
-    if active.get("status") == "True":
-        return _autoscaling(workload, workload.autoscaler["spec"], floor)
-    why = active.get("reason", "it has no status yet")
-    inactive = f"HPA {name} is not active ({why}), so its settings and the replicas are left out"
-    return Scaling(ReservedPods(count=today), warnings=(inactive,))
+    return _autoscaling(workload, workload.autoscaler["spec"], floor)
 
 
 def fewest_pods(workload: Workload, given: int | None) -> int:
@@ -135,12 +130,17 @@ def for_week(workload: Workload, week: Week, choices: Range, longest_start: int)
     )
 
 
-def _why_not_ours(autoscaler: Object) -> str:
+def _why_untunable(autoscaler: Object) -> str:
     """A copy that scaled on production's queue would look cheap whenever that was empty."""
     if owners := dig(autoscaler, "metadata", "ownerReferences"):
         return f"belongs to {owners[0]['kind']} {owners[0]['name']}"
     types = {metric["type"] for metric in dig(autoscaler, "spec", "metrics", default=())}
-    return "scales on a metric of production's" if types & {"External", "Object"} else ""
+    if types & {"External", "Object"}:
+        return "scales on a metric of production's"
+    active = pods.condition(autoscaler, "ScalingActive")
+    if active.get("status") != "True":  # It may be again in a minute, when its metrics are back.
+        return f"is not active ({active.get('reason', 'it has no status yet')})"
+    return ""
 
 
 def _around(workload: Workload, today: int, floor: int) -> Range:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from kubetrial.experiments.checking.change import ProposedChange, holders
 from kubetrial.experiments.tuning.evidence import WAYS_TO_A_LOWER_LIMIT
-from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import desired_pods
 from kubetrial.spec.experiment import Floor
 from kubetrial.spec.objects import Object
@@ -101,7 +100,7 @@ def capacity_doubts(change: ProposedChange) -> Iterator[str]:
             "may never start. Keep today's replicas."
         )
     today = workload.autoscaler
-    if today is None or pods.condition(today, "ScalingActive").get("status") != "True":
+    if today is None:
         return
     most_today, most = today["spec"]["maxReplicas"], change.autoscaler["spec"]["maxReplicas"]
     needed = 0

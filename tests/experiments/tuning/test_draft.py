@@ -190,10 +190,11 @@ def test_an_hpa_is_tuned_in_place_of_replicas_and_keeps_its_other_metrics():
     assert "'averageValue': '45000m'" in str(by_queue.patches[1].data)
 
 
-def test_an_inactive_hpa_is_named_and_left_out():
+def test_an_inactive_hpa_is_named_and_left_out_and_keeps_its_capacity():
     drafted = Drafted(autoscaler=hpa({"type": "Resource", "resource": CPU_TARGET}, status={}))
 
     assert drafted.parameters.keys() == {"cpu", "memory"}
+    assert drafted.parameters["cpu"].min == drafted.parameters["cpu"].baseline
     assert "HPA scaler is not active" in drafted.warnings
 
 
