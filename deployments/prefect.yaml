@@ -25,6 +25,9 @@ deployments:
   - name: check
     entrypoint: kubetrial.flows.check_change
     work_pool: *pool
+  - name: canary
+    entrypoint: kubetrial.flows.run_canary
+    work_pool: *pool
   - name: fleet
     entrypoint: kubetrial.flows.tune_fleet
     work_pool: *pool

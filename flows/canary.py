@@ -19,7 +19,12 @@ from kubetrial.delivery.canary.steps import Canary, CanaryRequest
 from kubetrial.errors import InputError
 from kubetrial.experiments.tuning.steps import Proposal
 from kubetrial.flows.public import Call, FailedWithResult, PublicFlow, as_state
-from kubetrial.flows.submitted import submitted_history, submitted_namespace, submitted_source
+from kubetrial.flows.submitted import (
+    chosen_run_name,
+    submitted_history,
+    submitted_namespace,
+    submitted_source,
+)
 from kubetrial.flows.supervision import supervised
 from kubetrial.report import Verdict
 from kubetrial.spec.objects import Object
@@ -146,7 +151,7 @@ def _call(canary: Canary, stop: Stop, say: Say) -> Call:
 
 
 def _run_name() -> str:
-    return str(flow_run.parameters["workload"])[:100]
+    return chosen_run_name() or str(flow_run.parameters["workload"])[:100]
 
 
 run_canary = CanaryFlow(
