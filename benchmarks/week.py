@@ -1,6 +1,6 @@
-"""Sizing for the week, against the real HPA controller and against the VPA's formula.
+"""`tune` for the week, against the real HPA controller and against the VPA's formula.
 
-    python -m benchmarks.week FILE [--seconds 360] [--peak 30]
+    python -m benchmarks.week FILE [--seconds 360] [--peak 60]
 
 FILE has the requests of each second, one number a line. `docs/autoscaling.md` has the method.
 """
@@ -8,24 +8,25 @@ FILE has the requests of each second, one number a line. `docs/autoscaling.md` h
 import argparse
 import json
 import math
+import os
+import subprocess
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from datetime import UTC, datetime, timedelta
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 from statistics import fmean, quantiles
 from typing import Any
 
 from benchmarks import harness
-from kubetrial.kube.client.api import connected
-from kubetrial.kube.client.kubeconfig import Kubeconfig
-from kubetrial.kube.usage import counters
+from kubetrial.experiments.operations.results import findings_of
 from kubetrial.loads.k6 import IMAGE
-from kubetrial.search.capacity.planning import planned
-from kubetrial.search.capacity.pod_model import PodRun, fit_cpu
+from kubetrial.report.findings import Findings
 from kubetrial.search.capacity.simulation import pods_wanted, simulate
 from kubetrial.spec.cost import Prices
-from kubetrial.spec.week import SYNC_SECONDS, Autoscaler, Behavior, PodModel, ScalingRules, Week
+from kubetrial.spec.week import SYNC_SECONDS, Autoscaler, Behavior, ScalingRules, Week
 from kubetrial.workloads.options import DEFAULT_SLOWDOWN
 from tests.support import manifests, services
 from tests.support.kube import Kube, eventually
@@ -34,10 +35,8 @@ from tests.support.metrics_api import SCRAPE_SECONDS, SCRAPES_KEPT, metrics_api
 Object = dict[str, Any]
 
 REQUEST, LIMIT, MEMORY_MIB = 100, 300, 32
-"""Today's CPU in millicores, and the memory, which is the same for every contender."""
-PODS_TRIED = (2, 4, 6)
-MEASURED_SECONDS = 30
-SECONDS_TO_SCHEDULE = 5
+"""Today's CPU in millicores, and its memory."""
+TRIAL_SECONDS = 30
 QUERY = "red+blue+green+black+white+small+large+light+heavy+wooden+steel+cotton+leather+glass"
 SCRIPT = """
 import http from 'k6/http';
@@ -65,10 +64,12 @@ export function handleSummary({ metrics }) {
 
 @dataclass(frozen=True)
 class Contender:
-    """A request for CPU in millicores, and the HPA that goes with it."""
+    """A pod's requests in millicores and MiB, and the HPA that goes with them."""
 
     request: int
+    memory: int
     autoscaler: Autoscaler
+    predicted_pods: float = 0
 
 
 def means(values: Sequence[float], count: int) -> list[float]:
@@ -77,7 +78,7 @@ def means(values: Sequence[float], count: int) -> list[float]:
     return [fmean(values[start:end]) for start, end in pairwise(edges)]
 
 
-def workload(name: str, request: int, replicas: int) -> list[Object]:
+def workload(name: str, contender: Contender, replicas: int) -> list[Object]:
     deployment, service = json.loads(
         json.dumps(services.manifests("go")).replace('"app": "search"', f'"app": "{name}"')
     )
@@ -87,7 +88,7 @@ def workload(name: str, request: int, replicas: int) -> list[Object]:
     container["env"] = []
     container["lifecycle"] = {"preStop": {"sleep": {"seconds": 2}}}
     container["resources"] = {
-        "requests": {"cpu": f"{request}m", "memory": f"{MEMORY_MIB}Mi"},
+        "requests": {"cpu": f"{contender.request}m", "memory": f"{contender.memory}Mi"},
         "limits": {"cpu": f"{LIMIT}m"},
     }
     return [deployment, service]
@@ -126,34 +127,29 @@ def results_of(kube: Kube, job: str) -> dict[str, Object]:
     return dict(json.loads(kube("logs", job)))
 
 
-def measure(kube: Kube, peak: float) -> tuple[PodModel, dict[int, Object]]:
-    """Runs several numbers of pods under the peak, as `tune`'s trials do, but side by side."""
-    names = {count: f"pods-{count}" for count in PODS_TRIED}
-    kube.apply(*(obj for count, name in names.items() for obj in workload(name, 30, count)))
-    pods = kube.list("pods")
-    start_load(kube, "peak", list(names.values()), [peak] * (MEASURED_SECONDS + 10))
-    time.sleep(3)
-    with connected(Kubeconfig.load(None)) as api:
-        readings = counters.sample(api, pods, MEASURED_SECONDS)
-    results, runs = results_of(kube, "peak"), {}
-    for count, name in names.items():
-        used = [r.cpu_millicores or 0 for key, r in readings.items() if key.pod.startswith(name)]
-        runs[count] = results[name] | {"millicores": fmean(used)}
-    kube("delete", "deployments,services", "--all", "--wait=false")
-
-    line = fit_cpu([PodRun(peak / count, run["millicores"]) for count, run in runs.items()])
-    assert line, "the load did not move the CPU"
-    pod = PodModel(
-        idle_millicores=line.idle,
-        millicores_per_unit=line.per_unit,
-        seconds_to_help=SECONDS_TO_SCHEDULE + fmean(map(seconds_to_ready, pods)),
-    )
-    return pod, runs
+def write_a_days_log(file: Path, rates: Sequence[float]) -> None:
+    """The traffic over and over, as an access log."""
+    began, due = datetime(2025, 1, 1, tzinfo=UTC), 0.0
+    with file.open("w") as log:
+        for second, rate in enumerate(islice(cycle(rates), 24 * 3600)):
+            count, due = divmod(due + rate, 1)
+            moment = f"{began + timedelta(seconds=second):%d/%b/%Y:%H:%M:%S +0000}"
+            line = f'192.0.2.1 - - [{moment}] "GET /search?q={QUERY} HTTP/1.1" 200 900\n'
+            log.write(line * int(count))
 
 
-def seconds_to_ready(pod: Object) -> float:
-    ready = next(c for c in pod["status"]["conditions"] if c["type"] == "Ready")
-    return harness.moment(ready["lastTransitionTime"]) - harness.moment(pod["status"]["startTime"])
+def tune(kube: Kube, today: Contender, rates: Sequence[float]) -> Findings:
+    """Runs the command as a user would, on a Deployment with today's settings and its HPA."""
+    kube.apply(*workload("search", today, today.autoscaler.min_replicas))
+    with tempfile.TemporaryDirectory() as folder, metrics_api(kube.kubeconfig):
+        os.environ["KUBETRIAL_STORE"] = f"sqlite:///{folder}/store.db"
+        kube.apply(hpa("search", today.autoscaler))
+        write_a_days_log(log := Path(folder, "access.log"), rates)
+        kube("wait", "hpa/search", "--for=condition=ScalingActive", "--timeout=180s")
+        options = ["-n", kube.namespace, f"--replay={log}", f"--duration={TRIAL_SECONDS}", "--yes"]
+        subprocess.run([*harness.COMMAND, "tune", "deployment/search", *options], check=True)
+        kube("delete", "deployment,service,hpa", "search")
+        return findings_of("search", namespace=kube.namespace, context=None, local=False)
 
 
 def holds(result: Object, today: Object) -> bool:
@@ -162,26 +158,28 @@ def holds(result: Object, today: Object) -> bool:
     return bool(result["p95_ms"] <= slowest and result["errors_percent"] <= most_errors)
 
 
-def our_answer(week: Week, runs: Mapping[int, Object]) -> Contender:
-    """The cheapest plan among the numbers of pods that held, with the request that they used."""
-    today_pods = pods_wanted(week.autoscaler, REQUEST, week.pod, week.trial_load)
-    standard = runs[min((count for count in runs if count >= today_pods), default=max(runs))]
-    week = planned(week, PODS_TRIED, today_pods, REQUEST)
-    today, options = {"cpu": REQUEST, "peak_pods": today_pods}, []
-    for count, run in runs.items():
-        if holds(run, standard):
-            settings = {"cpu": math.ceil(run["millicores"]), "peak_pods": count}
-            mean_pods = float(week.derived_values(settings, today)["mean_pods"])
-            contender = Contender(settings["cpu"], week.autoscaler_for(settings, today))
-            options.append((mean_pods * Prices().monthly(contender.request, MEMORY_MIB), contender))
-    return min(options, key=lambda option: option[0])[1]
+def contenders_from(findings: Findings) -> dict[str, Contender]:
+    """The VPA's request is 15% above the 90th percentile of a pod's CPU, and at least 25m.
 
-
-def vpa_answer(week: Week) -> Contender:
-    """15% above the 90th percentile of a pod's CPU under today's HPA, and at least 25m."""
+    It gets our memory, so that only the CPU and the HPA make a difference.
+    """
+    week, today = findings.experiment.spec.week, findings.experiment.baseline
+    assert week, "tune did not size for the week"
+    assert today
+    assert findings.recommendation, "tune gave no answer"
+    answer = findings.recommendation.assignments
+    cpu, memory = int(answer["cpu"]), int(answer["memory"])
     loads = simulate(week, week.autoscaler, REQUEST).loads_per_pod()
     high = quantiles(map(week.pod.millicores, loads), n=10)[-1]
-    return Contender(max(math.ceil(1.15 * high), 25), week.autoscaler)
+    settings = {
+        "today": (REQUEST, MEMORY_MIB, week.autoscaler),
+        "kubetrial": (cpu, memory, week.autoscaler_for(answer, today)),
+        "vpa": (max(math.ceil(1.15 * high), 25), memory, week.autoscaler),
+    }
+    return {
+        name: Contender(cpu, memory, autoscaler, simulate(week, autoscaler, cpu).mean_pods)
+        for name, (cpu, memory, autoscaler) in settings.items()
+    }
 
 
 def replay(
@@ -189,8 +187,8 @@ def replay(
 ) -> dict[str, Object]:
     """Runs them all under the real controller. The pods are counted every two seconds."""
     for name, each in contenders.items():
-        replicas = pods_wanted(each.autoscaler, each.request, week.pod, week.traffic[0])
-        kube.apply(*workload(name, each.request, replicas))
+        replicas = pods_wanted(each.autoscaler, each.request, week.pod, 60 * rates[0])
+        kube.apply(*workload(name, each, replicas))
     pod_seconds = dict.fromkeys(contenders, 0.0)
     with metrics_api(kube.kubeconfig):
         start_load(kube, "week", list(contenders), rates)
@@ -214,46 +212,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("--seconds", type=int, default=360, help="the length of the replay")
-    parser.add_argument("--peak", type=float, default=30, help="its highest requests a second")
+    parser.add_argument("--peak", type=float, default=60, help="its highest requests a second")
     arguments = parser.parse_args()
     logged = [float(line) for line in arguments.file.read_text().split()]
     syncs = arguments.seconds // SYNC_SECONDS
     scale = arguments.peak / max(means(logged, syncs))
     rates = [scale * rate for rate in means(logged, syncs * SYNC_SECONDS)]
     window = ScalingRules(stabilization_window_seconds=round(300 * len(rates) / len(logged)))
-    today = Autoscaler(
-        min_replicas=2,
-        max_replicas=8,
-        target_utilization=50,
-        behavior=Behavior(scale_down=window),
-        metrics_seconds=SCRAPE_SECONDS * SCRAPES_KEPT,
+    autoscaler = Autoscaler(
+        min_replicas=2, max_replicas=8, target_utilization=50, behavior=Behavior(scale_down=window)
     )
 
     with harness.namespace() as kube:
         services.load_images(kube, "go")
-        pod, runs = measure(kube, arguments.peak)
-        print(json.dumps({"pod": pod.to_object(), "at the peak": runs}), flush=True)
-        week = Week(
-            step_seconds=SYNC_SECONDS,
-            unit="requests a second",
-            traffic=tuple(means(rates, syncs)),
-            trial_load=arguments.peak,
-            pod=pod,
-            autoscaler=today,
-        )
-        contenders = {
-            "today": Contender(REQUEST, today),
-            "kubetrial": our_answer(week, runs),
-            "vpa": vpa_answer(week),
-        }
-        results = replay(kube, week, rates, contenders)
+        findings = tune(kube, Contender(REQUEST, MEMORY_MIB, autoscaler), rates)
+        contenders = contenders_from(findings)
+        assert findings.experiment.spec.week
+        results = replay(kube, findings.experiment.spec.week, rates, contenders)
 
     print("| | CPU | Pods | Target | Pod-minutes | Predicted | Cost | p95 in ms | Errors | Holds |")
     print("|---|---|---|---|---|---|---|---|---|---|")
     for name, each in contenders.items():
         result, autoscaler, minutes = results[name], each.autoscaler, len(rates) / 60
         measured = result["pod_minutes"]
-        predicted = simulate(week, autoscaler, each.request).mean_pods * minutes
+        predicted = each.predicted_pods * minutes
         cells = (
             name,
             f"{each.request}m",
@@ -261,7 +243,7 @@ def main() -> None:
             f"{autoscaler.target_utilization}%",
             f"{measured:.1f}",
             f"{predicted:.1f} ({predicted / measured - 1:+.0%})",
-            f"{measured / minutes * Prices().monthly(each.request, MEMORY_MIB):.2f}",
+            f"{measured / minutes * Prices().monthly(each.request, each.memory):.2f}",
             f"{result['p95_ms']:.1f}",
             f"{result['errors_percent']:.2f}%",
             "yes" if holds(result, results["today"]) else "no",
