@@ -5,7 +5,7 @@ from pathlib import Path
 from kubetrial.errors import InputError
 from kubetrial.loads import job, k6, k6_files, locust, locust_files
 from kubetrial.loads.metrics import DraftMetric
-from kubetrial.loads.model import Load, LoadPod, warm_up_seconds
+from kubetrial.loads.model import SECONDS_WITH_HPA, Load, LoadPod, warm_up_seconds
 from kubetrial.loads.replay.load import replay_load
 from kubetrial.loads.replay.planner import Plan
 from kubetrial.loads.scripts import Script
@@ -17,7 +17,6 @@ from kubetrial.workloads.options import WorkloadOptions
 
 DEFAULT_RATE = 20
 DEFAULT_SECONDS = 30
-_SECONDS_WITH_HPA = 120  # an HPA looks every 15 s, at figures that are up to a minute old
 _WAYS_TO_A_LOAD = (
     "give an access log with --replay, a request that does real work with --path, a script with "
     "--k6 or --locust, or your own Job with --job"
@@ -42,7 +41,7 @@ def choose_load(
 
     seconds = replay.seconds if replay else options.duration
     if not options.k6:  # a k6 script has a length of its own
-        seconds = seconds or (_SECONDS_WITH_HPA if autoscaled else DEFAULT_SECONDS)
+        seconds = seconds or (SECONDS_WITH_HPA if autoscaled else DEFAULT_SECONDS)
     variables |= {"LOAD_SECONDS": str(seconds)} if seconds else {}
     warm_up = warm_up_seconds(variables, seconds or DEFAULT_SECONDS)
     variables.setdefault("WARM_UP_SECONDS", str(warm_up))

@@ -11,6 +11,8 @@ from kubetrial.loads.metrics import DraftMetric
 from kubetrial.spec.objects import Object
 
 MOUNT = "/load"
+SECONDS_WITH_HPA = 120
+"""A load's usual length under an HPA, which looks every 15 s at figures up to a minute old."""
 _WARM_UP_SECONDS = 10
 _SECRET = re.compile(r"secret:([a-z0-9.-]+)/([\w.-]+)")
 

@@ -65,7 +65,8 @@ def _cpu_ms_per_request(
     for used in trial.usage or ():
         is_main = (used.workload, used.container) == (workload.name, traffic.container)
         if is_main and used.cpu_millicores is not None:
-            return used.cpu_millicores * pods * seconds / (report.requests + traffic.fill_requests)
+            requests = report.requests + traffic.untimed_requests
+            return used.cpu_millicores * pods * seconds / requests
     return None
 
 

@@ -35,7 +35,7 @@ class LoggedTraffic(Model):
     """How many different URLs the log's GET requests have."""
     sent_urls: int = Field(default=0, ge=0)
     """How many of those a trial requests."""
-    fill_requests: int = Field(default=0, ge=0)
+    untimed_requests: int = Field(default=0, ge=0)
     """How many requests a trial sends to fill caches and warm up, which its report leaves out."""
     cpu_ms_per_request: float | None = Field(default=None, ge=0)
     """The CPU time that the live pods' main container took for a request."""

@@ -36,7 +36,7 @@ class LoggedWeek:
     requests: Sequence[float]
     replayed: float
     """The requests a minute that a trial stands for, which are those of the busiest period."""
-    fill_requests: int
+    untimed_requests: int
     """How many a trial sends beforehand, to fill caches and to warm up."""
 
 
@@ -53,7 +53,7 @@ class CpuWeek:
 
 
 def logged_week(
-    per_minute: Mapping[int, float], replayed: float, fill_requests: int
+    per_minute: Mapping[int, float], replayed: float, untimed_requests: int
 ) -> LoggedWeek | None:
     """From the requests by each minute's start. None if the log is too short to show its peaks."""
     last = max(per_minute, default=0)
@@ -62,7 +62,7 @@ def logged_week(
     if last - first < _FEWEST_MINUTES * MINUTE or len(hours) < _FEWEST_LOGGED_HOURS:
         return None
     requests = [per_minute.get(minute, 0) for minute in range(first, last + 1, MINUTE)]
-    return LoggedWeek(first, requests, replayed, fill_requests)
+    return LoggedWeek(first, requests, replayed, untimed_requests)
 
 
 def cpu_week(

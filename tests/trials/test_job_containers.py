@@ -3,7 +3,7 @@
 import pytest
 
 from kubetrial import load_experiment
-from kubetrial.trials.conventions import awaited_containers
+from kubetrial.trials.sidecars import awaited_containers
 from tests.support import manifests as m
 from tests.support.runs import run
 

@@ -118,7 +118,7 @@ class WeekSizing:
             logged = replay.plan.logged
             sendable = sum(route.requests for route in logged.routes if not route.omitted)
             replayed = MINUTE * replay.plan.rate * logged.requests / sendable
-            traffic = logged_week(replay.traffic.per_minute(), replayed, logged.fill_requests)
+            traffic = logged_week(replay.traffic.per_minute(), replayed, logged.untimed_requests)
         if traffic is None:
             return None
         if points := metrics_server.points(api, workload.ref.namespace):
@@ -264,7 +264,7 @@ class WeekSizing:
         assert trial.start_time, "a trial with values has a window"
         assert trial.completion_time
         seconds = (trial.completion_time - trial.start_time).total_seconds()
-        return (1 + traffic.fill_requests / report.requests) * load.seconds / seconds
+        return (1 + traffic.untimed_requests / report.requests) * load.seconds / seconds
 
     def _pods_at_peak(self, week: Week) -> int:
         """Today's pods under a trial's load, once the HPA has caught up with it.

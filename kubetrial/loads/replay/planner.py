@@ -239,7 +239,7 @@ def _is_cacheable(request: LoggedRequest) -> bool:
 
 
 def _logged(
-    traffic: Traffic, sources: Sequence[_Source], sent_urls: int, fill_requests: int
+    traffic: Traffic, sources: Sequence[_Source], sent_urls: int, untimed_requests: int
 ) -> LoggedTraffic:
     counts: Counter[tuple[str, Omission | None]] = Counter()
     for source in sources:
@@ -253,7 +253,7 @@ def _logged(
         seconds=len(traffic.arrivals.span),
         distinct_urls=traffic.distinct_urls,
         sent_urls=min(sent_urls, traffic.distinct_urls),
-        fill_requests=fill_requests,
+        untimed_requests=untimed_requests,
     )
 
 

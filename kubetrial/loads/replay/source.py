@@ -14,6 +14,7 @@ from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import pods
 from kubetrial.kube.status.workloads import pods_in, pods_of
 from kubetrial.kube.usage import counters
+from kubetrial.loads.model import SECONDS_WITH_HPA
 from kubetrial.loads.replay.destination import Destination, host_name, only_for, without_outgoing
 from kubetrial.loads.replay.load import plan_in
 from kubetrial.loads.replay.logs import entries_in_files, entries_of_pods
@@ -30,7 +31,6 @@ from kubetrial.workloads.endpoint import endpoint_of
 from kubetrial.workloads.options import WorkloadOptions
 from kubetrial.workloads.production import Production
 
-_SECONDS_WITH_HPA = 120
 _SAME_RATE = 0.25
 """A log whose busiest rate is within this share of an earlier one's calls for no new round."""
 _REQUESTS_TO_SAMPLE, _LONGEST_SAMPLE, _PODS_SAMPLED = 50, 10, 5
@@ -93,7 +93,7 @@ class ReplaySource:
         while the round is unfinished, or while the traffic is much the same.
         """
         options = self._options
-        seconds = options.duration or (_SECONDS_WITH_HPA if self._workload.autoscaler else None)
+        seconds = options.duration or (SECONDS_WITH_HPA if self._workload.autoscaler else None)
         basis = "" if options.replay else self._basis(seconds, may_write)
         kept = plan_in(earlier.definition.resources) if earlier and basis else None
         if kept and kept.basis != basis:

@@ -16,8 +16,6 @@ Path = tuple[str, ...]
 MANAGER = "kubetrial"
 """The name under which the server records our writes."""
 
-# An HPA or a default may have set this. A manifest that was given it, and lacks it, would reset it.
-
 
 @dataclass
 class _Entry:

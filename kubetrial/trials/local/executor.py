@@ -18,13 +18,13 @@ from kubetrial.store import Journal, JournalEntry
 from kubetrial.trials.backend import AttemptInputs
 from kubetrial.trials.bounds import EarlyStop
 from kubetrial.trials.conventions import (
-    awaited_containers,
     job_timeout,
     measured_window,
     setup_container,
 )
 from kubetrial.trials.local.processes import Launcher, Process, wait
 from kubetrial.trials.local.variables import VariableSources
+from kubetrial.trials.sidecars import awaited_containers
 
 
 def raise_if_failed(processes: Sequence[Process], reason: str) -> None:

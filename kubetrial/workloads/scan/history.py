@@ -21,8 +21,9 @@ from kubetrial.metrics.prometheus import Prometheus, promql
 from kubetrial.metrics.remote import shown
 from kubetrial.spec.objects import Ref
 from kubetrial.spec.usage import MIB
+from kubetrial.workloads.discovery import BATCH_KINDS
 from kubetrial.workloads.production import Production
-from kubetrial.workloads.scan.model import BATCH_KINDS, ListedWorkload
+from kubetrial.workloads.scan.model import ListedWorkload
 from kubetrial.workloads.scan.options import HistoryOptions
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,9 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, UNDO
 from kubetrial.kube.status import pods, workloads
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig, labels_of
+from kubetrial.workloads.discovery import BATCH_KINDS
 from kubetrial.workloads.scan import batch
-from kubetrial.workloads.scan.model import BATCH_KINDS, ListedWorkload
+from kubetrial.workloads.scan.model import ListedWorkload
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 
 from kubetrial.spec.objects import Object, Ref
 
-BATCH_KINDS = ("Job", "CronJob")
-
 
 @dataclass
 class ListedWorkload:

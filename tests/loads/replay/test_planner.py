@@ -320,4 +320,4 @@ def test_the_warm_ups_requests_count_among_those_that_take_cpu(variables, unrepo
 
     plan = plan_replay(summarize(four_a_second), variables=variables)
 
-    assert plan.logged.fill_requests == len(plan.fill) + unreported
+    assert plan.logged.untimed_requests == len(plan.fill) + unreported

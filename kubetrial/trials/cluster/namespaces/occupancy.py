@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kubetrial.errors import InfrastructureFault
 from kubetrial.kube.client.api import Api, UnknownKind
 from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.reasons import Reason
 from kubetrial.store import Journal, JournalEntry
 from kubetrial.trials.cluster.changes.creator import Creator, expires, placed, refuse_cluster_roles
 from kubetrial.trials.cluster.changes.undo import Undoer
@@ -58,7 +59,8 @@ class HeldNamespaces:
         self._provide([obj for obj in place.documents if obj["kind"] == "Namespace"])
         for namespace in place.namespaces:
             if not is_active(self.api, namespace):
-                raise InfrastructureFault("NamespaceDeleted", f"namespace {namespace} is gone")
+                problem = f"namespace {namespace} is gone"
+                raise InfrastructureFault(Reason.NAMESPACE_DELETED, problem)
             self.leases.refresh(namespace)
             if not self.leases.holds(namespace):
                 self._take(namespace, shared=place.is_shareable)

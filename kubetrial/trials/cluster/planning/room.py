@@ -51,28 +51,26 @@ def room_for(api: Api, members: list[Object], shared: list[Object], at_once: int
     """`members` are one sandbox's workloads and Job, and `shared` is what all sandboxes share."""
     namespaces = dict.fromkeys(Ref.of(obj).namespace for obj in members)
     spaces = [space for namespace in namespaces for space in _quotas(api, namespace)]
-    counts, warnings, tightest = [], [], at_once
-    crowded: list[str] = []
+    fitting: list[tuple[int, str]] = []
+    warnings = []
     for space in (*spaces, *_nodes(api)):
         each, once = _needed(members, space.namespace), _needed(shared, space.namespace)
         for resource, free in space.free.items():
             if not each[resource]:
                 continue
-            count = max(int((free - once[resource]) / each[resource]), 0)
-            if count > 1:
-                count = max(int((_USABLE * free - once[resource]) / each[resource]), 1)
             left = f"{space.name} has {_shown(resource, free)} left"
-            if count == 0:
-                needed = _shown(resource, each[resource] + once[resource])
-                problem = f"a trial's sandbox needs {needed}, and {left}; {space.way_forward}"
+            if (needed := each[resource] + once[resource]) > free:
+                problem = f"a trial's sandbox needs {_shown(resource, needed)}, and {left}"
                 if not space.can_grow:
-                    raise InputError(problem)
-                warnings.append(problem)
-            elif count < tightest:
-                tightest = count
-                crowded = [f"only {count} of {at_once} sandboxes fit at once, as {left}"]
-            counts.append(max(count, 1))
-    return Room(min(counts, default=None), (*warnings, *crowded))
+                    raise InputError(f"{problem}; {space.way_forward}")
+                warnings.append(f"{problem}; {space.way_forward}")
+            fitting.append((max(int((_USABLE * free - once[resource]) / each[resource]), 1), left))
+    if not fitting:
+        return Room()
+    count, left = min(fitting)
+    if count < at_once and not warnings:
+        warnings.append(f"only {count} of {at_once} sandboxes fit at once, as {left}")
+    return Room(count, tuple(warnings))
 
 
 def _quotas(api: Api, namespace: str) -> Iterator[_Space]:

@@ -27,7 +27,8 @@ from kubetrial.trials.cluster.setup.runner import SetupRunner, installed_workloa
 from kubetrial.trials.cluster.trial.application import Application
 from kubetrial.trials.cluster.trial.environment import ClusterEnvironment
 from kubetrial.trials.cluster.trial.usage import UsageRecorder
-from kubetrial.trials.conventions import awaited_containers, job_timeout, measured_window
+from kubetrial.trials.conventions import job_timeout, measured_window
+from kubetrial.trials.sidecars import awaited_containers
 from kubetrial.waiting import backoff
 
 _STATUS_LAG = 2.0  # how long the kubelet may take to report a container's death
