@@ -57,7 +57,7 @@ class Scene:
 
     def assert_restored(self):
         with suppress(AssertionError):
-            eventually(lambda: self.kube.snapshot() == self.before, 10)
+            self.kube.assert_back_to(self.before)
         assert self.kube.snapshot() == self.before
         assert self.kube.owners("deployment/web") == self.owners
 

@@ -113,7 +113,7 @@ def test_helm_failing_halfway_leaves_nothing(kube):
         run(m.experiment(kube.namespace, patches=[], trial={"setupTasks": [task]}))
 
     assert helm("list", "-n", kube.namespace, "--short") == ""
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_a_failing_teardown_keeps_the_result(scene):

@@ -81,7 +81,7 @@ def test_whatever_keeps_a_version_from_serving_the_old_one_stays(kubernetes, doc
 
     assert set(replies) == {"v1"}
     assert kubernetes.fleet() == fleet
-    eventually(lambda: kubernetes.census() == kubernetes.expected(), 60)  # failed pods must stop
+    eventually(lambda: kubernetes.census() == kubernetes.expected())  # failed pods must stop
 
 
 @pytest.mark.long
@@ -100,7 +100,7 @@ def test_a_variant_shrinks_only_once_its_traffic_has_moved(kubernetes):
         shift_to("v2")
 
     assert set(replies) == {"v1", "v2"}
-    eventually(lambda: kubernetes.census() == kubernetes.expected(variants=2, models=2), 60)
+    eventually(lambda: kubernetes.census() == kubernetes.expected(variants=2, models=2))
 
 
 @pytest.mark.long

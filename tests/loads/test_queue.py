@@ -44,7 +44,7 @@ def redis(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
         try:
             client = Redis(port)
-            eventually(lambda: client("ping") == "PONG", 20)
+            eventually(lambda: client("ping") == "PONG")
             yield client
         finally:
             server.kill()
@@ -63,7 +63,7 @@ def watching(folder, redis, seconds=20, is_backlog=True, login=LOGIN):
     with subprocess.Popen(
         [folder / "bin/sh", folder / "queue.sh"], env=environment, stdout=subprocess.PIPE, text=True
     ) as process:
-        eventually(lambda: redis("pubsub numpat") != "0" or process.poll() is not None, 20)
+        eventually(lambda: redis("pubsub numpat") != "0" or process.poll() is not None)
         yield ran
         ran.output, ran.code = process.communicate(timeout=40)[0], process.wait()
 
@@ -96,7 +96,7 @@ def test_a_job_that_a_blocked_worker_takes_at_once_has_not_waited(tmp_path, redi
     with watching(tmp_path, redis, seconds=4, is_backlog=False) as ran:
         worker = threading.Thread(target=redis, args=["brpop jobs 5"] * 3)
         worker.start()
-        eventually(lambda: "blocked_clients:1" in redis("info clients"), 10)
+        eventually(lambda: "blocked_clients:1" in redis("info clients"))
         redis("lpush jobs a", pause(0.5), "lpush jobs b c")
         worker.join()
     assert ran["waiting_ms"] < 400

@@ -121,7 +121,7 @@ def test_a_run_does_not_go_on_without_its_heartbeat(tmp_path, monkeypatch):
     lock, stop = RunLock(Database(), "thing", "thing"), Stop()
 
     with heartbeat(lock, stop, lambda: 1 / 0):
-        assert eventually(stop.is_set, 10)
+        assert eventually(stop.is_set)
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def pooled_url(postgres, postgres_url):
     user = "nobody" if os.geteuid() == 0 else None
     with subprocess.Popen([program, "-q", settings], user=user) as pooler:
         try:
-            eventually(Path(postgres, ".s.PGSQL.6432").exists, 10)
+            eventually(Path(postgres, ".s.PGSQL.6432").exists)
             yield f"{postgres_url}&port=6432"
         finally:
             pooler.terminate()

@@ -10,9 +10,11 @@ KINDS = (
     "configmaps,secrets,serviceaccounts,roles,rolebindings,persistentvolumeclaims,leases,"
     "horizontalpodautoscalers"
 )
+PATIENCE = 90
+"""Seconds. A wait ends as soon as it can, so only a test that fails takes this long."""
 
 
-def eventually(probe, seconds=90, every=0.1):
+def eventually(probe, seconds=PATIENCE, every=0.1):
     """The first true thing that `probe` returns."""
     end = time.monotonic() + seconds
     while not (found := probe()):
@@ -85,6 +87,14 @@ class Kube:
             for entry in found["metadata"].get("managedFields", ())
             if entry.get("subresource") != "status"
         }
+
+    def assert_back_to(self, before):
+        """Kubernetes collects what deleted objects owned in its own time, so this waits for it."""
+        end = time.monotonic() + PATIENCE
+        while (now := self.snapshot()) != before and time.monotonic() < end:
+            time.sleep(0.1)
+        changed = [key for key in now | before if now.get(key) != before.get(key)]
+        assert not changed, {key: (before.get(key), now.get(key)) for key in changed}
 
     def snapshot(self):
         """All that a run must leave as it found it. Pods count by their settings, not names."""

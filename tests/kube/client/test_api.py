@@ -75,7 +75,7 @@ def test_the_servers_warnings_are_shown_once(kube):
         stderr = kubetrial("plan", "-", stdin=m.experiment(kube.namespace)).stderr
         return [line for line in stderr.splitlines() if "label, please" in line]
 
-    (line,) = eventually(said, 30)
+    (line,) = eventually(said)
 
     assert line.startswith("warning: the API server warns: ")
     assert line.endswith('résumé: "team" label, please')

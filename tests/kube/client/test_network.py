@@ -38,7 +38,7 @@ def proxy_with_password(scheme, folder):
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            eventually(listening, 10)
+            eventually(listening)
             yield f"127.0.0.1:{port}"
         finally:
             server.kill()

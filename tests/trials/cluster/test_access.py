@@ -72,7 +72,7 @@ def test_an_experiment_runs_under_exactly_the_roles_that_rbac_prints(
     assert "kubetrial rbac" in refusal
     assert "'*'" not in roles
     assert (runner.trials[0].measured, runner.warnings) == ({"served": 3, "up": 1}, "")
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_every_missing_permission_is_listed_before_anything_changes(kube, restricted, tmp_path):
@@ -173,7 +173,7 @@ def test_destroy_cleans_up_after_a_dead_run(kube, prefect, tmp_path):
         ("Deployment", "Patched"),
         ("Job", "Created"),
     ]
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
     assert [trial["phase"] for trial in trials("tune")] == ["Interrupted"]
 
 

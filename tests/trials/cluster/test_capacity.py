@@ -63,7 +63,7 @@ def test_old_pods_make_way_if_the_experiment_says_so_and_trial_pods_are_not_to_b
     assert runner.trials[0].measured == {"served": 1}
     assert "may be refused: exceeded quota" in runner.warnings
     assert [NOT_TO_BE_DISRUPTED.items() <= each.items() for each in marks] == [True, True]
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def job_for_an_empty_pool(kube, **trial):

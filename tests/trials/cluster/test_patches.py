@@ -102,7 +102,7 @@ def test_pods_restart_when_only_their_settings_change(kube, kind):
         value in "".join(notes) for value in ("770077", base64.b64encode(b"770077").decode())
     )
     assert shown == (kind == "ConfigMap")
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_custom_resources_are_patched_and_both_kinds_of_gate_are_awaited(kube):

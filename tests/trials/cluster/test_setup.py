@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -9,7 +10,6 @@ from kubetrial import InputError
 from tests.conftest import TOOLS
 from tests.support import manifests as m
 from tests.support.charts import CHART, chart_task, helm, serving_charts
-from tests.support.kube import eventually
 from tests.support.runs import Runner, run
 
 
@@ -36,6 +36,7 @@ def with_tasks(kube, sizes, *tasks, documents=(), trial=None, **spec):
 @pytest.mark.usefixtures("each_helm")
 def test_a_release_lasts_for_its_trial_and_takes_its_claims_and_hooks_with_it(kube):
     kube.apply(claim("data-database-7"))  # which was there before, and so is not ours
+    time.sleep(1)  # Kubernetes gives an object's age in whole seconds.
     before = kube.snapshot()
     values = [
         {"name": "size", "valueFrom": {"parameterRef": {"name": "size"}}},
@@ -62,7 +63,7 @@ def test_a_release_lasts_for_its_trial_and_takes_its_claims_and_hooks_with_it(ku
     ]
     assert notes == ["string 1,2"] * 2
     assert helm("list", "-n", kube.namespace, "--short") == ""
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 @pytest.mark.usefixtures("each_helm")

@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 
 from tests.support import manifests as m
-from tests.support.kube import eventually
 from tests.support.runs import Runner, run
 
 
@@ -54,7 +53,7 @@ def test_each_value_comes_from_a_fresh_pod_with_the_trials_settings(kube):
         ("SetupCreated", "Patched", "Stable", "Observed", "SetupDeleted", "Complete"), "True"
     )
     assert trials[1].patch_operations[0].target_ref["name"] == "web"
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_replicas_trials_run_at_once_and_a_freed_place_is_refilled_at_once(kube):
@@ -95,7 +94,7 @@ def test_bad_settings_fail_their_trial_with_the_cause_and_the_experiment_goes_on
     assert under_load.reason == "OOMKilled"
     assert under_load.passed("Stable")
     assert fine.measured == {"served": 5}
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_a_request_that_fits_no_node_or_quota_is_the_configurations_fault(kube, monkeypatch):
@@ -237,7 +236,7 @@ def test_other_workloads_recover_after_a_failed_trial(kube, kind):
         ("CrashLoopBackOff", {}),
         ("", {"served": 2}),
     ]
-    eventually(lambda: kube.snapshot() == before, 10)
+    kube.assert_back_to(before)
 
 
 def test_pods_are_replaced_even_where_the_controller_would_not(kube):

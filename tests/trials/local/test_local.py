@@ -67,7 +67,7 @@ def test_teardown_runs_after_a_failure_and_ends_even_daemons(tmp_path):
         "broken",
     )
     assert (tmp_path / "log").read_text() == "create server 1 \ndelete server 1 JobFailed\n"
-    assert eventually(lambda: is_gone(int((tmp_path / "pid").read_text())), 5)
+    assert eventually(lambda: is_gone(int((tmp_path / "pid").read_text())))
     scratch = Path((tmp_path / "tmp").read_text().strip())
     assert scratch.is_relative_to(tempfile.gettempdir())
     assert not scratch.exists()

@@ -144,7 +144,7 @@ def test_two_workers_and_two_clusters_outlast_the_death_of_a_worker(
         ]
         assert sorted(trial["attempt"] for trial in found) == [1, 1, 2]
         assert {trial["context"] for trial in found} == {"", "west"}
-        eventually(lambda: [kube.snapshot(), other.snapshot()] == before, 30)
+        eventually(lambda: [kube.snapshot(), other.snapshot()] == before)
 
 
 @pytest.mark.long

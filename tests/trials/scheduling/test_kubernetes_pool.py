@@ -118,4 +118,4 @@ def test_a_trial_runs_in_a_pod_of_a_kubernetes_pool(prefect, postgres, url, tmp_
 
         assert [(t["attempt"], t["values"]) for t in trials(pool)] == [(1, {"served": 5})]
         assert len(own.list("jobs")) == 1
-        eventually(lambda: kube.snapshot() == before, 30)
+        kube.assert_back_to(before)

@@ -10,7 +10,6 @@ from kubetrial.errors import Stopped
 from kubetrial.experiments.operations import lookup
 from kubetrial.trials.events import TrialChanged
 from tests.support import manifests as m
-from tests.support.kube import eventually
 from tests.support.proxy import faulty_api, write_kubeconfig
 from tests.support.runs import Runner, run
 from tests.trials.scheduling.support import CACHE, merged, scheduler
@@ -105,7 +104,7 @@ def test_runs_that_share_a_redis_take_turns_in_a_namespace(kube, redis):
     trials = sorted([*one.trials, *two.trials], key=lambda trial: trial.started_at)
     assert [t.measured["served"] for t in trials] in ([1, 3, 2, 4], [3, 1, 4, 2])
     assert one.retries == two.retries == []
-    eventually(lambda: kube.snapshot() == before, 20)
+    kube.assert_back_to(before)
 
 
 @pytest.mark.long
@@ -160,4 +159,4 @@ def test_a_trial_leaves_a_silent_cluster_which_destroy_later_cleans(kube, tmp_pa
         (kube.namespace, 1),
         (kube.namespace, 2),
     ]
-    eventually(lambda: far.snapshot() == before, 20)
+    far.assert_back_to(before)
