@@ -133,6 +133,17 @@ def test_a_whole_run_leads_with_its_saving_and_its_table_sorts(report, count):
         assert list(map(int, column(page, 3))) == expected
 
 
+def test_what_the_answer_does_not_cover_is_said_once_and_beside_it(report):
+    gap = "The load has no logins."
+    experiment = r.sizing(scope={"gaps": [gap]})
+    r.store(experiment, r.searched(experiment, 10), conclude=True)
+
+    page = report()
+
+    assert gap in page.inner_text("#answer")
+    assert page.inner_text("body").count(gap) == 1
+
+
 def test_values_have_units_and_fit_a_phone_and_what_is_left_out_is_named(report, tmp_path):
     parameters = [each.to_object() for each in r.sizing().spec.parameters]
     parameters[1]["unit"] = "MiB"
