@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from kubetrial.cli.check import conclude
 from kubetrial.cli.options import Context, Json, Namespace
-from kubetrial.cli.output import agreed, plain, print_json, print_text, say, warn
+from kubetrial.cli.output import agreed, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.cli.run import stop_on_signals
 from kubetrial.cli.tune import NO_HISTORY, History, Yes
@@ -65,21 +66,8 @@ def canary(
     if not (yes or agreed("Send real traffic to them?")):
         raise KubetrialError("nothing was started; pass --yes to agree without being asked")
 
-    verdict, findings = _run_flow(steps), steps.findings()
-    if json:
-        own_fields = {
-            "holds": verdict.proven,
-            "reason": verdict.summary,
-            "changes": steps.change.as_change().to_object(),
-            "warnings": list(verdict.gaps),
-            "pullRequest": verdict.as_markdown(),
-        }
-        print_json(findings.to_object() | own_fields)
-    else:
-        print_text(plain(verdict.as_markdown()), end="")
-    if not verdict.proven:
-        raise KubetrialError(f"the change {verdict.outcome}. {verdict.summary}")
-    say(f"The change holds. `{findings.promote_command} --write DIR` puts it in your files.")
+    verdict = _run_flow(steps)
+    conclude(verdict, steps.findings(), steps.change.as_change(), json=json)
 
 
 def _show(steps: "Canary") -> None:

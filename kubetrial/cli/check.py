@@ -1,11 +1,11 @@
 """The command that proves somebody else's change."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
 from kubetrial.cli.options import Context, Json, Loads, Namespace
-from kubetrial.cli.output import plain, print_json, say, warn
+from kubetrial.cli.output import plain, print_json, print_text, say, warn
 from kubetrial.cli.tune import (
     AS_FOUND,
     NO_HISTORY,
@@ -16,6 +16,10 @@ from kubetrial.cli.tune import (
     run_flow,
 )
 from kubetrial.errors import KubetrialError
+
+if TYPE_CHECKING:
+    from kubetrial.report import Findings, Verdict
+    from kubetrial.report.changes import Change
 
 
 def check(
@@ -59,7 +63,6 @@ def check(
     """Prove a change on a copy, and print Markdown for its pull request. Exit 1 if it fails."""
     from kubetrial.experiments.request import RunOptions
     from kubetrial.experiments.tuning.steps import Proposal
-    from kubetrial.report.findings import of_a_change
 
     proposal = Proposal(settings, source)
     options = RunOptions(confirm=confirm, context=context, scheduler=scheduler)
@@ -69,18 +72,25 @@ def check(
         say(tuning.draft.uploads)
     for warning in (*tuning.change.warnings, *tuning.draft.warnings):
         warn(warning)
-    verdict, findings = run_flow(tuning), tuning.findings()
+    verdict = run_flow(tuning)
+    conclude(verdict, tuning.findings(), tuning.change.as_change(), json=json)
+
+
+def conclude(verdict: "Verdict", findings: "Findings", change: "Change", *, json: bool) -> None:
+    """Print the verdict on a given change, and raise unless it holds."""
+    from kubetrial.report.findings import of_a_change
+
     if json:
         own_fields = {
             "holds": verdict.proven,
             "reason": verdict.summary,
-            "changes": tuning.change.as_change().to_object(),
+            "changes": change.to_object(),
             "warnings": list(verdict.gaps),
             "pullRequest": verdict.as_markdown(),
         }
         print_json(findings.to_object() | own_fields)
     else:
-        print(plain(verdict.as_markdown()), end="")
+        print_text(plain(verdict.as_markdown()), end="")
     if not verdict.proven:
         raise KubetrialError(f"the change {of_a_change(verdict.outcome)}. {verdict.summary}")
     say(f"The change holds. `{findings.promote_command} --write DIR` puts it in your files.")

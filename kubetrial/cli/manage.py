@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from kubetrial.cli.options import ANY_LOCATION, Context, Json, Location, Name
-from kubetrial.cli.output import agreed, plain, print_done, print_result, say, warn
+from kubetrial.cli.output import agreed, plain, print_done, print_result, print_text, say, warn
 from kubetrial.errors import InputError, KubetrialError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def status(
         [["kind", "name", "namespace", "state"], *rows],
         json=json,
     )
-    return print(f"{left_out}; `kubetrial trials {name}` lists them") if left_out else None
+    return print_text(f"{left_out}; `kubetrial trials {name}` lists them") if left_out else None
 
 
 def pause(name: Name, /, *, where: Location = ANY_LOCATION, json: Json = False) -> None:
@@ -134,4 +134,4 @@ def _watch(subject: "Managed", labels: dict[str, str], interval: float, json: bo
             for key, item in items.items():
                 line = f"{key} {'gone' if change == 'lost' else item.state}"
                 record = {"change": change, "key": key, "item": asdict(item)}
-                print(jsonlib.dumps(record) if json else plain(line), flush=True)
+                print_text(jsonlib.dumps(record) if json else plain(line))

@@ -77,7 +77,7 @@ def agreed(question: str) -> bool:
 def print_text(text: str, end: str = "\n") -> None:
     """Print at once, so that a full disk is noticed before the command goes on."""
     try:
-        print(text, end=end, flush=True)
+        print(text, end=end, flush=True)  # noqa: T201
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
-from kubetrial.cli.output import print_json, print_result, print_table, say, write_whole
+from kubetrial.cli.output import print_json, print_result, print_table, print_text, say, write_whole
 from kubetrial.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def trials(
     if json or format == "json":
         print_json([as_json(trial) for trial in found])
     elif format == "csv":
-        print(as_csv(record.definition, found), end="")
+        print_text(as_csv(record.definition, found), end="")
     else:
         print_table(trial_table(record.definition, found))
 
@@ -122,7 +122,7 @@ def report(
 
         text = as_html(findings)
     if output == "-":
-        return print(text)
+        return print_text(text)
     write_whole(Path(output), text)
     return say(f"Wrote {output}. {answer.summary}")
 
@@ -138,7 +138,7 @@ def _report_fleet(output: str | None, json: bool, round: int | None, where: Loca
     output = output or "kubetrial-fleet.html"
     text = total.as_markdown() if output.lower().endswith(".md") else total.as_html()
     if output == "-":
-        return print(text)
+        return print_text(text)
     write_whole(Path(output), text)
     return say(f"Wrote {output}. {total.headline}")
 

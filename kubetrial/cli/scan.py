@@ -6,8 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from kubetrial.cli.options import Context, Json
-from kubetrial.cli.output import print_json, print_table, say, warn
-from kubetrial.errors import InputError
+from kubetrial.cli.output import print_json, print_table, say, warn, write_whole
 from kubetrial.workloads.scan.options import ScanOptions
 
 _CURRENT_NAMESPACE = ScanOptions()
@@ -51,8 +50,5 @@ def scan(
     if json and not output:
         return None
     output = output or Path("kubetrial-scan.html")
-    try:
-        output.write_text(page.as_html(found), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}; choose another -o") from error
+    write_whole(output, page.as_html(found))
     return say(f"Wrote {output}.")

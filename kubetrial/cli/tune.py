@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 
 from kubetrial.cli import run
 from kubetrial.cli.options import DEFAULT_RUN, Context, Json, Loads, Namespace, RunOptions
-from kubetrial.cli.output import agreed, say, warn
+from kubetrial.cli.output import agreed, print_text, say, warn
 from kubetrial.cli.prefect_server import start_prefect
 from kubetrial.errors import InputError, KubetrialError
 from kubetrial.workloads.options import WorkloadOptions
@@ -111,7 +111,7 @@ def init(
     options = _run_options(DEFAULT_RUN, context)
     tuning = prepared(workload, namespace, choices, loads, history, options, live=live)
     drafted = tuning.draft_to_edit()
-    print(drafted.text, end="")
+    print_text(drafted.text, end="")
     say(drafted.summary)
     for note in drafted.notes:
         say(f"  {note}")

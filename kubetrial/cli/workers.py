@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from kubetrial.cli.options import ANY_LOCATION, Json, Location, Name
-from kubetrial.cli.output import print_json, print_result, warn
+from kubetrial.cli.output import print_json, print_result, print_text, warn, write_whole
 from kubetrial.errors import InputError
 
 
@@ -26,13 +26,7 @@ def hints(
         warn("no trial with values has requested CPU or memory, so there are no hints")
     if output is None:
         return print_json({"hints": found})
-    draft = output.with_name(f".{output.name}.new")  # a run may read the file at any moment
-    try:
-        draft.write_text(dumps({"hints": found}, indent=2) + "\n")
-        draft.replace(output)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InputError(f"cannot write {output}: {error.strerror}; check the path") from None
+    return write_whole(output, dumps({"hints": found}, indent=2) + "\n")
 
 
 def pool(
@@ -62,7 +56,7 @@ def pool(
     from kubetrial.deployments import pools
 
     if shipped:
-        return print(pools.shipped(shipped), end="")
+        return print_text(pools.shipped(shipped), end="")
     variables = {key: given for key, given in (("image", image), ("namespace", namespace)) if given}
     address = pools.deploy(str(name), kind, variables)
     text = (

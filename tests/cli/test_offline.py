@@ -6,12 +6,15 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from kubetrial.cli import main
 from tests.conftest import ROOT
 from tests.support import manifests as m
+from tests.support import results as r
+from tests.support.command import COMMAND
 from tests.support.proxy import write_kubeconfig
 from tests.support.runs import run
 
@@ -80,6 +83,18 @@ def test_trials_are_listed_in_each_format(call):
     ]
     assert "Completed" in call("status")
     assert len(json.loads(call("status", "tune", "-l", "role=search", "--json"))["items"]) == 1
+
+
+def test_a_long_result_on_a_full_disk_is_one_clear_error():
+    experiment = r.sizing(budget=200)
+    r.store(experiment, r.searched(experiment, 200))
+
+    with Path("/dev/full").open("w") as full:
+        command = [*COMMAND, "trials", "tune", "--format", "csv"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+
+    assert done.stderr == "error: cannot write to standard output: No space left on device\n"
+    assert done.returncode == 1
 
 
 def test_destroy_asks_first(call, monkeypatch):
