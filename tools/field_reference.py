@@ -56,7 +56,9 @@ def _default(field: FieldInfo) -> str:
         return ""
     if isinstance(field.default, tuple):
         return ", ".join(f"`{item}`" for item in field.default)
-    return f"`{str(field.default).lower()}`"
+    if isinstance(field.default, bool):
+        return f"`{str(field.default).lower()}`"
+    return f"`{field.default}`"
 
 
 def _meaning(field: FieldInfo) -> str:
