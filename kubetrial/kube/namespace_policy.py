@@ -12,7 +12,6 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Self
 
 from kubetrial.kube.client.api import Api
-from kubetrial.kube.client.transport import ApiError
 from kubetrial.spec.objects import Object, Ref, all_containers, annotations_of, dig, parse_quantity
 
 KINDS = ("LimitRange", "ResourceQuota")
@@ -110,14 +109,13 @@ def fitted(api: Api, obj: Object) -> Object:
 
 
 def assigned_user_id(api: Api, namespace: str) -> int | None:
-    """The first of the user ids that OpenShift has given the namespace, if we may read that."""
-    try:
-        annotations = annotations_of(api.get(Ref("v1", "Namespace", "", namespace)))
-    except ApiError as error:
-        if error.denied:
-            return None
-        raise
-    first = re.match(r"\d+", annotations.get(_UID_RANGE, ""))
+    """The user that the namespace's pods must run as, if there is one and we may read that."""
+    return user_id_of(api.get_if_allowed(Ref("v1", "Namespace", "", namespace)))
+
+
+def user_id_of(namespace: Object | None) -> int | None:
+    """The first of the user ids that OpenShift has given the namespace."""
+    first = re.match(r"\d+", annotations_of(namespace).get(_UID_RANGE, ""))
     return int(first[0]) if first else None
 
 

@@ -16,12 +16,11 @@ reach a pod that it does not protect.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status.workloads import ROLLOUT_HASH
-from kubetrial.spec.objects import Object, Ref, dig, labels_of, matches
+from kubetrial.spec.objects import Object, Ref, dig, labels_of, mappings_in, matches
 from kubetrial.trials.cluster.changes.targets import serves
 from kubetrial.trials.cluster.copies.network import target_port
 from kubetrial.workloads.discovery import Workload
@@ -144,8 +143,8 @@ def _would_miss(policy: Object, namespace: str, original: Labels, labels: Labels
     spec = policy.get("spec") or policy.get("specs")
     ref, dropped = Ref.of(policy), original.keys() - labels.keys()
     if ref[:2] == NETWORK_POLICY[:2] and ref.namespace != namespace:
-        spec = [peer for peer in _mappings(spec) if "namespaceSelector" in peer]
-    for mapping in _mappings(spec):
+        spec = [peer for peer in mappings_in(spec) if "namespaceSelector" in peer]
+    for mapping in mappings_in(spec):
         for selector in _selectors_in(mapping):
             if matches(selector, original) != matches(selector, labels):
                 return True
@@ -165,15 +164,6 @@ def _selectors_in(mapping: Object) -> Iterator[Object]:
             if not name.startswith(("io.kubernetes.pod.", "io.cilium.")):
                 plain[name] = value
         yield {"matchLabels": plain, "matchExpressions": mapping.get("matchExpressions")}
-
-
-def _mappings(value: Any) -> Iterator[Object]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _mappings(item)
 
 
 def twin_specs(policy: Object, original: Labels, ours: Object) -> Iterator[Object]:

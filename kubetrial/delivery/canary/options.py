@@ -43,9 +43,8 @@ class CanaryOptions(PriceOptions):
 
     @property
     def seconds(self) -> float:
-        if (
-            self.length == "1h"
-        ):  # the default is made on every start, and the parser is slow to load
+        # The default is made on every start, and the parser is slow to load.
+        if self.length == "1h":
             return 3600
         from kubetrial.spec.base import parse_duration
 

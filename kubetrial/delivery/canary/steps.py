@@ -21,7 +21,7 @@ from kubetrial.delivery.canary.watching import Watch
 from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.experiments.checking.change import ProposedChange
 from kubetrial.experiments.operations.results import latest_findings
-from kubetrial.experiments.tuning.draft import as_sentence
+from kubetrial.experiments.tuning.draft import as_sentence, experiment_name
 from kubetrial.experiments.tuning.steps import Proposal, canary_name
 from kubetrial.kube.client.api import Api, connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
@@ -107,7 +107,7 @@ class Canary:
             change = given.change_to(self.workload, self._config, options)
             return proposal.only_pods(change, was_given=True)
         with connected(self._config) as api:
-            tuned = self._identity._replace(name=self.ref.name[:63].rstrip("-."))
+            tuned = self._identity._replace(name=experiment_name(self.ref))
             answer = proposal.answer_of_tune(api, self.workload, tuned)
         self._origin = "the answer of `tune`" if answer else "what the live pods' usage implies"
         change = answer or proposal.implied_by_usage(self.workload, self.production)

@@ -1,4 +1,4 @@
 """Experiments whose patches are for a hosting deployment. Read `backend` first.
 
-`override` rolls out each trial's spec and restores the deployment, and `patching` makes that spec.
+`override` makes each trial's spec, rolls it out, and restores the deployment.
 """

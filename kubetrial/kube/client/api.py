@@ -71,6 +71,15 @@ class Api:
                 return None
             raise
 
+    def get_if_allowed(self, ref: Ref) -> Object | None:
+        """For what helps but is not needed: None also if we may not read it."""
+        try:
+            return self.get(ref)
+        except ApiError as error:
+            if error.denied:
+                return None
+            raise
+
     def find(self, ref: Ref, labels: str = "") -> list[Object]:
         """Every object of the kind in the namespace, or with no namespace in the cluster."""
         return [

@@ -13,6 +13,7 @@ from kubetrial.spec.objects.access import (
     is_sidecar,
     labels_of,
     lasting_containers,
+    mappings_in,
     matches,
     parse_quantity,
     parse_time,

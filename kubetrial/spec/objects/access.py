@@ -1,7 +1,7 @@
 """Reading a Kubernetes object: its name, fields, containers, quantities and label selectors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple, Self
@@ -37,6 +37,16 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, Mapping) else None
     return default if value is None else value
+
+
+def mappings_in(value: Any) -> Iterator[Object]:
+    """Every mapping within the value, at any depth, and the value itself if it is one."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from mappings_in(item)
 
 
 def labels_of(obj: Mapping[str, Any] | None) -> dict[str, str]:

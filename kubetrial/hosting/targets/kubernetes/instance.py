@@ -1,46 +1,13 @@
-"""The pod that replaces one SageMaker instance. It keeps SageMaker's contract with containers.
+"""The pod that replaces one SageMaker instance. It keeps SageMaker's contract with containers."""
 
-A security context lets a pod pass the `restricted` Pod Security level, and OpenShift. Our own
-containers always have one. A model's has one only where that is demanded, because SageMaker runs
-containers as root, and many images count on it.
-"""
-
-import re
 from math import ceil
-from typing import NamedTuple
 
 from kubetrial.files.hosting import KubernetesOptions, Variant
 from kubetrial.hosting.desired import containers_of, slug
 from kubetrial.hosting.targets.kubernetes import model_data, nginx
 from kubetrial.hosting.targets.kubernetes.instances import cores_or_gpus, resources_of, shared_among
-from kubetrial.spec.objects import Object, annotations_of, labels_of
-
-_NOBODY = 65534
-_LEVEL = "pod-security.kubernetes.io/enforce"
-_OPENSHIFT_RANGE = "openshift.io/sa.scc.uid-range"
-
-
-class SecurityContexts(NamedTuple):
-    """The `securityContext` of the containers that we add, and that of the models'."""
-
-    ours: Object
-    models: Object
-
-
-def security_contexts(namespace: Object | None, options: KubernetesOptions) -> SecurityContexts:
-    """`namespace` is None if we may not read it."""
-    assigned = re.match(r"\d+", annotations_of(namespace or {}).get(_OPENSHIFT_RANGE, ""))
-    user = options.run_as_user or (int(assigned[0]) if assigned else None)
-    restricted = {
-        "runAsUser": user or _NOBODY,
-        "runAsNonRoot": True,
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-    demanded = user or labels_of(namespace or {}).get(_LEVEL) == "restricted"
-    return SecurityContexts(restricted, restricted if demanded else {})
-
+from kubetrial.hosting.targets.kubernetes.security import SecurityContexts
+from kubetrial.spec.objects import Object
 
 _GRACE_SECONDS = 30
 _FIRST_STAGE_PORT = 9000

@@ -13,12 +13,8 @@ from kubetrial.files.hosting import KubernetesOptions, Variant, options_of
 from kubetrial.hosting.desired import Capacity, DesiredState, slug
 from kubetrial.hosting.targets.kubernetes import nginx
 from kubetrial.hosting.targets.kubernetes.autoscaling import autoscaler_spec
-from kubetrial.hosting.targets.kubernetes.instance import (
-    SecurityContexts,
-    pod,
-    pod_spec,
-    security_contexts,
-)
+from kubetrial.hosting.targets.kubernetes.instance import pod, pod_spec
+from kubetrial.hosting.targets.kubernetes.security import SecurityContexts, security_contexts
 from kubetrial.spec.objects import Object, Ref, annotations_of, dig
 
 VARIANT = "kubetrial.dev/variant"

@@ -55,7 +55,8 @@ class KubernetesTarget:
         autoscalers = self._autoscalers()
         others = [each for each in autoscalers if not is_owned(each, self._desired.uid)]
         self._live = dict(self._ours(autoscalers))
-        self._manifests = Manifests(self._desired, self._live, self._namespace(), others)
+        namespace = self._api.get_if_allowed(Ref("v1", "Namespace", "", self._desired.namespace))
+        self._manifests = Manifests(self._desired, self._live, namespace, others)
         if self._desired.adopt and self._manifests.endpoint_ref not in self._live:
             self._live[self._manifests.endpoint_ref] = self._adoptable()
 
@@ -153,14 +154,6 @@ class KubernetesTarget:
         if self._desired.location.policies:
             return self._api.find(ref)
         return self._api.find_if_allowed(ref) or []
-
-    def _namespace(self) -> Object | None:
-        try:
-            return self._api.get(Ref("v1", "Namespace", "", self._desired.namespace))
-        except ApiError as error:
-            if error.denied:
-                return None
-            raise
 
     def _adoptable(self) -> Object:
         """The endpoint's Service, if its clients would not notice it turning to our router."""

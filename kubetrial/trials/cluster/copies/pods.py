@@ -2,12 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
 
 from kubetrial.errors import InputError
-from kubetrial.spec.objects import Object, all_containers, annotations_of, dig, labels_of, matches
+from kubetrial.spec.objects import (
+    Object,
+    all_containers,
+    annotations_of,
+    dig,
+    labels_of,
+    mappings_in,
+    matches,
+)
 
 _GRACE_SECONDS = 2
 """No user waits on a copy's last requests, so it need not drain for long."""
@@ -92,7 +99,7 @@ def spreading_among_copies(pod_spec: Object, before: dict[str, str], selector: O
     """A rule that spread the original's pods now spreads the copy's, which `selector` selects."""
     spec = deepcopy(pod_spec)
     spreading = [dig(spec, "affinity", "podAntiAffinity"), spec.get("topologySpreadConstraints")]
-    for term in _mappings(spreading):
+    for term in mappings_in(spreading):
         if term.get("labelSelector") and matches(term["labelSelector"], before):
             term["labelSelector"] = selector
     return spec
@@ -112,7 +119,7 @@ def seeing_metadata_of(original: Object, template: Object) -> Object:
             if value is not None:
                 del variable["valueFrom"]
                 variable["value"] = value.replace("$", "$$")
-    items = [item for item in _mappings(template["spec"].get("volumes")) if "fieldRef" in item]
+    items = [item for item in mappings_in(template["spec"].get("volumes")) if "fieldRef" in item]
     for index, item in enumerate(items):
         if (value := _value_of(item["fieldRef"], before)) is not None:
             key = f"kubetrial.dev/downward-{index}"
@@ -138,17 +145,9 @@ def _value_of(field_ref: Object, metadata: dict[str, dict[str, str]]) -> str | N
 def reading_copies(pod_spec: Object, renames: Renames) -> Object:
     """A pod spec that reads the copies of the ConfigMaps and Secrets that a trial patches."""
     spec = deepcopy(pod_spec)
-    for parent in _mappings(spec):
+    for parent in mappings_in(spec):
         for kind, fields in _CONFIG_FIELDS.items():
             for source in filter(None, map(parent.get, fields)):
                 key = "secretName" if "secretName" in source else "name"
                 source[key] = renames.get((kind, source.get(key)), source.get(key))
     return spec
-
-
-def _mappings(value: Any) -> Iterator[Object]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        yield from _mappings(item)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from kubetrial.files.templates import RenderedTrial
 from kubetrial.kube.client.api import Api, UnknownKind
-from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import is_owned
 from kubetrial.spec import Experiment
 from kubetrial.spec.objects import Object, Ref, dig, labels_of, parse_quantity
@@ -214,12 +213,7 @@ def offer_of(api: Api, place: TrialNamespace) -> WorkerInfo:
 def _namespace(api: Api, place: TrialNamespace) -> Object | None:
     ref = namespace_ref(place.namespace)
     coming = next((obj for obj in place.documents if Ref.of(obj) == ref), None)
-    try:
-        return api.get(ref) or coming
-    except ApiError as error:
-        if error.denied:
-            return coming
-        raise
+    return api.get_if_allowed(ref) or coming
 
 
 def _amounts(api: Api, namespace: str) -> Iterator[tuple[str, int]]:
