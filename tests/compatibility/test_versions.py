@@ -28,7 +28,7 @@ TESTS = {
     "served/test_runs.py": ["gets_no_commands", "(cleans_up and cancel)"],
     "served/test_schedules.py": ["replaces_its_namesake", "that_fell_due"],
     "kube/client/test_credentials.py": ["test_credentials"],
-    "backends/cluster/test_metrics.py": ["services_and_objects_are_read"],
+    "trials/cluster/test_metrics.py": ["services_and_objects_are_read"],
 }
 
 
