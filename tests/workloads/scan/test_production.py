@@ -77,7 +77,7 @@ def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(k
 
     said = r"At (\d+) requests a second, today's settings use (\d+)m.* times the 120m"
     rate, cpu = map(int, re.search(said, first.stderr).groups())
-    baseline, tried = trials("web")
+    baseline, tried = (trial for trial in trials("web") if trial["role"] != "control")
     assert cpu == pytest.approx(120, rel=0.3)
     assert baseline["values"]["requests_per_second"] == pytest.approx(rate, rel=0.2)
     assert 80 * 1.15 <= tried["assignments"]["memory"] < 128
