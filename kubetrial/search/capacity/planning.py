@@ -85,7 +85,7 @@ class _Planner:
     def _targets(self, borne: float) -> Iterator[float]:
         """In millicores, from the highest at which pods are added before one has too much."""
         pod, behavior = self._week.pod, self._week.autoscaler.behavior or Behavior()
-        highest = pod.millicores(borne) / (1 + behavior.scale_up.tolerance) / MARGIN
+        highest = pod.millicores(borne) / (1 + behavior.scale_up.tolerance)
         # With a target near a pod's idle use, an HPA would add pods without end.
         clear_of_idle = MARGIN * pod.idle_millicores / (1 - min(behavior.scale_down.tolerance, 0.5))
         target = max(highest, clear_of_idle)

@@ -72,6 +72,14 @@ def test_smooth_traffic_is_followed_and_a_sudden_peak_is_provided_for():
     assert providing.min_replicas == 8
 
 
+def test_where_the_fewest_pods_bear_the_whole_week_the_hpa_adds_none_for_its_peak():
+    waves = ([40] * 3 + [600] * 3) * 240
+    plan = planned(week_of(waves), (8,), 4, 1000).plans[-1]
+
+    assert plan.min_replicas == 8
+    assert plan.mean_pods == pytest.approx(8, rel=0.01)
+
+
 @pytest.mark.slow
 def test_pods_that_start_slowly_need_a_lower_target():
     def target(seconds):
