@@ -8,6 +8,7 @@ import yaml
 
 from kubetrial.cli import main
 from tests.support import light
+from tests.support import manifests as m
 from tests.support.command import background, kubetrial, trials
 from tests.support.kube import eventually
 from tests.support.prefect import Api
@@ -96,8 +97,12 @@ def test_the_proven_saving_is_written_and_only_what_changed_is_redone(kube, tmp_
 @pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(kube, tmp_path):
-    held = "until wget -qO- http://gate/; do sleep 1; done"
+    held = f'[ "$GO" ] || sleep 600; {m.FETCH}'
     loads = deploy(kube, tmp_path, {"web": held}, web="150m", api="100m")
+    job = json.loads((file := tmp_path / "web-load.json").read_text())
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    container["envFrom"] = [{"configMapRef": {"name": "go", "optional": True}}]
+    file.write_text(json.dumps(job))
     arguments, before = ("--top=2", "--at-once=1", *ONE_TRIAL), kube.snapshot()
 
     timed_out = tune(kube, loads, *arguments, "--time-budget=20s")
@@ -109,7 +114,8 @@ def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(k
         running.signal(signal.SIGINT)
         running.finish(130)
     assert kube.snapshot() == before
-    kube.apply(*light.app("gate", "250m"))  # which a new pick would put first
+    kube.apply(m.core("ConfigMap", "go", data={"GO": "yes"}))
+    kube.apply(*light.app("large", "250m"))  # which a new pick would put first
     resumed = tune(kube, loads, *arguments)
 
     assert states(timed_out) == {"web": "unfinished", "api": "unfinished"}
