@@ -88,7 +88,7 @@ def overview(results: Sequence[Findings], savings: Sequence[Savings]) -> list[li
                 record.phase,
                 f"{len(findings.spent)}/{findings.experiment.budget}",
                 str(sum(trial.phase == TrialPhase.FAILED for trial in findings.spent)),
-                best.verdict if best else "-",
+                findings.obstacle or (best.verdict if best else "-"),
                 *map(saved.cell, STAGES),
                 saved.state or "-",
             ]
