@@ -15,6 +15,8 @@ from kubetrial.loads.replay.formats import Entry, LoggedRequest, Unused
 
 _MOST_HELD = 20_000
 _MOST_NAMES = 1000
+_NEGLIGIBLE_SHARE = 0.05
+"""So few requests for an unknown host may be a scanner's."""
 _NO_NAME = re.compile(r"-?|[\d.]+|\[.*\]|localhost")
 
 
@@ -47,24 +49,33 @@ class Destination:
         has_service = (re.search(rf"(^|\W){service}(\W|$)", name) for service in self.services)
         return host in self.hosts or any(has_service)
 
+    def is_in_cluster(self, name: str) -> bool:
+        """Whether it is spelt as the name of some Service is, be that ours or not."""
+        patterns = rf"\.svc\b|\.{self.namespace}$|^{self.namespace}-.+-\w+(@\w+)?$"
+        return bool(re.search(patterns, name))
+
 
 def only_for(destination: Destination, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """The entries, with those for other services marked as such. Their order may change."""
+    """The entries, with those for other services marked as such. Their order may change.
+
+    A HAR, whose requests have bodies, knows the workload by another name than a proxy's log does.
+    """
     is_exact = lru_cache(maxsize=_MOST_NAMES)(destination.is_exactly)
-    choice = _Choice(destination)
+    logged, recorded = _Choice(destination), _Choice(destination)
     for entry in entries:
         if isinstance(entry, Unused) or entry.is_probe:
             yield entry
             continue
-        name = _name_in(entry)
+        name, choice = _name_in(entry), logged if entry.body is None else recorded
         if not name:
             yield entry
         elif is_exact(name):
-            choice.found_exact(name)
+            choice.found_exact(name, entry)
             yield entry
         else:
             yield from choice.consider(name, entry)
-    yield from choice.finish()
+    yield from logged.finish()
+    yield from recorded.finish()
 
 
 def without_outgoing(destination: Destination, entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -96,14 +107,19 @@ class _Choice:
         self._held: list[LoggedRequest] | None = []
         self._names: Counter[str] = Counter()
         self._likely: set[str] = set()
+        self._hosts: Counter[str] = Counter()
+        """Those of the names that are hosts, for want of an upstream."""
         self._has_exact = False
+        self._direct_requests = 0
+        """Those whose host is the Service's own name, as its callers in the cluster write it."""
         self._chosen: str | None = None
 
-    def found_exact(self, name: str) -> None:
+    def found_exact(self, name: str, request: LoggedRequest) -> None:
         if self._chosen is not None:
             self._names[name] += 1
             raise self._unclear()
         self._has_exact = True
+        self._direct_requests += not (request.upstream or self._destination.hosts)
 
     def consider(self, name: str, request: LoggedRequest) -> Iterator[Entry]:
         if name in self._names or len(self._names) < _MOST_NAMES:
@@ -111,6 +127,8 @@ class _Choice:
             is_new = self._names[name] == 1
             if is_new and self._destination.resembles(name, host_name(request.host)):
                 self._likely.add(name)
+            if not request.upstream:
+                self._hosts[name] += 1
         if self._held is None:
             yield request if name == self._chosen else Unused.OTHER_SERVICE
             return
@@ -122,10 +140,23 @@ class _Choice:
         yield from self._release()
         if self._names and not self._has_exact and self._chosen != (self._best() or ""):
             raise self._unclear()
+        # A log with calls from within the cluster is the workload's own, and has its public
+        # hosts too. Leaving those out would size it for a part of its traffic.
+        public = sum(count for _, count in self._public_hosts())
+        if self._direct_requests and public > _NEGLIGIBLE_SHARE * self._direct_requests:
+            raise self._unclear()
+
+    def _public_hosts(self) -> list[tuple[str, int]]:
+        """Each with its number of requests, the commonest first."""
+        is_in_cluster = self._destination.is_in_cluster
+        return [(h, n) for h, n in self._hosts.most_common() if "." in h and not is_in_cluster(h)]
 
     def _best(self) -> str | None:
         candidates = self._likely or set(self._names)
-        return min(candidates) if len(candidates) == 1 and not self._has_exact else None
+        if len(candidates) != 1 or self._has_exact:
+            return None
+        (name,) = candidates
+        return name if self._likely or not self._destination.is_in_cluster(name) else None
 
     def _release(self) -> Iterator[Entry]:
         if self._held is not None:
@@ -135,9 +166,10 @@ class _Choice:
 
     def _unclear(self) -> InputError:
         names = ", ".join(name[:80] for name, _ in self._names.most_common(8))
+        fix = "pass only their lines, as in `grep NAME FILE | kubetrial ... --replay -`"
+        if hosts := self._public_hosts():
+            fix = f"name their host, as in --header 'Host: {hosts[0][0][:80]}', or {fix}"
         return InputError(
             f"the log has requests for {names}, and it is not clear which are for Service "
-            f"{' or '.join(self._destination.services)}; name their host with "
-            "--header 'Host: NAME', or pass only their lines, as in "
-            "`grep NAME FILE | kubetrial ... --replay -`"
+            f"{' or '.join(self._destination.services)}; {fix}"
         )

@@ -21,14 +21,34 @@ from kubetrial.spec.objects import Object
 
 STANDARD_INPUT = "-"
 
-_GZIP_MARK = b"\x1f\x8b"
+_GZIP_MARK, _ZIP_MARK = b"\x1f\x8b", b"PK\x03\x04"
 _LONGEST_LINE = 2**20
 _MOST_LINES_BEFORE_A_REQUEST = 200_000
 _MOST_BYTES_OF_A_POD = 128 * 2**20
 """The kubelet serves only a log's newest file, which it keeps to 10 MiB by default."""
 _PERSONAL = re.compile(
-    r"\b\d{1,3}(\.\d{1,3}){3}\b|\b([\da-f]{0,4}:){4,7}[\da-f]{1,4}\b|[\w.+-]+@[\w.-]+"
-    r"|(?<=\?)[^\s\"]+|[\w+=-]{24,}|Mozilla/[^\"]*|\b([\w-]+\.){2,}[A-Za-z]{2,}\b"
+    r"""
+      \b\d{1,3}(\.\d{1,3}){3}\b                                      # an IPv4 address
+    | \b([\da-f]{0,4}:){4,7}[\da-f]{1,4}\b | [\da-f:]*::[\da-f:]*    # an IPv6 address
+    | [\w.+-]+@[\w.-]+ | \b([\w-]+\.){2,}[A-Za-z]{2,}\b              # an e-mail address or a host
+    | (?<=(?<![^\s"])/)[^\s"]+                                       # a path
+    | (?<=[?=])[^\s"]+                                               # a query or a named value
+    | [\w+-]{24,}                                                    # a token
+    | Mozilla/[^"]*                                                  # a user agent
+    """,
+    re.VERBOSE,
+)
+_METHODS = "GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE"
+_RECORD = re.compile(rf'\b({_METHODS})\b|"\s*:')
+"""Finds a sign that a line is a request or is JSON, in which any word may be someone's name."""
+_WORD_OF_A_VALUE = re.compile(
+    rf"""
+    \b(?! ({_METHODS}|HTTP)\b )
+    (?! (\d\dT\d\d|\d+Z)\b | (?<=\d/)\w\w\w/\d )    # no part of a time
+    \d*[^\W\d]\w*+                                  # a word with a letter
+    (?! = | [\w.-]*"\s*: )                          # that does not name a field
+    """,
+    re.VERBOSE,
 )
 
 
@@ -72,6 +92,8 @@ def _opened(name: str, stack: ExitStack) -> io.TextIOWrapper:
     else:
         stream = Path(name).expanduser().open("rb")
     stack.enter_context(stream)
+    if stream.peek(4).startswith(_ZIP_MARK):
+        raise InputError("this is a zip archive; unpack it, and name each log in it")
     if stream.peek(2).startswith(_GZIP_MARK):
         stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
     return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "backslashreplace")
@@ -104,6 +126,7 @@ def _recognised(lines: Iterator[str]) -> Iterator[Entry]:
 
 
 def _fit_to_show(line: str) -> str:
-    """The start of a line, without what looks like an address, a host, a query or a token."""
-    masked = _PERSONAL.sub("***", line.strip()[:1000])[:200]
+    """The start of a line, without what looks like an address, a host, a path or a value."""
+    masked = _PERSONAL.sub("***", line.strip()[:1000])
+    masked = (_WORD_OF_A_VALUE.sub("***", masked) if _RECORD.search(line) else masked)[:200]
     return "".join(character if character.isprintable() else " " for character in masked)

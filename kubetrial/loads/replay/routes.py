@@ -38,6 +38,8 @@ _BEFORE_A_NAME = re.compile(
     r"|organi[sz]ation|team|token|key|session|invite|share|reset|search|tag)s?",
     re.IGNORECASE,
 )
+_LIKELY_VALUE = re.compile(r"[a-f]{8,}|.+\.(csv|docx|gz|jpe?g|mp[34]|pdf|tar|tgz|xlsx|zip)")
+"""A token that happens to have no digit, or a file that somebody has named."""
 _ACTION = re.compile(
     r"|me|new|edit|list|search|export|import|settings|events|repos|register|password|refresh"
     r"|(log|sign)[-_]?(in|out|up)",
@@ -260,7 +262,8 @@ def _name_routes(node: _Node, path: str, values: set[str]) -> None:
         route.name = f"{method} {path}"
     for segment, child in node.children.items():
         stem, dot, extension = segment.partition(".")
-        is_hidden = not child.is_declared and (segment in values or stem in values)
+        is_likely = _LIKELY_VALUE.fullmatch(segment) and not _ACTION.fullmatch(stem)
+        is_hidden = not child.is_declared and (is_likely or segment in values or stem in values)
         shown = f"{VALUE}{dot}{extension}" if is_hidden and stem else segment
         _name_routes(child, f"{path}/{shown}", values)
 

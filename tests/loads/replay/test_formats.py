@@ -186,9 +186,49 @@ def test_a_log_for_several_unknown_hosts_is_refused_until_one_is_named():
 
 def test_a_service_that_first_appears_late_is_not_mixed_with_the_one_before():
     other, ours = entries_of(WRITERS["ingress-nginx"]([Hit(service="cart"), Hit()]))
+    unknown = other._replace(upstream="backend")
 
-    with pytest.raises(InputError, match="shop-cart-80, shop-web-80"):
-        list(only_for(WEB, [*[other] * 20_000, ours]))
+    assert requests_in(only_for(WEB, [*[other] * 20_000, ours])) == [ours]
+    with pytest.raises(InputError, match="backend, shop-web-80"):
+        list(only_for(WEB, [*[unknown] * 20_000, ours]))
+
+
+def hits_for(*hosts):
+    return [LoggedRequest(START, "GET", "/", 200, host=host) for host in hosts]
+
+
+def test_requests_for_a_public_host_are_not_dropped_for_those_from_within_the_cluster():
+    entries = hits_for("www.example.com", "www.example.com", "web.shop:80", "cart.shop")
+
+    with pytest.raises(InputError, match=r"--header 'Host: www\.example\.com'"):
+        list(only_for(WEB, entries))
+    named = Destination("shop", ["web"], hosts=["www.example.com"])
+    assert len(requests_in(only_for(named, entries))) == 3
+
+
+def test_a_scanners_host_raises_no_doubt():
+    entries = hits_for(*["web.shop"] * 50, "scanned.example.com")
+
+    assert len(requests_in(only_for(WEB, entries))) == 50
+
+
+@pytest.mark.parametrize("name", ["istio", "ingress-nginx"])
+def test_the_log_of_another_service_is_refused(name):
+    entries = entries_of(WRITERS[name]([Hit(service="cart")]))
+
+    with pytest.raises(InputError, match=r"requests for \S*cart.* Service web") as refusal:
+        list(only_for(WEB, entries))
+    assert "--header" not in str(refusal.value)
+
+
+def test_a_har_keeps_its_bodies_beside_a_log_that_names_the_service():
+    logged = entries_of(WRITERS["ingress-nginx"]([Hit(), Hit(service="cart")]))
+    recorded = entries_of(logs.har(HITS, {"mimeType": "application/json", "text": "{}"}))
+
+    ours = requests_in(only_for(WEB, [*logged, *recorded]))
+
+    assert len(ours) == 3
+    assert Body("application/json", "{}") in [request.body for request in ours]
 
 
 def test_a_sidecars_outgoing_requests_are_left_out():
@@ -233,15 +273,16 @@ def test_several_files_and_standard_input_are_read_in_turn(tmp_path):
     ("content", "problem"),
     [
         (None, "No such file"),
-        (b"10.0.0.1 asked for /a?token=abc", r"known format .* `\*\*\* asked for /a\?\*\*\*`"),
-        (b"pc7.office.example.org asked for /a", r"`\*\*\* asked for /a`"),
+        (b"10.0.0.1 asked for /a?token=abc", r"known format .* `\*\*\* asked for /\*\*\*`"),
+        (b"pc7.office.example.org asked for /a", r"`\*\*\* asked for /\*\*\*`"),
+        (b"PK\x03\x04\x14\x00", "zip archive; unpack it"),
         (b'[\n  {\n    "status": 200\n  }\n]', "one JSON list.*jq -c"),
         (b'INFO: 1.2.3.4:5 - "GET / HTTP/1.1" 200 OK', "no time.*--timestamps"),
         (gzip.compress(WRITERS["combined"](HITS).encode())[:-12], "cut or damaged"),
         (logs.har(HITS).encode()[:-9], r"line \d+ of this HAR is not JSON"),
         (bytes(range(256)) * 9, "known format"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_used_is_named(tmp_path, content, problem):
     if content:
@@ -249,3 +290,25 @@ def test_a_file_that_cannot_be_used_is_named(tmp_path, content, problem):
 
     with pytest.raises(InputError, match=f"{tmp_path}/log: .*{problem}"):
         list(entries_in_files([str(tmp_path / "log")]))
+
+
+@pytest.mark.parametrize(
+    ("line", "shape"),
+    [
+        (
+            "2025/03/04 10:00:00 jdoe 2001:db8::7 GET /users/frank 200 Bearer 3abc sid=qwerty",
+            "2025/03/04 10:00:00 *** *** GET /*** 200 *** *** sid=***",
+        ),
+        (
+            '{"when": "2025-03-04T10:00:00Z", "user": "Jane Doe", "target": "/users/frank"}',
+            '{"when": "2025-03-04T10:00:00Z", "user": "*** ***", "target": "/***"}',
+        ),
+    ],
+)
+def test_a_sample_line_shows_its_form_and_none_of_its_values(tmp_path, line, shape):
+    (tmp_path / "log").write_text(line)
+
+    with pytest.raises(InputError) as refusal:
+        list(entries_in_files([str(tmp_path / "log")]))
+
+    assert f"`{shape}`" in str(refusal.value)
