@@ -35,7 +35,7 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     unchanged = resources(kube)
     kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="y\n")
 
-    assert "no load is given" in kubetrial(*init, code=2).stderr
+    assert "no load was given" in kubetrial(*init, code=2).stderr
     assert (baseline.measured["cost"], baseline.measured["errors_percent"]) == (10, 0)
     assert "requests.cpu\n    - 250m\n    + " in declined.stdout
     assert "unconfirmed" in declined.stderr
