@@ -32,6 +32,8 @@ DERIVED_VALUES = (
 """What a week adds to a trial's values, for its patches and its cost."""
 
 _AGAINST_ROUNDING = 1 + 1e-9
+_MOST_ROUNDING_UP = 1.1
+"""A factor on a target that is well within the margin with which its plan was chosen."""
 
 
 class ScalingPolicy(Model):
@@ -181,7 +183,9 @@ class Week(Model):
             return self.autoscaler
         request = max(self.request_of(assignments), 1)
         as_much_cpu = math.ceil(self.autoscaler.max_replicas * self.request_of(today) / request)
-        target = math.floor(100 * plan.target_millicores / request)
+        # A lower target would run more pods than the plan costs, and a plan allows for a higher.
+        exact = 100 * plan.target_millicores / request
+        target = min(math.ceil(exact), math.floor(exact * _MOST_ROUNDING_UP))
         settings = {
             "min_replicas": plan.min_replicas,
             "max_replicas": max(plan.max_replicas, as_much_cpu),

@@ -1,6 +1,7 @@
 """A file with a week: what its templates and its cost get from it, and its mistakes."""
 
 import json
+import math
 
 import pytest
 
@@ -33,7 +34,11 @@ def experiment():
 def test_the_baseline_keeps_todays_hpa_and_other_trials_get_their_plans(experiment):
     plan = experiment.spec.week.plans[-1]
     assert hpa_of(experiment, cpu=1000, peak_pods=4) == (3, 10, 50)
-    assert hpa_of(experiment, cpu=250, peak_pods=8) == (2, 40, plan.target_millicores // 2.5)
+    assert hpa_of(experiment, cpu=250, peak_pods=8) == (
+        2,
+        40,
+        math.ceil(plan.target_millicores / 2.5),
+    )
 
 
 def test_the_cost_is_that_of_the_weeks_mean_number_of_pods(experiment):

@@ -80,6 +80,16 @@ def test_where_the_fewest_pods_bear_the_whole_week_the_hpa_adds_none_for_its_pea
     assert plan.mean_pods == pytest.approx(8, rel=0.01)
 
 
+@pytest.mark.parametrize("cpu", range(300, 1000, 65))
+def test_a_target_in_whole_percent_runs_no_more_pods_than_its_plan_costs(cpu):
+    week = planned(week_of(([40] * 3 + [600] * 3) * 240), (8,), 4, 1000)
+    settings = {"cpu": cpu, "peak_pods": 8}
+
+    result = simulate(week, week.autoscaler_for(settings, TODAY), cpu)
+
+    assert result.mean_pods <= week.derived_values(settings, TODAY)["mean_pods"] + 0.01
+
+
 @pytest.mark.slow
 def test_pods_that_start_slowly_need_a_lower_target():
     def target(seconds):
