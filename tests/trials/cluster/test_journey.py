@@ -29,7 +29,7 @@ def test_init_run_and_promote_leave_the_application_cheaper(kube):
     kube("rollout", "status", "deployment/web", "--timeout=180s")
     before, init = resources(kube), ("init", "deploy/web", "-n", kube.namespace)
 
-    drafted = kubetrial(*init, "--path=/index.html", *BRIEFLY, "--lower-limits")
+    drafted = kubetrial(*init, "--path=/index.html", *BRIEFLY, "--lower-limits", "--parallel=1")
     baseline, _ = run(drafted.stdout, budget=2).trials
     declined = kubetrial("promote", "web", "--trial=2", "--for=0", "--apply", stdin="n\n", code=1)
     unchanged = resources(kube)
