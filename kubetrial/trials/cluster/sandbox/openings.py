@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from kubetrial.kube.client.api import Api
-from kubetrial.kube.client.transport import ApiError
 from kubetrial.spec.objects import Object, Ref, dig, labels_of
 from kubetrial.spec.sandbox import Destination, Sandbox
 from kubetrial.trials.cluster.copies.labels import selector_of
@@ -30,12 +29,7 @@ def find_service(api: Api, name: str, namespace: str) -> tuple[Host, Object | No
     """What a name means to a pod in that namespace, and the Service that it belongs to, if any."""
     for host in _readings(name, namespace):
         ref = Ref("v1", "Service", host.namespace, host.name.rpartition(".")[2])
-        try:
-            service = api.get(ref)
-        except ApiError as error:
-            if not error.denied:
-                raise
-            continue
+        service = api.get_if_allowed(ref)
         is_pod_name = "." in host.name
         if service and (not is_pod_name or dig(service, "spec", "clusterIP") == "None"):
             return host, service
