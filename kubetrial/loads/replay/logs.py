@@ -33,7 +33,7 @@ _PERSONAL = re.compile(
     | [\w.+-]+@[\w.-]+ | \b([\w-]+\.){2,}[A-Za-z]{2,}\b              # an e-mail address or a host
     | (?<=(?<![^\s"])/)[^\s"]+                                       # a path
     | (?<=[?=])[^\s"]+                                               # a query or a named value
-    | [\w+-]{24,}                                                    # a token
+    | [\w+=-]{24,}                                                   # a token
     | Mozilla/[^"]*                                                  # a user agent
     """,
     re.VERBOSE,

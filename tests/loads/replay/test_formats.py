@@ -275,6 +275,7 @@ def test_several_files_and_standard_input_are_read_in_turn(tmp_path):
         (None, "No such file"),
         (b"10.0.0.1 asked for /a?token=abc", r"known format .* `\*\*\* asked for /\*\*\*`"),
         (b"pc7.office.example.org asked for /a", r"`\*\*\* asked for /\*\*\*`"),
+        (b"key dGhpcyBpcyBhIHNlY3JldA== was used", r"`key \*\*\* was used`"),
         (b"PK\x03\x04\x14\x00", "zip archive; unpack it"),
         (b'[\n  {\n    "status": 200\n  }\n]', "one JSON list.*jq -c"),
         (b'INFO: 1.2.3.4:5 - "GET / HTTP/1.1" 200 OK', "no time.*--timestamps"),
@@ -282,7 +283,7 @@ def test_several_files_and_standard_input_are_read_in_turn(tmp_path):
         (logs.har(HITS).encode()[:-9], r"line \d+ of this HAR is not JSON"),
         (bytes(range(256)) * 9, "known format"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_cannot_be_used_is_named(tmp_path, content, problem):
     if content:
