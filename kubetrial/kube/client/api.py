@@ -131,6 +131,17 @@ class Api:
         """The server's time, to compare with the times in objects."""
         return parsedate_to_datetime(self._send("GET", "/api").headers["Date"])
 
+    def await_next_second(self) -> datetime:
+        """Wait for the server's clock to tick, and return the new time.
+
+        Kubernetes gives an object's age in whole seconds. So only then is everything that already
+        exists older than what is created next.
+        """
+        start = self.clock()
+        while (now := self.clock()) == start:
+            self.stop.sleep(0.1)
+        return now
+
     def versions(self) -> list[str]:
         """Every group's preferred version, and then the others."""
         groups = self.call("GET", "/apis")["groups"]

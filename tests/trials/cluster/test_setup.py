@@ -36,7 +36,6 @@ def with_tasks(kube, sizes, *tasks, documents=(), trial=None, **spec):
 @pytest.mark.usefixtures("each_helm")
 def test_a_release_lasts_for_its_trial_and_takes_its_claims_and_hooks_with_it(kube):
     kube.apply(claim("data-database-7"))  # which was there before, and so is not ours
-    time.sleep(1)  # Kubernetes gives an object's age in whole seconds.
     before = kube.snapshot()
     values = [
         {"name": "size", "valueFrom": {"parameterRef": {"name": "size"}}},
@@ -64,6 +63,26 @@ def test_a_release_lasts_for_its_trial_and_takes_its_claims_and_hooks_with_it(ku
     assert notes == ["string 1,2"] * 2
     assert helm("list", "-n", kube.namespace, "--short") == ""
     kube.assert_back_to(before)
+
+
+@pytest.mark.parametrize("source", ["chart", "manifest"])
+def test_a_claim_from_the_same_second_as_the_setup_is_not_taken_for_ours(kube, source):
+    database = m.workload("StatefulSet", "database", replicas=0)
+    database["spec"]["volumeClaimTemplates"] = [claim("data")]
+    kube.apply(m.core("ConfigMap", "app", data={"database.yaml": json.dumps(database)}))
+    mount = {"name": "app", "mountPath": "/workspace/base/resources"}
+    task = chart_task() if source == "chart" else {"name": "app", "volumeMounts": [mount]}
+    trial = m.IDLE | {"setupVolumes": [{"name": "app", "configMap": {"name": "app"}}]}
+    runner = with_tasks(kube, (1,), task, trial=trial, metrics=m.SIZE)
+
+    def at_the_start_of_a_second(_):
+        time.sleep(1 - time.time() % 1)
+        kube.apply(claim("data-database-7"))
+
+    runner.hooks["setup"] = at_the_start_of_a_second
+
+    assert runner.go().trials[0].measured == {"size": 1}
+    assert [each["metadata"]["name"] for each in kube.list("pvc,sts")] == ["data-database-7"]
 
 
 @pytest.mark.usefixtures("each_helm")

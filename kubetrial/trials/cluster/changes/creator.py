@@ -9,7 +9,7 @@ from kubetrial.kube.client.transport import ApiError
 from kubetrial.kube.labels import OWNER, is_owned, with_metadata
 from kubetrial.kube.node_autoscalers import undisrupted
 from kubetrial.kube.status import settings, workloads
-from kubetrial.spec.objects import Object, Ref
+from kubetrial.spec.objects import Object, Ref, dig
 from kubetrial.store import Journal, JournalEntry
 
 _FIRST = ("Namespace", "CustomResourceDefinition", "ServiceAccount", "Secret", "ConfigMap")
@@ -70,6 +70,8 @@ class Creator:
         if ref.kind == "Job":  # its pods must be found even if someone deletes it
             template = with_metadata(obj["spec"]["template"], "labels", {OWNER: self.owner})
             obj["spec"] = obj["spec"] | {"template": template}
+        if dig(obj, "spec", "volumeClaimTemplates"):  # teardown tells its claims by their age
+            self.api.await_next_second()
         try:
             created = self.api.create(obj)
         except ApiError as error:

@@ -143,7 +143,8 @@ class SetupRunner:
         try:
             upgrade = refuse_foreign_release(self.helm, ref, owner)
             earlier = (e.data["since"] for e in journal.entries() if upgrade and e.ref == ref)
-            data = {"since": next(earlier, None) or api.clock().isoformat(), "upgraded": upgrade}
+            since = next(earlier, None) or api.await_next_second().isoformat()
+            data = {"since": since, "upgraded": upgrade}
             entry = self.creator.entry(ref, kept=task.skip_delete).but(kind="release", data=data)
             journal.record(entry)
             api.guard(namespace)
