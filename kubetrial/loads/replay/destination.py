@@ -43,16 +43,20 @@ class Destination:
             )
             if re.fullmatch("|".join(spellings), name):
                 return True
-        return name in self.hosts
+        return self._has_host(name)
 
     def resembles(self, name: str, host: str) -> bool:
         has_service = (re.search(rf"(^|\W){service}(\W|$)", name) for service in self.services)
-        return host in self.hosts or any(has_service)
+        return self._has_host(host) or any(has_service)
 
     def is_in_cluster(self, name: str) -> bool:
         """Whether it is spelt as the name of some Service is, be that ours or not."""
         patterns = rf"\.svc\b|\.{self.namespace}$|^{self.namespace}-.+-\w+(@\w+)?$"
         return bool(re.search(patterns, name))
+
+    def _has_host(self, name: str) -> bool:
+        """In an Ingress, `*` stands for the first label of a host."""
+        return name in self.hosts or f"*.{name.partition('.')[2]}" in self.hosts
 
 
 def only_for(destination: Destination, entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -17,6 +17,7 @@ from kubetrial.errors import InputError
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.client.transport import ApiError
 from kubetrial.loads.replay.formats import FORMATS, Entry, LoggedRequest, Unused, entries_in
+from kubetrial.loads.replay.formats.interface import METHODS
 from kubetrial.spec.objects import Object
 
 STANDARD_INPUT = "-"
@@ -38,12 +39,12 @@ _PERSONAL = re.compile(
     """,
     re.VERBOSE,
 )
-_METHODS = "GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE"
-_RECORD = re.compile(rf'\b({_METHODS})\b|"\s*:')
+_METHOD = "|".join(sorted(METHODS))
+_RECORD = re.compile(rf'\b({_METHOD})\b|"\s*:')
 """Finds a sign that a line is a request or is JSON, in which any word may be someone's name."""
 _WORD_OF_A_VALUE = re.compile(
     rf"""
-    \b(?! ({_METHODS}|HTTP)\b )
+    \b(?! ({_METHOD}|HTTP)\b )
     (?! (\d\dT\d\d|\d+Z)\b | (?<=\d/)\w\w\w/\d )    # no part of a time
     \d*[^\W\d]\w*+                                  # a word with a letter
     (?! = | [\w.-]*"\s*: )                          # that does not name a field

@@ -206,6 +206,15 @@ def test_requests_for_a_public_host_are_not_dropped_for_those_from_within_the_cl
     assert len(requests_in(only_for(named, entries))) == 3
 
 
+def test_the_wildcard_of_an_ingress_stands_for_one_label():
+    hosts = ["example.com", "a.example.com", "B.example.com:443", "a.b.example.com", "example.org"]
+    tenants = Destination("shop", ["web"], hosts=["example.com", "*.example.com"])
+
+    ours = requests_in(only_for(tenants, hits_for(*hosts)))
+
+    assert [request.host for request in ours] == hosts[:3]
+
+
 def test_a_scanners_host_raises_no_doubt():
     entries = hits_for(*["web.shop"] * 50, "scanned.example.com")
 

@@ -74,7 +74,7 @@ QUOTED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
 LONGEST_TARGET = 8192
 """Servers refuse longer ones by default."""
 
-_METHODS = frozenset(
+METHODS = frozenset(
     {"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}
     | {"PROPFIND", "PROPPATCH", "REPORT", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK"}
 )
@@ -114,7 +114,7 @@ def logged(
     """Check what a format has found. The request line's `HTTP/1.1` may be missing."""
     method, _, rest = request_line.partition(" ")
     target = rest.rpartition(" HTTP/")[0] or rest
-    if method not in _METHODS or len(target) > LONGEST_TARGET:
+    if method not in METHODS or len(target) > LONGEST_TARGET:
         return Unused.MALFORMED
     if not target.startswith("/"):
         if target == "*":  # as Apache sends to itself, to keep its workers awake
