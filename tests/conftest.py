@@ -19,6 +19,8 @@ from tests.support.kube import Kube
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("CLUSTER_TOOLS") or CACHE / "test-cluster")
+LONG_TIMEOUT = 1800
+"""Seconds. It includes a long test's wait for its turn with Prefect's server or the metrics API."""
 
 
 def pytest_configure(config):
@@ -58,6 +60,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("cluster")
         if "prefect" in item.fixturenames:
             item.add_marker("service")
+        if item.get_closest_marker("long"):
+            item.add_marker(pytest.mark.timeout(LONG_TIMEOUT))
     if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]

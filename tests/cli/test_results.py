@@ -9,7 +9,7 @@ import yaml
 from kubetrial.cli import main
 from kubetrial.report import Findings
 from kubetrial.search import Estimate, Recommendation
-from kubetrial.store import Database, Experiments
+from kubetrial.store import Database, Experiments, RunLock
 from tests.conftest import ROOT
 from tests.support import manifests as m
 from tests.support import results as r
@@ -74,6 +74,18 @@ def test_a_confirmed_result_is_listed_reported_and_promoted_without_warnings(cal
     (container,) = yaml.safe_load(promoted.out)["spec"]["template"]["spec"]["containers"]
     assert container == {"name": "web", "resources": {"requests": {"cpu": "300m"}}}
     assert "trial 1 is unconfirmed" in call("promote", "tune", "--trial", 1).err
+
+
+def test_the_list_says_when_a_run_gave_up_for_want_of_room(call):
+    full = r.trial(1, r.BASELINE, role="baseline", reason="ClusterFull", fault="infrastructure")
+    r.store(r.sizing(), [full])
+    experiments = Experiments(Database())
+    (record,) = experiments.matching()
+    lock = RunLock(Database(), record.identity.subject, record.name)
+    experiments.report(lock, record.id, phase="Failed")
+    lock.release()
+
+    assert "cluster busy" in call("list").out
 
 
 def test_mid_run_the_best_so_far_is_promoted_only_by_its_number(call):

@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from tests.compatibility.outputs import describe_outputs
 from tests.compatibility.releases import CAPTURED, extract
 from tests.compatibility.surface import broken
 from tests.support.command import kubetrial, trials
-from tests.support.kube import eventually
 
 pytestmark = pytest.mark.parametrize("release", CAPTURED, ids=lambda folder: folder.name)
 
@@ -23,12 +21,6 @@ def original(kube):
     """The namespace with the application alone."""
     killed_run.install_app(kube)
     return kube.snapshot()
-
-
-def assert_restored(kube, original):
-    with suppress(AssertionError):
-        eventually(lambda: kube.snapshot() == original, 30, every=0.5)
-    assert kube.snapshot() == original
 
 
 def cut_to(earlier, today):
@@ -63,7 +55,7 @@ def test_a_sweep_restores_from_the_lease_and_the_annotation_alone(
     swept = kubetrial("sweep", "-n", kube.namespace).stdout
 
     assert f"update Deployment {kube.namespace}/web: restored" in swept
-    assert_restored(kube, original)
+    kube.assert_back_to(original)
 
 
 @pytest.mark.usefixtures("prefect")
@@ -72,7 +64,7 @@ def test_a_saved_run_opens_whole_resumes_and_restores(release, kube, original, t
 
     assert cut_to(earlier, trials("tune")) == earlier
     assert_resumes(kube, earlier)
-    assert_restored(kube, original)
+    kube.assert_back_to(original)
 
 
 @pytest.mark.usefixtures("prefect", "original")
@@ -95,4 +87,4 @@ def test_a_run_of_the_release_itself_is_killed_and_resumed(release, kube, origin
     killed_run.run_and_kill(kube, **as_released)
 
     assert_resumes(kube, trials("tune", **as_released))
-    assert_restored(kube, original)
+    kube.assert_back_to(original)

@@ -33,7 +33,6 @@ TESTS = {
 
 
 @pytest.mark.long
-@pytest.mark.timeout(3000)
 @pytest.mark.parametrize("pins", [OLDEST, []], ids=["oldest", "newest"])
 def test_flows_serving_and_the_cluster_work_with(pins, cluster, tmp_path):
     uv, python = Path(sys.executable).with_name("uv"), tmp_path / "venv/bin/python"

@@ -72,7 +72,6 @@ def test_a_baseline_that_fails_is_named(kube, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1500)
 @pytest.mark.parametrize(
     ("service", "outcome", "said"),
     [("slow-leak.js", "does not hold", "leaks"), ("sessions.js", "holds", "had levelled off")],

@@ -32,7 +32,6 @@ def test_a_spike_that_only_the_live_pod_has_had_is_a_floor_even_on_the_users_wor
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_young_guaranteed_pod_keeps_its_settings_and_is_told_how_to_save(kube, tmp_path):
     kube.apply(*light.app(cpu="100m"))
@@ -78,7 +77,6 @@ def mib(quantity):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_cache_that_the_load_never_fills_still_fits_and_a_rerun_resumes(kube):
     def fill_the_cache(pages):
@@ -116,7 +114,6 @@ def test_a_cache_that_the_load_never_fills_still_fits_and_a_rerun_resumes(kube):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_reload_that_no_trial_lasts_long_enough_to_see_still_fits(kube):
     def has_reloaded():

@@ -56,9 +56,7 @@ class Scene:
         return {number: json.loads(values) for number, values in stored}
 
     def assert_restored(self):
-        with suppress(AssertionError):
-            self.kube.assert_back_to(self.before)
-        assert self.kube.snapshot() == self.before
+        self.kube.assert_back_to(self.before)
         assert self.kube.owners("deployment/web") == self.owners
 
     def assert_exact(self):

@@ -61,7 +61,6 @@ def test_a_kill_during_restore_is_made_good_by_the_next_run(scene):
 
 @long
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.timeout(900)
 def test_ten_kills_at_random_moments_lose_nothing(scene, seed):
     scene.write(sizes=range(1, 7), seconds=1)
     moments, finished = random.Random(seed), {}

@@ -11,7 +11,7 @@ from tests.support.command import background, kubetrial
 from tests.support.prefect import stock_server
 from tests.support.proxy import faulty
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.long
 
 
 def test_the_embedded_server_is_restarted_if_it_dies(scene, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import ROOT
 from tests.support.command import kubetrial, trials
 
-pytestmark = [pytest.mark.long, pytest.mark.alone, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 EXAMPLE = ROOT / "examples/embeddings"
 TEXTS = ["A cat sat on the mat.", "A kitten rests on a rug.", "Interest rates rose in March."]

@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 from tests.hosting.support import variant
 from tests.support.command import kubetrial, trials
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.long
 
 EXAMPLE = ROOT / "examples/hosting"
 FILE = EXAMPLE / "deployment.yaml"

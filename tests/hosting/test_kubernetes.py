@@ -155,7 +155,6 @@ def downloads(kube, load_images, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_model_data_is_fetched_in_every_form(kubernetes, downloads):
     def stages(*fields):
         each = [container(str(n), f"c{n}", **given) for n, given in enumerate(fields)]
@@ -178,7 +177,6 @@ def test_model_data_is_fetched_in_every_form(kubernetes, downloads):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_pods_pass_restricted_pod_security_and_a_quota_and_take_openshifts_user(
     kubernetes, downloads
 ):

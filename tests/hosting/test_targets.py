@@ -165,7 +165,6 @@ def killed_after(writes, world, document):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_a_run_killed_at_every_write_still_converges(world):
     for answer in ("v1", "v2", None):
         kills = next(n for n in range(30) if not killed_after(1, world, answer and hosting(answer)))
@@ -176,7 +175,6 @@ def test_a_run_killed_at_every_write_still_converges(world):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_another_spec_applied_after_a_kill_at_any_write_leaves_no_orphan(world):
     world.apply(hosting("v1"))
     for writes in count(1):

@@ -17,6 +17,7 @@ import yaml
 
 from kubetrial.loads import k6, k6_files, locust, locust_files
 from kubetrial.spec.load_report import LoadReport
+from tests.support.ports import free_port
 
 CASES = Path(__file__).parent / "cases"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -140,11 +141,6 @@ def listening(command, port, **variables):
             yield f"http://127.0.0.1:{port}"
         finally:
             service.kill()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def _await_port(port):

@@ -95,7 +95,6 @@ def test_answers_that_are_no_real_answers_prove_nothing(kube, service, outcome, 
     assert named in verdict["summary"]
 
 
-@pytest.mark.timeout(900)
 def test_a_starved_sidecar_does_not_hold(kube):
     source = CASES / "starved-sidecar/server.js"
     sidecar = {

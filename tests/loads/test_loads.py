@@ -14,7 +14,8 @@ from kubetrial.spec.load_report import Slowdown
 from kubetrial.store import TrialRecord
 from kubetrial.trials.load_evidence import why_it_proves_nothing
 from kubetrial.workloads.options import WorkloadOptions
-from tests.loads.support import CASES, free_port, listening, run_pod, run_script, serving, write
+from tests.loads.support import CASES, listening, run_pod, run_script, serving, write
+from tests.support.ports import free_port
 from tests.workloads.support import Drafted, workload
 
 

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import socket
 import subprocess
 import threading
 import time
@@ -14,6 +13,7 @@ from kubetrial.loads.queue import Queue, watcher
 from kubetrial.trials.cluster.sandbox.cloners import CLONERS
 from tests.loads.support import Ran, write
 from tests.support.kube import eventually
+from tests.support.ports import free_port
 
 pytestmark = pytest.mark.service
 
@@ -37,8 +37,7 @@ class Redis:
 
 @pytest.fixture
 def redis(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = ["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
     command += ["--requirepass", PASSWORD, "--enable-debug-command", "yes"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:

@@ -16,7 +16,7 @@ from kubetrial.files.templates.model import PodSpan, Window
 from kubetrial.metrics import Unreachable, fetch
 from kubetrial.metrics.prometheus import promql
 from tests.metrics.support import BRIEF, BUILTIN, Place, Stub, experiment_with, trial_of
-from tests.support.prefect import free_port
+from tests.support.ports import free_port
 
 pytestmark = pytest.mark.service
 

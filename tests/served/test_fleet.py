@@ -13,7 +13,6 @@ from tests.support.kube import eventually
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 def test_a_fleet_is_started_from_the_form_and_shows_its_total(
     kube, prefect, api, serving, tmp_path
 ):
@@ -54,7 +53,6 @@ def test_a_fleet_is_started_from_the_form_and_shows_its_total(
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 def test_a_scheduled_fleet_redoes_only_the_workload_whose_load_changed(
     kube, api, serving, tmp_path
 ):

@@ -43,7 +43,6 @@ def table(kube):
 TUNE = "experiments.kubetrial.dev/tune"
 
 
-@pytest.mark.timeout(900)
 @pytest.mark.long
 def test_an_applied_experiment_runs_and_so_does_a_written_trial(kubectl, serving, api):
     kubectl.apply(m.workload(), m.service())
@@ -84,7 +83,6 @@ def test_a_mistake_is_written_to_the_status(kubectl, api):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 def test_deleting_tears_down_what_is_under_way(kubectl, serving):
     kubectl.apply(m.workload(), m.service())
     start = kubectl.snapshot()
@@ -113,7 +111,6 @@ def test_deleting_tears_down_what_is_under_way(kubectl, serving):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_a_scheduled_sync_serves_a_hosting_deployment_and_destroys_it(kubectl, kubernetes, serving):
     document = hosting()
     document["metadata"]["annotations"]["kubetrial.dev/target"] = "kubernetes"

@@ -12,7 +12,8 @@ import pytest
 from tests.support import manifests as m
 from tests.support.command import background, kubetrial, trials
 from tests.support.kube import eventually
-from tests.support.prefect import Api, free_port, stock_server
+from tests.support.ports import free_port
+from tests.support.prefect import Api, stock_server
 
 DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
 
@@ -96,7 +97,6 @@ def test_a_new_server_has_a_password_and_default_schedules(name, tmp_path, monke
 
 @pytest.mark.long
 @pytest.mark.service
-@pytest.mark.timeout(900)
 def test_prefect_deploy_and_a_process_worker_keep_templates_intact(name, tmp_path):
     settings = m.core("ConfigMap", "settings", data={"TWICE": "0"})
     patch = {

@@ -99,7 +99,6 @@ def test_only_the_last_of_the_runs_that_fell_due_is_kept(api):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_a_schedule_fires_twice_across_a_restart_and_reports_a_move(api, serving, name, tmp_path):
     sign, file = tmp_path / "sign", tmp_path / "experiment.yaml"
     sign.write_text("1")

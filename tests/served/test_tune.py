@@ -8,7 +8,6 @@ from tests.support.browser import page_at
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 def test_a_workload_is_tuned_from_the_form_and_a_check_reads_no_file(
     kube, prefect, api, serving, tmp_path
 ):

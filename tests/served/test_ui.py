@@ -129,7 +129,6 @@ def scrolled(panel):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_mistakes_name_the_fields_and_a_cancelled_run_goes_on_to_its_budget(
     prefect, api, serving, name, tmp_path
 ):
@@ -181,7 +180,6 @@ def test_mistakes_name_the_fields_and_a_cancelled_run_goes_on_to_its_budget(
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_a_version_rolled_out_from_the_form_is_the_one_that_a_schedule_repairs(
     prefect, api, serving, kubernetes, tmp_path
 ):

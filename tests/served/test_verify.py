@@ -12,7 +12,6 @@ from tests.support.kube import eventually
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 def test_a_regression_fails_the_scheduled_run(kube, prefect, api, serving, tmp_path):
     repo = deployed(kube, tmp_path / "repo", needs=40)
     proven(kube, 24)

@@ -5,7 +5,6 @@ an empty Prometheus accepts.
 """
 
 import json
-import socket
 import subprocess
 import tempfile
 import threading
@@ -18,6 +17,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.kube import eventually
+from tests.support.ports import free_port
 
 EVERY = 120
 
@@ -84,8 +84,7 @@ def prometheus_with(containers):
         def log_message(self, *arguments):
             pass
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     def loaded():
         with suppress(httpx.TransportError):

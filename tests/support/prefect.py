@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -11,11 +10,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.kube import eventually
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+from tests.support.ports import free_port
 
 
 @contextmanager

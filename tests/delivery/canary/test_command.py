@@ -138,7 +138,6 @@ def test_after_kill_9_nothing_is_left_and_the_original_is_untouched(kube, phase)
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 @pytest.mark.usefixtures("prefect")
 def test_a_celery_canary_loses_and_doubles_no_job(kube):
     load_images(kube, "postgres", "redis", "jobs")

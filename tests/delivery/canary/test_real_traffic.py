@@ -26,7 +26,6 @@ def lost_since(kube, earlier):
 
 
 @pytest.mark.alone  # on a starved node, a request may take so long that it counts as lost
-@pytest.mark.timeout(1200)  # Node's memory takes minutes to level off
 @pytest.mark.parametrize(("tells", "has_budget"), [("metrics", False), ("log", True)])
 def test_a_sound_size_holds_loses_no_request_and_can_be_promoted(kube, tmp_path, tells, has_budget):
     workload = support.service_under_traffic(kube, TELLS=tells)

@@ -118,7 +118,6 @@ def test_only_the_candidate_reads_a_changed_config_map(kube):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 @pytest.mark.usefixtures("prefect")
 def test_with_no_change_given_it_prefers_the_answer_of_tune(kube, tmp_path):
     kube.apply(*light.app(cpu="100m"))

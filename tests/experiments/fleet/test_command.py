@@ -68,7 +68,6 @@ def test_the_best_are_tuned_as_subflows_and_one_failure_stops_no_other(kube, pre
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_the_proven_saving_is_written_and_only_what_changed_is_redone(kube, tmp_path):
     loads = deploy(kube, tmp_path, web="200m", api="150m", jobs="100m")
@@ -94,7 +93,6 @@ def test_the_proven_saving_is_written_and_only_what_changed_is_redone(kube, tmp_
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(kube, tmp_path):
     held = f'[ "$GO" ] || sleep 600; {m.FETCH}'
@@ -126,7 +124,6 @@ def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(k
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_a_fleets_trials_go_to_a_work_pool(kube, prefect, url, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBETRIAL_STORE", url)

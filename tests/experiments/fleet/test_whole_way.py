@@ -19,7 +19,6 @@ BRIEFLY = ("--duration=5", "--env=WARM_UP_SECONDS=2", "--max-latency=500", "--bu
 
 @pytest.mark.long
 @pytest.mark.alone
-@pytest.mark.timeout(2400)
 @pytest.mark.usefixtures("prefect")
 def test_scan_tune_and_promote_give_a_diff_that_deploys_cleanly(kube, tmp_path):
     repo, where = shutil.copytree(services.SERVICES, tmp_path / "repo"), ("-n", kube.namespace)

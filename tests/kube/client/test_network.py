@@ -15,13 +15,13 @@ import urllib3
 from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.client import services
 from tests.support.kube import eventually
+from tests.support.ports import free_port
 from tests.support.proxy import write_kubeconfig
 
 
 @contextmanager
 def proxy_with_password(scheme, folder):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     (settings := folder / "tinyproxy.conf").write_text(
         f"Listen 127.0.0.1\nPort {port}\nBasicAuth me pass-word\n"
     )

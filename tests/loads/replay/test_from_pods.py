@@ -62,7 +62,6 @@ def visit(kube, *paths):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_tune_from_the_pods_log_resumes_although_the_log_has_grown(kube, tmp_path):
     deploy(kube)
@@ -88,7 +87,6 @@ def test_a_tune_from_the_pods_log_resumes_although_the_log_has_grown(kube, tmp_p
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_a_change_is_unproven_until_the_replay_has_a_login(kube, tmp_path):
     deploy(kube)

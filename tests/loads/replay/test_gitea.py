@@ -23,7 +23,6 @@ def stack(kube):
 
 @pytest.mark.long
 @pytest.mark.alone
-@pytest.mark.timeout(3600)
 @pytest.mark.usefixtures("prefect", "stack")
 def test_the_answer_holds_under_later_traffic_and_survives_a_push(kube):
     GITEA.serve_users(kube, 180)

@@ -80,7 +80,6 @@ def state(kube):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 @pytest.mark.usefixtures("prefect")
 def test_a_rollout_is_tuned_live_and_on_copies_and_then_promoted(kube):
     """One test, as a cluster has one definition of the kind."""

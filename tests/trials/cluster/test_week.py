@@ -51,7 +51,6 @@ def run_here(plan):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kube, tmp_path):
     web, service = light.app(cpu="100m")
     del web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]

@@ -109,7 +109,6 @@ def test_a_frozen_worker_loses_its_trial_and_a_stop_reaches_the_next(prefect, po
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @on_postgres
 def test_two_workers_and_two_clusters_outlast_the_death_of_a_worker(
     kube, prefect, pool, tmp_path, monkeypatch

@@ -80,7 +80,6 @@ def as_the_worker(own, path):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @on_postgres
 def test_a_trial_runs_in_a_pod_of_a_kubernetes_pool(prefect, postgres, url, tmp_path, monkeypatch):
     pool = f"test-{secrets.token_hex(4)}"

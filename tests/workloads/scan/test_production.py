@@ -57,7 +57,6 @@ def test_headroom_comes_on_top_of_the_matched_load():
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("prefect")
 def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(kube):
     kube.apply(*light.app(cpu="400m"))

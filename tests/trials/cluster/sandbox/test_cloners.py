@@ -18,14 +18,10 @@ from kubetrial.trials.cluster.sandbox.cloners import CLONERS, cloner_for
 from kubetrial.trials.cluster.sandbox.data import preamble
 from kubetrial.trials.cluster.sandbox.settings import Login
 from tests.support.kube import eventually
+from tests.support.ports import free_port
 
 PASSWORD = "it's a $ecret\\"
 AS_A_USER = {"user": "nobody", "group": "nogroup"} if os.geteuid() == 0 else {}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def listens(port):

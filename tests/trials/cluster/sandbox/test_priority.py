@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from kubetrial.errors import Stopped
 from tests.support import manifests as m
 from tests.support.kube import eventually
 from tests.support.runs import Runner
@@ -28,15 +27,19 @@ def two_seats(kube):
 def test_productions_new_pod_preempts_a_copy_whose_trial_is_then_repeated(kube, two_seats):
     seated = {"resources": {"limits": {two_seats: "1"}}}
     kube.apply(m.workload(container=seated), m.service())
-    trial = ON_A_COPY | {"jobTemplate": m.job(f"sleep 60; {m.FETCH}")}
-    runner = Runner(m.experiment(kube.namespace, [1], trial=trial))
+    job = m.job(f'[ "$GO" ] || sleep 600; {m.FETCH}')
+    go = {"configMapRef": {"name": "go", "optional": True}}
+    job["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [go]
+    runner = Runner(m.experiment(kube.namespace, [1], trial=ON_A_COPY | {"jobTemplate": job}))
 
-    with pytest.raises(Stopped), runner.in_background():  # noqa: PT012
+    with runner.in_background():
         runner.reach("Running")
-        eventually(lambda: kube.list("pods", "-l", "job-name=tune-001"))
+        running = ("-l", "job-name=tune-001", "--field-selector=status.phase=Running")
+        eventually(lambda: kube.list("pods", *running))
+        kube.apply(m.core("ConfigMap", "go", data={"GO": "yes"}))  # for the second attempt
         kube("scale", "deploy/web", "--replicas=2")
         eventually(lambda: kube.get("deploy/web")["status"].get("readyReplicas") == 2)
-        runner.reach("Retrying")
-        runner.run.stop.set()
+        kube("scale", "deploy/web", "--replicas=1")
 
     assert runner.retries in (["Evicted"], ["PodLost"])
+    assert [(trial.attempt, trial.measured) for trial in runner.trials] == [(2, {"served": 1})]

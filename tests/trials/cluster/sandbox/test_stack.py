@@ -57,7 +57,6 @@ def stack(kube):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1800)
 @pytest.mark.usefixtures("prefect")
 @pytest.mark.parametrize("workload", TUNINGS)
 def test_tune_gives_an_answer_and_changes_no_row_file_job_or_mail(stack, workload):
@@ -70,7 +69,6 @@ def test_tune_gives_an_answer_and_changes_no_row_file_job_or_mail(stack, workloa
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
 @pytest.mark.usefixtures("prefect")
 def test_a_killed_tune_of_the_worker_takes_no_job_and_leaves_nothing(stack):
     tune = ("tune", "deployment/worker", "-n", stack.namespace, *TUNINGS["deployment/worker"])

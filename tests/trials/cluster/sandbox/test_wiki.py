@@ -30,7 +30,6 @@ def wiki(kube):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1800)
 @pytest.mark.usefixtures("prefect")
 def test_the_edits_go_to_a_clone_of_the_database(wiki):
     before = checksums(wiki)

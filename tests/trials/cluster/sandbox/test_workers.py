@@ -12,7 +12,7 @@ from tests.support.command import kubetrial, trials
 from tests.support.kube import eventually
 from tests.trials.cluster.sandbox.test_stack import STACK, stack  # noqa: F401
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(2400), pytest.mark.usefixtures("prefect")]
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("prefect")]
 
 BRIEFLY = ("--budget=2", "--confirm=2", "--duration=10", "--max-latency=60000", "--yes", "--json")
 _BROWSE = """
