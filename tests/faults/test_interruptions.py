@@ -10,6 +10,7 @@ from kubetrial.cli import main
 from kubetrial.errors import KubetrialError, Stopped
 from kubetrial.experiments import run as experiment_run
 from kubetrial.store import Database, Experiments, Journal, RunLock
+from kubetrial.trials.cluster.namespaces.lease import Lease
 from tests.support import manifests as m
 from tests.support.runs import Runner
 
@@ -66,6 +67,20 @@ def test_status_looks_at_the_cluster_when_the_journal_is_behind(idle, capsys):
     Journal(RunLock(Database(), subject, "tune")).record(entry)  # as a full disk leaves it
 
     assert (seen["states"], states()) == (["Patched"], ["Restored"])
+
+
+def test_a_lease_that_outlived_the_restore_goes_with_the_next_run(kube, idle, monkeypatch):
+    def cut_off(*_, **__):
+        raise KubetrialError("cut off")
+
+    before = kube.snapshot()
+    with monkeypatch.context() as patched:
+        patched.setattr(Lease, "release", cut_off)
+        Runner(idle).go()
+    assert kube.get("lease/kubetrial")
+
+    assert len(Runner(idle).go().trials) == 2
+    assert kube.snapshot() == before
 
 
 def test_a_deleted_workload_ends_the_run_after_one_wait(kube, idle, monkeypatch):

@@ -145,6 +145,12 @@ class Lease:
                 api.merge(self.ref, {"metadata": version, "spec": {"renewTime": None}})
         return current is not None
 
+    def delete_if_abandoned(self) -> None:
+        """Delete the Lease if an earlier run from the same store is still named as its holder."""
+        current = self._api.get_if_allowed(self.ref)
+        if current and self._is_ours(current) and self._acquire(current):
+            self.release(self._api, clean=True)
+
     def _is_ours(self, lease: Object) -> bool:
         run, _, epoch = dig(lease, "spec", "holderIdentity", default="").partition(".")
         return bool(run == self._run and int(epoch) <= int(self._identity.partition(".")[2]))

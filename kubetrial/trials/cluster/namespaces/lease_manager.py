@@ -115,6 +115,11 @@ class LeaseManager:
         if lease := self._leases.pop(namespace, None):
             lease.release(self.api, clean=True)
 
+    def delete_abandoned(self, namespace: str) -> None:
+        """A run that died just after it had put a namespace back has left its Lease there."""
+        if not self.holds(namespace):
+            self._lease(namespace, shared=False).delete_if_abandoned()
+
     def silence(self) -> float:
         """Zero until a renewal is overdue: one that is merely on its way is no silence."""
         since = self._unanswered_since

@@ -48,6 +48,7 @@ class HeldNamespaces:
             if entry.kind == "patch" and not self.leases.resumed(entry.ref.namespace):
                 # Someone has swept since, and the same values may now be there on purpose.
                 self.journal.record(entry.but(data={}))
+        self.leases.delete_abandoned(self.namespace)
 
     def occupy(self, place: TrialNamespace) -> None:
         """Take the Leases, and then create the documents, as undoing a dead run may delete them."""
