@@ -20,7 +20,7 @@ from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.kube.client.transport import ApiError, Query, Transport
 from kubetrial.spec.objects import Object, Ref, dig
-from kubetrial.waiting import Stop
+from kubetrial.waiting import Stop, backoff
 
 log = logging.getLogger(__name__)
 
@@ -138,8 +138,9 @@ class Api:
         exists older than what is created next.
         """
         start = self.clock()
-        while (now := self.clock()) == start:
-            self.stop.sleep(0.1)
+        for _ in backoff(self.stop, 2, first=0.1, longest=0.1):
+            if (now := self.clock()) > start:
+                break
         return now
 
     def versions(self) -> list[str]:
