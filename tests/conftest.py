@@ -19,7 +19,7 @@ from tests.support.kube import Kube
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOLS = Path(os.environ.get("CLUSTER_TOOLS") or CACHE / "test-cluster")
-LONG_TIMEOUT = 1800
+LONG_TIMEOUT = 3600
 """Seconds. It includes a long test's wait for its turn with Prefect's server or the metrics API."""
 
 
@@ -81,6 +81,20 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBETRIAL_STORE", f"sqlite:///{tmp_path}/store.db")
+
+
+@pytest.fixture
+def call(capsys):
+    """Runs a `kubetrial` command in this process, checks its exit code, and returns its output."""
+    from kubetrial.cli import main
+
+    def call(*arguments, code=0):
+        capsys.readouterr()
+        exited, said = main(list(map(str, arguments))), capsys.readouterr()
+        assert exited == code, said
+        return said
+
+    return call
 
 
 @pytest.fixture(scope="session")

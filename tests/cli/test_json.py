@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubetrial.cli import app, main
+from kubetrial.cli import app
 from tests.support import manifests as m
 from tests.support.command import kubetrial
 
@@ -13,13 +13,8 @@ PRINT_A_FILE = {"completion", "init"}
 
 
 @pytest.fixture
-def call(capsys):
-    def call(*arguments, code=0):
-        capsys.readouterr()
-        assert main([*map(str, arguments), "--json"]) == code
-        return json.loads(capsys.readouterr().out)
-
-    return call
+def call(call):
+    return lambda *arguments, code=0: json.loads(call(*arguments, "--json", code=code).out)
 
 
 def test_every_command_that_prints_a_result_takes_json():

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from kubetrial.cli import main
 from tests.conftest import ROOT
 from tests.support import manifests as m
 from tests.support import results as r
@@ -22,14 +21,9 @@ NGINX = str(ROOT / "examples/nginx/experiment.yaml")
 
 
 @pytest.fixture
-def call(capsys):
-    def call(*arguments, code=0):
-        capsys.readouterr()
-        exited, said = main(list(map(str, arguments))), capsys.readouterr()
-        assert exited == code, said
-        return said.err if code else said.out
-
-    return call
+def call(call):
+    """Returns the error of a command that is to fail, and the output of any other."""
+    return lambda *arguments, code=0: getattr(call(*arguments, code=code), "err" if code else "out")
 
 
 def test_every_example_is_valid(call):

@@ -6,7 +6,6 @@ import subprocess
 import pytest
 import yaml
 
-from kubetrial.cli import main
 from kubetrial.report import Findings
 from kubetrial.search import Estimate, Recommendation
 from kubetrial.store import Database, Experiments, RunLock
@@ -21,16 +20,6 @@ CHART = {
     "helmChart": "repository/site",
     "helmValues": [{"name": "resources.cpu", "value": "{{ values.cpu }}m"}],
 }
-
-
-@pytest.fixture
-def call(capsys):
-    def call(*arguments, code=0):
-        exited, said = main(list(map(str, arguments))), capsys.readouterr()
-        assert exited == code, said
-        return said
-
-    return call
 
 
 def stored(conclude=False, **spec):
@@ -182,9 +171,8 @@ def test_bash_completes_commands(call):
     assert done.stdout.split() == [b"promote"]
 
 
-def test_the_local_example_runs_and_is_promoted_as_settings(call, capsys):
+def test_the_local_example_runs_and_is_promoted_as_settings(call):
     (baseline,) = run(ROOT / "examples/local/experiment.yaml", local=True, budget=1).trials
-    capsys.readouterr()
 
     assert baseline.measured["ratio"] > 2
     assert yaml.safe_load(call("promote", "compress", "--trial=1").out) == baseline.assignments

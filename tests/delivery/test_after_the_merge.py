@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from kubetrial.cli import main
 from kubetrial.kube.client.api import connected
 from kubetrial.kube.client.kubeconfig import Kubeconfig
 from kubetrial.spec.objects import Ref
@@ -25,17 +24,6 @@ from tests.support.prefect import Api
 
 SIZE = {"memory": "{{ values.memory }}Mi"}
 GAP = "Uploads were not part of the load."
-
-
-@pytest.fixture
-def call(capsys):
-    def call(*arguments, code=0):
-        result = main(list(map(str, arguments)))
-        said = capsys.readouterr()
-        assert result == code, said.err
-        return said
-
-    return call
 
 
 def deployed(kube, folder, *, needs=1, kind="Deployment", **spec):

@@ -3,12 +3,12 @@
 import json
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
-from kubetrial.cli import main
 from kubetrial.delivery import writing
 from kubetrial.delivery.promotion import Promotion
 from kubetrial.experiments.operations.results import findings_of
@@ -33,14 +33,8 @@ def tuned(name="web", container="web", experiment_name="tune", cluster=None, **s
 
 
 @pytest.fixture
-def promote(capsys):
-    def call(*arguments, code=0):
-        result = main(["promote", "tune", *map(str, arguments)])
-        said = capsys.readouterr()
-        assert result == code, said.err
-        return said
-
-    return call
+def promote(call):
+    return partial(call, "promote", "tune")
 
 
 @pytest.fixture
