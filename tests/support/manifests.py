@@ -82,6 +82,14 @@ def job(script=FETCH, *more, **spec):
     return {"spec": {"template": {"spec": {"containers": containers}}, **spec}}
 
 
+def hang_until_go(pod):
+    """Makes a load's pod hang when it starts. Returns the ConfigMap that lets later ones run."""
+    (container,) = pod["spec"]["containers"]
+    container["command"][-1] = f'[ "$GO" ] || sleep 600; {container["command"][-1]}'
+    container["envFrom"] = [{"configMapRef": {"name": "go", "optional": True}}]
+    return core("ConfigMap", "go", data={"GO": "yes"})
+
+
 def experiment(namespace, sizes=(1, 2), *documents, trial=None, name="tune", **spec):
     """YAML text that tries each of the sizes, the first as its baseline."""
     values = [str(size) for size in sizes]

@@ -95,11 +95,9 @@ def test_the_proven_saving_is_written_and_only_what_changed_is_redone(kube, tmp_
 @pytest.mark.long
 @pytest.mark.usefixtures("prefect")
 def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(kube, tmp_path):
-    held = f'[ "$GO" ] || sleep 600; {m.FETCH}'
-    loads = deploy(kube, tmp_path, {"web": held}, web="150m", api="100m")
+    loads = deploy(kube, tmp_path, web="150m", api="100m")
     job = json.loads((file := tmp_path / "web-load.json").read_text())
-    (container,) = job["spec"]["template"]["spec"]["containers"]
-    container["envFrom"] = [{"configMapRef": {"name": "go", "optional": True}}]
+    go = m.hang_until_go(job["spec"]["template"])
     file.write_text(json.dumps(job))
     arguments, before = ("--top=2", "--at-once=1", *ONE_TRIAL), kube.snapshot()
 
@@ -112,7 +110,7 @@ def test_a_run_that_is_cut_short_cleans_up_and_goes_on_with_the_same_workloads(k
         running.signal(signal.SIGINT)
         running.finish(130)
     assert kube.snapshot() == before
-    kube.apply(m.core("ConfigMap", "go", data={"GO": "yes"}))
+    kube.apply(go)
     kube.apply(*light.app("large", "250m"))  # which a new pick would put first
     resumed = tune(kube, loads, *arguments)
 

@@ -27,16 +27,15 @@ def two_seats(kube):
 def test_productions_new_pod_preempts_a_copy_whose_trial_is_then_repeated(kube, two_seats):
     seated = {"resources": {"limits": {two_seats: "1"}}}
     kube.apply(m.workload(container=seated), m.service())
-    job = m.job(f'[ "$GO" ] || sleep 600; {m.FETCH}')
-    go = {"configMapRef": {"name": "go", "optional": True}}
-    job["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [go]
+    job = m.job()
+    go = m.hang_until_go(job["spec"]["template"])
     runner = Runner(m.experiment(kube.namespace, [1], trial=ON_A_COPY | {"jobTemplate": job}))
 
     with runner.in_background():
         runner.reach("Running")
         running = ("-l", "job-name=tune-001", "--field-selector=status.phase=Running")
         eventually(lambda: kube.list("pods", *running))
-        kube.apply(m.core("ConfigMap", "go", data={"GO": "yes"}))  # for the second attempt
+        kube.apply(go)  # for the second attempt
         kube("scale", "deploy/web", "--replicas=2")
         eventually(lambda: kube.get("deploy/web")["status"].get("readyReplicas") == 2)
         kube("scale", "deploy/web", "--replicas=1")
