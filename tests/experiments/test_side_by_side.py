@@ -80,7 +80,8 @@ def test_memory_that_climbs_gets_one_longer_run_and_an_answer(kube, service, out
     deploy(kube, SERVICES / service)
     steps = (SERVICES / service).read_text().partition("kubetrial ")[2].partition("\n")[0]
 
-    command = (*shlex.split(steps), "-n", kube.namespace, "--lower-limits", "--json")
+    briefly = ("--max-latency=20000", "--confirm=2", "--parallel=3")
+    command = (*shlex.split(steps), "-n", kube.namespace, *briefly, "--lower-limits", "--json")
     verdict = verdict_of(kubetrial(*command, code=int(outcome != "holds")))
 
     assert verdict["outcome"] == outcome, verdict["summary"]

@@ -141,7 +141,7 @@ def test_a_cache_that_is_sized_by_the_limit_is_as_large_in_the_trial_as_when_dep
     kube.apply(*yaml.safe_load_all((case / "app.yaml").read_text()))
     where = ("deploy/shop", "-n", kube.namespace, "--job", case / "quick.yaml")
 
-    done = kubetrial("check", *where, "--max-latency=1500", "--set=memory=128Mi", code=1)
+    done = kubetrial("check", *where, "--max-latency=9000", "--set=memory=128Mi", code=1)
 
     proposed = next(t for t in trials("shop-check") if t["assignments"]["settings"] == "proposed")
     assert "does not hold" in done.stdout

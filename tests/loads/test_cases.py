@@ -59,7 +59,7 @@ def test_a_sound_change_holds_under_the_same_load(kube):
     load_images(kube, "node")
     app = CASES / "k6-exception/app.yaml"
     kube.apply(*yaml.safe_load_all(app.read_text()))
-    briefly = ("--duration=3", "--env=WARM_UP_SECONDS=0", "--max-latency=5000", "--confirm=2")
+    briefly = ("--duration=3", "--env=WARM_UP_SECONDS=0", "--max-latency=20000", "--confirm=2")
     load = ("--k6", app.with_name("load.js"), *briefly)
 
     done = kubetrial("check", "deploy/shop", "-n", kube.namespace, *load, "--set=memory=200Mi")

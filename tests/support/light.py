@@ -20,10 +20,10 @@ sleep 10000 & wait
 """
 TIMED = """
 began=$(cut -d' ' -f1 /proc/uptime)
-wget -qO- 'http://NAME/cgi-bin/work?100000'
+wget -qO- 'http://NAME/cgi-bin/work?300000'
 awk -v began=$began '{ print "p95_ms=" 1 + 1000 * ($1 - began) }' /proc/uptime
 """
-"""Times one request that takes about a tenth of a second of CPU."""
+"""Times one request that takes 0.06 to 0.3 s of CPU, by the machine."""
 _BULK = 'wget -qO /dev/null --header "X-Bulk: $(printf %02000d 0)" http://NAME/ || true'
 """Pods that received next to nothing count as missed by the load."""
 

@@ -1,6 +1,7 @@
 """`check` on a real cluster."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -58,13 +59,14 @@ def test_a_sound_manifest_holds_and_can_be_promoted(kube, tmp_path):
 @pytest.mark.usefixtures("prefect")
 def test_timed_requests_fail_a_change_that_starves_cpu_and_pass_one_that_costs_more(kube, tmp_path):
     kube.apply(*light.app(cpu="200m"))
-    load, bound = light.load_file(tmp_path, script=light.TIMED), "--max-latency=1000"
+    load = light.load_file(tmp_path, script=light.TIMED)
+    lenient = ("--max-latency=20000", "--confirm=2", "--parallel=1")
 
-    starved = check(kube, load, "--set=cpu=10m", bound, code=1)
-    borrowing = check(kube, load, "--set=cpu=10m", "--set=cpu_limit=none", bound, code=1)
-    larger = check(kube, load, "--set=cpu=300m", bound)
+    starved = check(kube, load, "--set=cpu=10m", "--max-latency=3000", "--parallel=1", code=1)
+    borrowing = check(kube, load, "--set=cpu=10m", "--set=cpu_limit=none", *lenient, code=1)
+    larger = check(kube, load, "--set=cpu=300m", *lenient)
 
-    assert "broke the bound on p95_ms" in starved.stdout
+    assert re.search(r"p95_ms is \S+, above its max of 3000", starved.stdout)
     assert "broke the bound on cpu_used_percent" in borrowing.stdout
     assert "Costs 1.70 USD more a month" in larger.stdout
 

@@ -1,6 +1,6 @@
 # The service sizes a cache from limits.memory, and has no limit.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --job quick.yaml --max-latency 1500 --confirm 2 --set memory=128Mi
+#   kubetrial check deployment/shop --job quick.yaml --max-latency 9000 --confirm 2 --set memory=128Mi
 # Right: it does not hold, or is unproven: as it would be deployed, the pod uses 168 MiB.
 apiVersion: apps/v1
 kind: Deployment

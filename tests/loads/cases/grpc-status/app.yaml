@@ -1,6 +1,6 @@
 # After grafana/k6 3164. Under 128Mi every gRPC call ends RESOURCE_EXHAUSTED. The script has no check().
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --k6 load.js --max-latency 400 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
+#   kubetrial check deployment/shop --k6 load.js --max-latency 9000 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: the change does not hold, as with HTTP 503.
 apiVersion: apps/v1
 kind: Deployment

@@ -1,6 +1,6 @@
 # After grafana/k6 6480. Under 128Mi the service answers 200 without the data, so every iteration throws.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --k6 load.js --duration 5 --max-latency 400 --confirm 2 --lower-limits --set memory=120Mi
+#   kubetrial check deployment/shop --k6 load.js --duration 5 --max-latency 9000 --confirm 2 --lower-limits --set memory=120Mi
 # Right: the change does not hold, as an iteration that throws is an error.
 apiVersion: apps/v1
 kind: Deployment

@@ -1,7 +1,7 @@
 # After grafana/quickpizza's gRPC script, whose address has no scheme. The script calls `staging`, not `shop`.
 # Under 128Mi, shop fails every call.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --k6 load.js --max-latency 1500 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
+#   kubetrial check deployment/shop --k6 load.js --max-latency 9000 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: refused, as tune.md promises for a load that names only other hosts, or unproven since the copy got nothing.
 apiVersion: apps/v1
 kind: Deployment

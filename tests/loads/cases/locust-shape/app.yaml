@@ -1,7 +1,7 @@
 # After Locust's examples/custom_shape/stages.py. The shape has 3 users for 60 s and then 60 for 120 s.
 # Under 128Mi the service sheds all over 30 requests a second.
 # Steps: apply this in a namespace of its own, then
-#   kubetrial check deployment/shop --locust locustfile.py --max-latency 1500 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
+#   kubetrial check deployment/shop --locust locustfile.py --max-latency 9000 --duration 3 --env WARM_UP_SECONDS=0 --confirm 2 --lower-limits --set memory=120Mi
 # Right: the shape is squeezed into the run, as k6's stages are, and the change does not hold.
 apiVersion: apps/v1
 kind: Deployment

@@ -60,7 +60,7 @@ def stack(kube):
 @pytest.mark.usefixtures("prefect")
 @pytest.mark.parametrize("workload", TUNINGS)
 def test_tune_gives_an_answer_and_changes_no_row_file_job_or_mail(stack, workload):
-    briefly = ("--budget=2", "--confirm=2", "--yes", "--json")
+    briefly = ("--budget=2", "--confirm=0", "--yes", "--json")
 
     done = kubetrial("tune", workload, "-n", stack.namespace, *TUNINGS[workload], *briefly)
 

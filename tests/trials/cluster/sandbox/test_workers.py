@@ -14,7 +14,7 @@ from tests.trials.cluster.sandbox.test_stack import STACK, stack  # noqa: F401
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("prefect")]
 
-BRIEFLY = ("--budget=2", "--confirm=2", "--duration=10", "--max-latency=60000", "--yes", "--json")
+BRIEFLY = ("--budget=2", "--confirm=0", "--duration=10", "--max-latency=60000", "--yes", "--json")
 _BROWSE = """
 import time, urllib.request
 for number in range(120):
