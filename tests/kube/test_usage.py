@@ -149,6 +149,7 @@ def test_what_a_pod_received_is_counted_around_the_window_without_headers_or_loo
 
     assert cgroup.summarize(samples, 1, 10).received_bytes == 1000
     assert cgroup.summarize(samples, 1, 8.5).received_bytes == 1000, "its end is rounded down"
+    assert cgroup.summarize(samples, -0.5, 10).received_bytes == 1000, "and so is its start"
     assert cgroup.summarize(samples[:-1], 1, 10).received_bytes is None
     assert cgroup.summarize(samples[1:], 1, 10).received_bytes is None
 

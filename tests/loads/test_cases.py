@@ -8,7 +8,7 @@ import yaml
 
 from tests.loads.support import CASES
 from tests.support import manifests as m
-from tests.support.command import kubetrial
+from tests.support.command import kubetrial, trials
 from tests.support.services import load_images
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("prefect")]
@@ -77,6 +77,7 @@ def test_a_load_that_is_allowed_to_go_elsewhere_is_seen_to_miss_the_copy(kube):
 
     assert verdict["outcome"] == "could not be proven"
     assert "did not reach the pods on trial" in verdict["summary"]
+    assert len(trials("shop-check")) == 1, "the very first run shows it"
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ container sees the node's whole cgroup v2 tree, in which `own` is its place. Wit
 or on a kernel that keeps no peak for a cgroup (v2 before Linux 5.19), it adds each process's peak.
 """
 
+TIME_ROUNDING = 1.0
+"""Kubernetes rounds the times of a container's start and end down to whole seconds."""
+
 _TICKS_A_SECOND = 100  # USER_HZ, the unit of /proc/PID/stat
 _HEADER_BYTES = 66  # Ethernet, IPv4 and TCP with timestamps: all of a packet that carries nothing
 _SETTLED_SECONDS = 3600
@@ -213,10 +216,11 @@ def _bounding(samples: Sequence[Sample], start: float, end: float) -> tuple[Samp
 def _received_during(samples: Sequence[Sample], start: float, end: float) -> int | None:
     """Unknown unless the samples enclose the window, as a request might be left out.
 
-    Kubernetes rounds a container's times down, so the load may have gone on for another second.
+    The load really began and ended up to `TIME_ROUNDING` later than the window says.
     """
-    first, last = _around(samples, start, end + 1)
-    if first.time > start or last.time < end + 1 or first.received is None or last.received is None:
+    first, last = _around(samples, start, end + TIME_ROUNDING)
+    is_enclosed = first.time < start + TIME_ROUNDING and last.time >= end + TIME_ROUNDING
+    if not is_enclosed or first.received is None or last.received is None:
         return None
     return max(last.received - first.received, 0)
 

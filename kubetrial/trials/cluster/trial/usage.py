@@ -113,21 +113,23 @@ class UsageRecorder:
 
     def memory_is_climbing(self, window: Window) -> bool:
         """Whether any container's memory still rose at the end of the window. Measuring goes on."""
-        start, end = (t.timestamp() - self._clock_offset for t in (window.start, window.end))
+        start, end = self._by_our_clock(window)
         with self._looking:
             return any(used.late_growth for used in self._containers(start, end))
 
     def finish(self, window: Window | None) -> TrialUsage:
         """Stop, and sum up the window. A trial that failed has none, and is summed up to now."""
+        if window and self._attempt.experiment.trial.load:
+            # Only a sample from after the load's end shows whether the load reached the pods.
+            _, end = self._by_our_clock(window)
+            time.sleep(max(end + cgroup.TIME_ROUNDING - time.time(), 0))
         self._look()
         with self._looking:
             self._finished.set()
         CounterSampler.finish(self._samplers.values())
         if not self._workloads:
             return TrialUsage()
-        start, end = self._began, time.time()
-        if window:
-            start, end = (t.timestamp() - self._clock_offset for t in (window.start, window.end))
+        start, end = self._by_our_clock(window) if window else (self._began, time.time())
         counted = {ref: seen.counts for ref, seen in self._workloads.items() if seen.counts}
         return TrialUsage(
             tuple(self._containers(start, end)),
@@ -244,6 +246,10 @@ class UsageRecorder:
         except KubetrialError as error:
             log.debug("no usage from Prometheus: %s", error)
             return {}
+
+    def _by_our_clock(self, window: Window) -> tuple[float, float]:
+        offset = self._clock_offset
+        return window.start.timestamp() - offset, window.end.timestamp() - offset
 
     @cached_property
     def _clock_offset(self) -> float:
