@@ -27,19 +27,26 @@ function loadAt(scenario, time, milliseconds) {
   return 0;
 }
 
-// The share of its requests that a scenario has sent by then. It is 0 for one with no set length.
-function shareSent(scenario, time, length, milliseconds) {
-  const times = Array.from({ length: STEPS }, (_, step) => ((step + 0.5) * length) / STEPS);
-  const total = (some) => some.reduce((sum, each) => sum + loadAt(scenario, each, milliseconds), 0);
-  return total(times.filter((each) => each < time)) / (total(times) || 1);
+// A scenario's load in each of the equal steps of the run.
+function loadByStep(scenario, length, milliseconds) {
+  return Array.from({ length: STEPS }, (_, step) => loadAt(scenario, ((step + 0.5) * length) / STEPS, milliseconds));
+}
+
+// The share of its requests that a scenario has sent by that share of the run. It is 0 for one with
+// no set length.
+function shareSent(loads, share) {
+  const total = (some) => some.reduce((sum, each) => sum + each, 0);
+  return total(loads.slice(0, Math.round(share * STEPS))) / (total(loads) || 1);
 }
 
 // By metric, in k6's form. `length` is the run's, and `milliseconds` reads a k6 duration.
 export function hopeless(scenarios, length, milliseconds) {
   const { KUBETRIAL_MAX_P95_MS: latency, KUBETRIAL_MAX_ERRORS_PERCENT: errors } = __ENV;
   const thresholds = { [LATENCY]: [], [FAILURES]: [] };
-  for (const time of CHECKS.map((share) => Math.round(share * length))) {
-    const sent = Math.min(...scenarios.map((each) => shareSent(each, time, length, milliseconds)));
+  const loads = scenarios.map((each) => loadByStep(each, length, milliseconds));
+  for (const share of CHECKS) {
+    const time = Math.round(share * length);
+    const sent = Math.min(...loads.map((each) => shareSent(each, share)));
     const add = (metric, allowed, rule) => {
       const bad = (MARGIN * allowed) / sent;
       if (bad < 1) thresholds[metric].push({ threshold: rule(bad), abortOnFail: true, delayAbortEval: `${time}ms` });

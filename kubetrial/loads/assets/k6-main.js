@@ -18,9 +18,15 @@ const K6_OWN_METRIC = /^(http_req|grpc_req|ws_|iteration_duration$|group_duratio
 const factor = Number(__ENV.LOAD_PERCENT || 100) / 100;
 const { scenarios, vus = 1, duration, stages, iterations, ...rest } = script.options || {};
 
+// Regular expressions are slow in k6, and a replay has hundreds of stages of the same few lengths.
+const parsedTimes = new Map();
+
 function milliseconds(time = 0) {
-  const terms = [...String(time).matchAll(/([\d.]+)(ms|s|m|h|d)?/g)];
-  return terms.reduce((sum, [, count, unit]) => sum + count * UNITS[unit || 'ms'], 0);
+  if (!parsedTimes.has(time)) {
+    const terms = [...String(time).matchAll(/([\d.]+)(ms|s|m|h|d)?/g)];
+    parsedTimes.set(time, terms.reduce((sum, [, count, unit]) => sum + count * UNITS[unit || 'ms'], 0));
+  }
+  return parsedTimes.get(time);
 }
 
 function declared() {
