@@ -30,8 +30,11 @@ _WORKLOAD_EVERY, _REPORT_EVERY = 5, 60
 _SECONDS_TO_SCHEDULE = 180
 """It includes the time for a node to be added."""
 _LONGEST_BLINDNESS = 60
-_DRAIN_SECONDS = 3
-"""Proxies take a moment to hear that an endpoint has gone, so its pod must go on answering."""
+_DRAIN_SECONDS = 10
+"""A pod must go on answering until the proxies have heard that it left the Service.
+
+On a busy node, kube-proxy's `network_programming_duration_seconds` shows up to 5 s for that.
+"""
 _SECONDS_FOR_AN_HPA = 90
 _SECONDS_BEYOND_GRACE = 30
 

@@ -49,15 +49,18 @@ process.on("SIGTERM", () => process.exit());
 _USERS = """
 const host = process.env.WEB_SERVICE_HOST, rate = +process.env.RATE;
 let sent = 0, answered = 0, lost = 0;
-const began = Date.now();
+const began = Date.now(), lastLosses = [];
+function lose(why) {
+  lastLosses[lost++ % 5] = `${new Date().toISOString()} ${why}`;
+}
 setInterval(() => {
   const due = Math.min((Date.now() - began) / 1000, 1200) * rate;
   for (sent = Math.max(sent, due - rate / 5); sent < due; sent++)
     require("http").get({host, path: "/work", agent: false, signal: AbortSignal.timeout(5000)})
-      .on("response", reply => { reply.resume(); reply.statusCode == 200 ? answered++ : lost++; })
-      .on("error", () => lost++);
+      .on("response", reply => reply.resume().statusCode == 200 ? answered++ : lose("bad status"))
+      .on("error", error => lose(error.code));
 }, 10);
-setInterval(() => console.log(JSON.stringify({answered, lost})), 1000);
+setInterval(() => console.log(JSON.stringify({answered, lost, lastLosses})), 1000);
 process.on("SIGTERM", () => process.exit());
 """
 

@@ -43,7 +43,7 @@ def test_a_sound_size_holds_loses_no_request_and_can_be_promoted(kube, tmp_path,
     assert source in result["verdict"]["evidence"][0]
     assert 30 < result["recommendation"]["values"]["mean_ms"]["mean"] < 100
     assert result["monthlySaving"]["mean"] == pytest.approx(3 / 8)
-    assert lost_since(kube, earlier) == 0
+    assert lost_since(kube, earlier) == 0, requests_of_users(kube)["lastLosses"]
     assert (leftovers(kube), kube.snapshot()) == ([], before)
 
     assert main(["promote", "web-canary", "--write", str(tmp_path)]) == 0
