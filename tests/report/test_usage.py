@@ -1,6 +1,7 @@
 """From measured usage to the search, the verdict and the report."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from kubetrial.report.page import as_html
 from kubetrial.search import ResourceUsage
 from kubetrial.search.doubts import unless_in_doubt
 from kubetrial.spec.experiment import Scope
+from kubetrial.spec.trial import LoadSummary
 from kubetrial.spec.usage import ContainerUsage, PodCount
 from kubetrial.store import Database, Experiments
 from tests.support import manifests as m
@@ -185,6 +187,17 @@ def test_less_memory_is_unproven_where_tune_could_not_measure_its_use():
     assert unless_in_doubt(drafted, best, measured) == best
     assert unless_in_doubt(written, best, unmeasured) == best
     assert unless_in_doubt(drafted, best, unmeasured).verdict == "no proven gain"
+
+
+@pytest.mark.parametrize(("received", "is_named"), [(None, True), (5000, False)])
+def test_the_verdict_says_when_nothing_shows_that_the_load_reached_the_pods(received, is_named):
+    trials, findings = studied(growth=0)
+    used = APP.model_copy(update={"received_bytes": received})
+    loaded = [trial.but(load=LoadSummary(description="a load"), usage=(used,)) for trial in trials]
+
+    gaps = replace(findings, trials=loaded).verdict.gaps
+
+    assert any("network counters could not be read" in gap for gap in gaps) == is_named
 
 
 def test_a_doubt_in_the_scope_leaves_any_result_unproven():

@@ -16,6 +16,7 @@ from kubetrial.kube.jobs import JobWatcher
 from kubetrial.kube.labels import ATTEMPT, attempt_of, is_owned, with_metadata
 from kubetrial.kube.logs import JobLogs
 from kubetrial.kube.status import pods
+from kubetrial.kube.usage.cgroup import TIME_ROUNDING
 from kubetrial.metrics import Unreachable
 from kubetrial.spec.objects import Object, Ref
 from kubetrial.spec.reasons import Reason
@@ -126,7 +127,8 @@ class ClusterExecutor:
     def verify(self, window: Window) -> None:
         self._cache.api.guard(self._attempt.trial.namespace)  # or the values may be another run's
         self._application.raise_if_undone()
-        self._application.raise_if_disturbed(self._load_began, window.end + timedelta(seconds=1))
+        latest_end = window.end + timedelta(seconds=TIME_ROUNDING)
+        self._application.raise_if_disturbed(self._load_began, latest_end)
         self._application.allow_resizing(self.usage())
 
     @contextmanager

@@ -119,7 +119,7 @@ class UsageRecorder:
 
     def finish(self, window: Window | None) -> TrialUsage:
         """Stop, and sum up the window. A trial that failed has none, and is summed up to now."""
-        if window and self._attempt.experiment.trial.load:
+        if window and self._samplers and self._attempt.experiment.trial.load:
             # Only a sample from after the load's end shows whether the load reached the pods.
             _, end = self._by_our_clock(window)
             time.sleep(max(end + cgroup.TIME_ROUNDING - time.time(), 0))
