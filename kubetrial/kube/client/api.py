@@ -140,8 +140,11 @@ class Api:
         start = self.clock()
         for _ in backoff(self.stop, 2, first=0.1, longest=0.1):
             if (now := self.clock()) > start:
-                break
-        return now
+                return now
+        raise KubetrialError(
+            f"the API server's clock stands still at {start:%H:%M:%S}; "
+            "if a proxy is in front of it, have that pass on the Date header"
+        )
 
     def versions(self) -> list[str]:
         """Every group's preferred version, and then the others."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubetrial.errors import InfrastructureFault, InputError
+from kubetrial.errors import InfrastructureFault, InputError, KubetrialError
 from kubetrial.kube.client import services
 from kubetrial.kube.client.api import UnknownKind
 from kubetrial.kube.client.helm import Helm, HelmError, HelmValues
@@ -206,3 +206,13 @@ def test_a_chart_that_brings_its_own_definitions_is_rendered(web, connect, tmp_p
     assert version.startswith(f"v{widget['major']}.{widget['minor']}.")
     with pytest.raises(HelmError, match="bad"):
         helm.template("w", web.namespace, tmp_path / "chart", HelmValues(["bad: true"], []))
+
+
+def test_a_clock_that_stands_still_is_not_taken_for_a_new_second(proxy, connect):
+    api = connect(proxy.kubeconfig)
+    earlier = api.clock()
+    assert api.await_next_second() > earlier
+
+    proxy.rule = lambda head: (200, {}, "Date: Thu, 01 Jan 2026 12:00:00 GMT")
+    with pytest.raises(KubetrialError, match="clock stands still at 12:00:00"):
+        api.await_next_second()
