@@ -23,7 +23,7 @@ from kubetrial.report import Findings
 from kubetrial.spec.cost import Prices
 from kubetrial.spec.objects import Object, parse_quantity
 from kubetrial.workloads.options import WorkloadOptions
-from tests.support.kube import Kube, eventually
+from tests.support.kube import Kube
 
 Use = dict[str, float]
 """Millicores of `cpu` and MiB of `memory`."""
@@ -86,11 +86,7 @@ class Comparison:
         path = "/spec/template/spec/containers/0/resources"
         patch = json.dumps([{"op": "replace", "path": path, "value": resources}])
         self.kube("patch", self.workload, "--type=json", "--patch", patch)
-        self.wait_for_the_new_pod()
-
-    def wait_for_the_new_pod(self) -> None:
-        self.kube("rollout", "status", self.workload, "--timeout=180s")
-        eventually(lambda: len(self.kube.list("pods", "-l", f"app={self.name}")) == 1)
+        self.kube.await_new_pod(self.name)
 
     def findings(self, name: str) -> Findings:
         return findings_of(name, namespace=self.kube.namespace, context=None, local=False)
@@ -127,7 +123,7 @@ class Comparison:
             return result
         best = found["recommendation"]
         kubetrial("promote", self.name, "--apply", "--yes", "--for=0")
-        self.wait_for_the_new_pod()
+        self.kube.await_new_pod(self.name)
         return result | {
             "p95_ms": [best[which]["p95_ms"]["mean"] for which in ("baseline", "values")],
             "resources": self.resources(),

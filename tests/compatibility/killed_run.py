@@ -84,8 +84,7 @@ def load(folder, kube, store):
         database.executescript(read("store.sql"))
     deployment, *created = json.loads(read("objects.json"))
     kube("replace", "-f", "-", stdin=json.dumps(deployment))
-    kube("rollout", "status", "deployment/web", "--timeout=120s")
-    eventually(lambda: len(kube.list("pods", "-l", "app=web")) == 1)
+    kube.await_new_pod("web")
     kube.apply(*created)
     return json.loads(read("trials.json"))
 

@@ -283,8 +283,7 @@ def test_a_real_check_gives_verify_its_prediction(kube, call, tmp_path):
 
     call("promote", "web-check", "--write", repo)
     kube("apply", "-k", repo / "prod")
-    kube("rollout", "status", "deployment/web", "--timeout=120s")
-    eventually(lambda: len(kube.list("pods", "-l", "app=web")) == 1, every=0.5)
+    kube.await_new_pod("web")
     (found,) = json.loads(call("verify", "--hours=0", "--json").out)
 
     assert (found["state"], found["monthlySaving"]) == ("held", pytest.approx(3 / 16))

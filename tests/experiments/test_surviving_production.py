@@ -59,8 +59,7 @@ def tune(kube, path):
 
 def deployed_answer(kube):
     kubetrial("promote", "web", "--apply", "--yes", "--for=0")
-    kube("rollout", "status", "deploy/web", "--timeout=120s")
-    eventually(lambda: len(kube.list("pods", "-l", "app=web")) == 1)
+    kube.await_new_pod("web")
     # For a moment, the Service may still lead to the pod that has gone.
     pod = ("reach", "--rm", "-i", "--restart=Never", f"--image={m.BUSYBOX}")
     kube("run", *pod, "--", "sh", "-c", f"{m.FETCH} >/dev/null")

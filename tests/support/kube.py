@@ -73,6 +73,11 @@ class Kube:
         self._cluster_wide += [f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects]
         self.apply(*objects)
 
+    def await_new_pod(self, name):
+        """Wait until a Deployment of one pod has rolled out, and its old pod has gone."""
+        self("rollout", "status", f"deployment/{name}", "--timeout=300s")
+        eventually(lambda: len(self.list("pods", "-l", f"app={name}")) == 1, every=0.5)
+
     def get(self, name):
         return json.loads(self("get", name, "-o", "json", "--ignore-not-found") or "null")
 

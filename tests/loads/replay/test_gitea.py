@@ -10,14 +10,8 @@ import pytest
 
 from benchmarks.applications import APPLICATIONS
 from tests.support.command import kubetrial
-from tests.support.kube import eventually
 
 GITEA = APPLICATIONS["gitea"]
-
-
-def await_the_new_pod(kube):
-    kube("rollout", "status", "deploy/gitea", "--timeout=300s")
-    eventually(lambda: len(kube.list("pods", "-l", "app=gitea")) == 1)
 
 
 @pytest.fixture
@@ -27,7 +21,7 @@ def stack(kube):
         GITEA.deploy(kube)
         # A new pod's log lacks the burst of seeding, which two cores cannot serve in four copies.
         kube("rollout", "restart", "deploy/gitea")
-        await_the_new_pod(kube)
+        kube.await_new_pod("gitea")
         yield
     finally:
         kube("delete", "--wait=false", "--ignore-not-found", *volumes)
@@ -47,7 +41,7 @@ def test_the_answer_holds_under_later_traffic_and_survives_a_push(kube):
     assert result["monthlySaving"]["mean"] > 0
     assert "POST /user/login" in " ".join(result["verdict"]["gaps"])
     kubetrial("promote", "gitea", *where, "--apply", "--yes", "--for=0")
-    await_the_new_pod(kube)
+    kube.await_new_pod("gitea")
 
     GITEA.serve_users(kube, 60)  # which fails if over 1% of its requests do
     assert GITEA.survives_rare_work(kube)
