@@ -8,6 +8,7 @@ a round of the experiment `NAME-load`, so the store remembers it, and a rerun do
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from kubetrial.errors import KubetrialError
@@ -187,11 +188,17 @@ class LoadCalibration:
 def next_percent(steps: Mapping[int, float], wanted: float) -> int:
     """The load to try next, given the CPU at each load so far. It is a multiple of 5.
 
-    Pods use some CPU when idle, so from the second step on it follows the line through two.
+    Pods use some CPU when idle, so from the second step on it follows the line through two: those
+    on either side of what is wanted, or else the two that came closest.
     """
     if not steps:
         return _AS_WRITTEN
-    (near, cpu), *others = sorted(steps.items(), key=lambda step: abs(step[1] - wanted))
+    chosen = sorted(steps.items(), key=lambda step: abs(step[1] - wanted))
+    for lighter, heavier in pairwise(sorted(steps.items())):
+        if lighter[1] < wanted <= heavier[1]:
+            chosen = [lighter, heavier]
+            break
+    (near, cpu), *others = chosen
     slope = (others[0][1] - cpu) / (others[0][0] - near) if others else 0
     if slope <= 0:  # noise hides the load's share, so all of the CPU is taken for it
         near, cpu = (max if cpu < wanted else min)(steps.items())

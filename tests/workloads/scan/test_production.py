@@ -35,6 +35,16 @@ def test_a_few_steps_find_the_load_despite_idle_use_and_noise(seed):
     assert any(cpu == pytest.approx(wanted, rel=0.15) for cpu in steps.values())
 
 
+@pytest.mark.parametrize("seed", range(50))
+def test_after_too_light_a_load_and_too_heavy_a_one_the_next_lies_between_them(seed):
+    pick, wanted = random.Random(seed), 120
+    lighter, heavier = pick.randrange(150, 300, 5), pick.randrange(400, 900, 5)
+    steps = {100: pick.uniform(20, 100), lighter: pick.uniform(20, 100)}
+    steps[heavier] = pick.uniform(140, 400)
+
+    assert lighter < next_percent(steps, wanted) < heavier
+
+
 def test_a_job_is_scaled_whatever_words_its_file_has(tmp_path):
     job = light.load_file(tmp_path, script="GENERATE_REPORT=1 run-load")
     found, options = Workload(workload(), [service()]), WorkloadOptions(job=str(job))
@@ -57,6 +67,7 @@ def test_headroom_comes_on_top_of_the_matched_load():
 
 
 @pytest.mark.long
+@pytest.mark.alone  # beside other tests, the CPU that a request takes varies by a third
 @pytest.mark.usefixtures("prefect")
 def test_tune_loads_the_copy_as_hard_as_all_pods_worked_and_keeps_their_memory(kube):
     kube.apply(*light.app(cpu="400m"))
