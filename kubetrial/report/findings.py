@@ -204,7 +204,7 @@ def _verdict_of_search(findings: Findings) -> Verdict:
         summary=_why_none(findings),
         conditions=(*scope.conditions, *_surroundings(findings), *_prices(findings)),
         evidence=(*scope.evidence, *replay.evidence),
-        gaps=(*scope.gaps, *replay.gaps, *_unchecked_load(findings), *_unseen_faults(findings)),
+        gaps=(*scope.gaps, *replay.gaps, *_unseen_faults(findings)),
         further=scope.further,
     )
     if findings.obstacle:
@@ -290,18 +290,6 @@ def _verdict_on_requested(findings: Findings) -> Verdict:
 
 def _with_obstacle(findings: Findings, summary: str) -> str:
     return " ".join(filter(None, (summary, findings.obstacle and findings.record.message)))
-
-
-def _unchecked_load(findings: Findings) -> list[str]:
-    """Only the pods' own network counters show a load that went elsewhere."""
-    loaded = [trial for trial in findings.measured if trial.load]
-    received = [used.received_bytes for trial in loaded for used in trial.usage or ()]
-    if not loaded or any(count is not None for count in received):
-        return []
-    return [
-        "The pods' network counters could not be read, so nothing shows that the load reached "
-        "the pods on trial."
-    ]
 
 
 def _unseen_faults(findings: Findings) -> list[str]:

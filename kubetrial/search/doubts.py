@@ -8,6 +8,7 @@ from kubetrial.search.memory_growth import Soak, endangered, steep_growth
 from kubetrial.search.observations import Observation
 from kubetrial.search.recommendation import Recommendation
 from kubetrial.spec import Experiment
+from kubetrial.spec.usage import IDLE_MILLICORES
 
 
 def unless_in_doubt(
@@ -16,10 +17,11 @@ def unless_in_doubt(
     trials: Sequence[Observation],
     soak: Soak | None = None,
 ) -> Recommendation:
-    """The recommendation, as unproven if its memory has no known margin or its scope has doubts."""
+    """The recommendation, as unproven if its memory, its load or its scope leaves a doubt."""
     runs = [trial for trial in trials if trial.values and trial.assignments == best.assignments]
     climbing = "" if soak else _still_climbing(experiment, runs, trials)
     doubts = [climbing or _never_measured(experiment, best, runs)]
+    doubts.append(_no_sign_of_the_load(experiment, trials))
     doubts.append(unlike_the_log(experiment, trials))
     doubts.append(hpa_is_late(experiment, best.assignments, trials))
     if soak:
@@ -67,4 +69,18 @@ def _never_measured(
     return (
         "Its memory use could not be measured, so the margin over its peak is unknown. "
         "Allow pods/exec, as `kubetrial rbac` does, or install metrics-server."
+    )
+
+
+def _no_sign_of_the_load(experiment: Experiment, trials: Sequence[Observation]) -> str:
+    """Where the pods' network counters were read, a trial whose load missed them has failed."""
+    containers = [used for trial in trials if trial.values for used in trial.containers]
+    was_counted = any(used.received_bytes is not None for used in containers)
+    has_worked = any((used.cpu_millicores or 0) >= IDLE_MILLICORES for used in containers)
+    if not (experiment.trial.load and containers) or was_counted or has_worked:
+        return ""
+    return (
+        "Nothing shows that the load reached the pods: their network counters could not be read, "
+        f"and they were not seen to use {IDLE_MILLICORES}m of CPU. "
+        "Allow pods/exec, as `kubetrial rbac` does, or give a heavier load."
     )

@@ -14,6 +14,8 @@ from kubetrial.spec.sandbox import SandboxReport
 UsageSource = Literal["exec", "ephemeral", "prometheus", "metrics-server"]
 
 MIB = 2**20
+IDLE_MILLICORES = 20
+"""A container may use this much CPU with no load at all."""
 
 
 class WorkloadFigures(BaseModel):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from kubetrial.metrics.query import LoadRuns
 from kubetrial.spec import Experiment
 from kubetrial.spec.load_report import LoadReport
+from kubetrial.spec.usage import IDLE_MILLICORES
 from kubetrial.store import TrialRecord, TrialRole
 from kubetrial.trials.controls import control_of
 
@@ -16,7 +17,6 @@ _LEAST_SHARE_RECEIVED = 0.25
 """Of the bytes that a load sent. The rest may go to others, such as a server for logins."""
 _STRAY_BYTES = 256
 """By which the count may be off, as a probe may fall on either side of a sample."""
-_IDLE_MILLICORES = 20
 
 
 def runs_to_compare(
@@ -100,7 +100,7 @@ def _sign_of_missing(trial: TrialRecord) -> str | None:
         has_missed = received + _STRAY_BYTES < _LEAST_SHARE_RECEIVED * sent
         return f"it sent {sent:,} bytes, and they received {received:,.0f}" if has_missed else None
     cpu = max(used.cpu_millicores or 0 for used in counted)
-    if received < _STRAY_BYTES and cpu < _IDLE_MILLICORES:
+    if received < _STRAY_BYTES and cpu < IDLE_MILLICORES:
         return f"they received {received:,.0f} bytes, and used {cpu:.0f}m of CPU"
     return None
 

@@ -1,7 +1,6 @@
 """From measured usage to the search, the verdict and the report."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -189,15 +188,21 @@ def test_less_memory_is_unproven_where_tune_could_not_measure_its_use():
     assert unless_in_doubt(drafted, best, unmeasured).verdict == "no proven gain"
 
 
-@pytest.mark.parametrize(("received", "is_named"), [(None, True), (5000, False)])
-def test_the_verdict_says_when_nothing_shows_that_the_load_reached_the_pods(received, is_named):
+@pytest.mark.parametrize(
+    ("received", "cpu", "is_proven"),
+    [(5000, 3, True), (None, 150, True), (None, 3, False), (None, None, False)],
+    ids=["counted", "busy", "idle", "unmeasured"],
+)
+def test_a_proof_needs_a_sign_that_the_load_reached_the_pods(received, cpu, is_proven):
     trials, findings = studied(growth=0)
-    used = APP.model_copy(update={"received_bytes": received})
-    loaded = [trial.but(load=LoadSummary(description="a load"), usage=(used,)) for trial in trials]
+    loaded = findings.experiment.with_trial(load=LoadSummary(description="a load"))
+    used = APP.model_copy(update={"received_bytes": received, "cpu_millicores": cpu})
+    runs = [observation_of(trial.but(usage=(used,))) for trial in trials]
 
-    gaps = replace(findings, trials=loaded).verdict.gaps
+    best = unless_in_doubt(loaded, findings.recommendation, runs)
 
-    assert any("network counters could not be read" in gap for gap in gaps) == is_named
+    assert (best.confidence is not None) == is_proven
+    assert ("Nothing shows that the load reached the pods" in best.summary) != is_proven
 
 
 def test_a_doubt_in_the_scope_leaves_any_result_unproven():
