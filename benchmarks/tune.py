@@ -86,7 +86,7 @@ class Comparison:
         path = "/spec/template/spec/containers/0/resources"
         patch = json.dumps([{"op": "replace", "path": path, "value": resources}])
         self.kube("patch", self.workload, "--type=json", "--patch", patch)
-        self.kube.await_new_pod(self.name)
+        self.kube.await_new_pod(self.name, timeout=180)
 
     def findings(self, name: str) -> Findings:
         return findings_of(name, namespace=self.kube.namespace, context=None, local=False)
@@ -123,7 +123,7 @@ class Comparison:
             return result
         best = found["recommendation"]
         kubetrial("promote", self.name, "--apply", "--yes", "--for=0")
-        self.kube.await_new_pod(self.name)
+        self.kube.await_new_pod(self.name, timeout=180)
         return result | {
             "p95_ms": [best[which]["p95_ms"]["mean"] for which in ("baseline", "values")],
             "resources": self.resources(),

@@ -73,9 +73,9 @@ class Kube:
         self._cluster_wide += [f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects]
         self.apply(*objects)
 
-    def await_new_pod(self, name):
+    def await_new_pod(self, name, timeout=120):
         """Wait until a Deployment of one pod has rolled out, and its old pod has gone."""
-        self("rollout", "status", f"deployment/{name}", "--timeout=300s")
+        self("rollout", "status", f"deployment/{name}", f"--timeout={timeout}s")
         eventually(lambda: len(self.list("pods", "-l", f"app={name}")) == 1, every=0.5)
 
     def get(self, name):

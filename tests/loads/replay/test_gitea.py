@@ -21,7 +21,7 @@ def stack(kube):
         GITEA.deploy(kube)
         # A new pod's log lacks the burst of seeding, which two cores cannot serve in four copies.
         kube("rollout", "restart", "deploy/gitea")
-        kube.await_new_pod("gitea")
+        kube.await_new_pod("gitea", timeout=300)
         yield
     finally:
         kube("delete", "--wait=false", "--ignore-not-found", *volumes)
@@ -41,7 +41,7 @@ def test_the_answer_holds_under_later_traffic_and_survives_a_push(kube):
     assert result["monthlySaving"]["mean"] > 0
     assert "POST /user/login" in " ".join(result["verdict"]["gaps"])
     kubetrial("promote", "gitea", *where, "--apply", "--yes", "--for=0")
-    kube.await_new_pod("gitea")
+    kube.await_new_pod("gitea", timeout=300)
 
     GITEA.serve_users(kube, 60)  # which fails if over 1% of its requests do
     assert GITEA.survives_rare_work(kube)
