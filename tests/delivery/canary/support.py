@@ -49,17 +49,28 @@ process.on("SIGTERM", () => process.exit());
 _USERS = """
 const host = process.env.WEB_SERVICE_HOST, rate = +process.env.RATE;
 let sent = 0, answered = 0, lost = 0;
-const began = Date.now(), lastLosses = [];
+const lastLosses = [];
 function lose(why) {
   lastLosses[lost++ % 5] = `${new Date().toISOString()} ${why}`;
 }
-setInterval(() => {
+function sendDue(began) {
   const due = Math.min((Date.now() - began) / 1000, 1200) * rate;
   for (sent = Math.max(sent, due - rate / 5); sent < due; sent++)
     require("http").get({host, path: "/work", agent: false, signal: AbortSignal.timeout(5000)})
       .on("response", reply => reply.resume().statusCode == 200 ? answered++ : lose("bad status"))
       .on("error", error => lose(error.code));
-}, 10);
+}
+// A connection that is tried before kube-proxy routes the Service stays in conntrack for two
+// minutes, and fails any later one from the same port. So these come from ports of their own.
+function beginOnceRouted(localPort) {
+  require("net").connect({host, port: 80, localPort, signal: AbortSignal.timeout(1000)})
+    .on("connect", function () {
+      this.destroy();
+      setInterval(sendDue, 10, Date.now());
+    })
+    .on("error", () => localPort < 2500 && setTimeout(beginOnceRouted, 200, localPort + 1));
+}
+beginOnceRouted(2000);
 setInterval(() => console.log(JSON.stringify({answered, lost, lastLosses})), 1000);
 process.on("SIGTERM", () => process.exit());
 """
