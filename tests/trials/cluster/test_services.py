@@ -109,4 +109,6 @@ def test_postgres_answers_pgbench(kube):
     summary = output_of(kube, yaml.safe_load((SERVICES / "postgres/load.yaml").read_text()))
 
     assert "number of failed transactions: 0 " in summary
-    assert float(re.search(r"p95_ms=(\S+)", summary)[1]) > 10
+    mean = float(re.search(r"latency average = (\S+) ms", summary)[1])
+    p95 = float(re.search(r"p95_ms=(\S+)", summary)[1])
+    assert mean / 20 < p95 < mean * 20, "its log is in microseconds, and the figure in milliseconds"
