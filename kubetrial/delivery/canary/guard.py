@@ -123,6 +123,14 @@ def usage_between(samples: Sequence[Sample], start: float, end: float) -> UsageR
     return replace(summarize(samples, start, end), received_bytes=received)
 
 
+def bytes_a_second(samples: Sequence[Sample], since: float) -> float | None:
+    """How fast a container's pod has received since then, if that is known."""
+    first, last = next((s for s in samples if s.time >= since), samples[-1]), samples[-1]
+    if first.received is None or last.received is None or last.uptime <= first.uptime:
+        return None
+    return (last.received - first.received) / (last.uptime - first.uptime)
+
+
 def _memory_share(container: Object, samples: Sequence[Sample]) -> float:
     limit = limit_of(container, "memory")
     return samples[-1].memory / (limit * MIB) if limit and samples else 0

@@ -15,6 +15,7 @@ from kubetrial.experiments.checking.change import holders
 from kubetrial.kube.usage import UsageReading
 from kubetrial.report.summary import span
 from kubetrial.spec.objects import Object
+from kubetrial.spec.usage import IDLE_MILLICORES
 from kubetrial.workloads.production import (
     CPU_TOLERANCE,
     LEAST_HEADROOM,
@@ -30,6 +31,8 @@ _BYTES_A_PROBE = 200
 _FEWEST_BYTES, _FEWEST_BYTES_A_SECOND = 10_000, 50
 """Beyond its probes, a pod with no work receives less than this from scrapers and timers."""
 _LEAST_SHARE_OF_CONTROL = 0.5
+_RISE_FROM_CLIENTS = 2
+"""A pod has clients if it receives this many times what it did before it joined the Services."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,10 @@ class Observed:
     """By container."""
     probes: float = 0
     """How many probes each pod answered meanwhile."""
+    bytes_a_second_unserved: float | None = None
+    """What the candidate received once it had started, until it joined the Services."""
+    may_need_less_memory: frozenset[str] = frozenset()
+    """The containers in which the change does more than set resources, as by lowering a heap."""
     traffic: Traffic | None = None
     source: str = ""
     """Where the traffic was read."""
@@ -156,6 +163,31 @@ def _doubts_of_traffic(observed: Observed) -> Iterator[str]:
         yield "The candidate got under half of the control's traffic, so they cannot be compared."
     elif traffic and observed.unread_seconds > max(60, observed.seconds / 10):
         yield f"Nothing came from {observed.source} in the last {span(observed.unread_seconds)}."
+    elif not (traffic or _had_clients(observed) or _was_as_busy_as_the_others(observed)):
+        yield (
+            "Nothing shows that the candidate did its share of the work: what it received may be "
+            f"chatter with a broker, and it used under {IDLE_MILLICORES}m of CPU or under half of "
+            "what others did. Count its work with --latency-query, or run it in busier hours."
+        )
+
+
+def _had_clients(observed: Observed) -> bool:
+    if observed.bytes_a_second_unserved is None:
+        return False
+    chatter = observed.bytes_a_second_unserved * observed.seconds
+    return _received(observed.candidate) > _RISE_FROM_CLIENTS * chatter
+
+
+def _was_as_busy_as_the_others(observed: Observed) -> bool:
+    """A worker may get no job at all, as does a Kafka consumer for which no partition is left."""
+    own = {name: used.cpu_millicores or 0 for name, used in observed.candidate.items()}
+    others = ((observed.control, 1), (observed.production.containers, _dilution(observed)))
+    for readings, factor in others:
+        for name, used in readings.items():
+            due = (used.cpu_millicores or 0) / factor
+            if due >= IDLE_MILLICORES and own.get(name, due) < _LEAST_SHARE_OF_CONTROL * due:
+                return False
+    return max(own.values(), default=0) >= IDLE_MILLICORES
 
 
 def _doubts_of_size(observed: Observed) -> Iterator[str]:
@@ -192,6 +224,13 @@ def _doubt_of_memory(
         return f"{_subject(name)} has less memory, and its use could not be measured."
     if live and live.oom_killed:
         return f"{_subject(name)} has run out of memory in a live pod, with more than this."
+    is_like_control = name not in observed.may_need_less_memory
+    if is_like_control and with_headroom(control.peak_memory_mib or 0, 0) > min(lowered.values()):
+        return (
+            f"{_subject(name)} needed {control.peak_memory_mib:.0f}Mi in the control, so the "
+            f"candidate missed the work that takes most. With it, {min(lowered.values())}Mi would "
+            "leave too little. If its heap follows its limit, set the heap's cap in the change."
+        )
     if live and live.peak_memory_mib and control.peak_memory_mib:
         # What a live pod needed beyond the control came from work, or an age, that neither had.
         unseen = max(live.peak_memory_mib - control.peak_memory_mib, 0)
@@ -267,9 +306,12 @@ def _by_holder(readings: Mapping[str, UsageReading]) -> dict[str, UsageReading]:
 
 
 def _work_received(observed: Observed, readings: Mapping[str, UsageReading]) -> float:
+    return _received(readings) - _BYTES_A_PROBE * observed.probes
+
+
+def _received(readings: Mapping[str, UsageReading]) -> float:
     """In bytes. Every container of a pod sees the same network."""
-    received = max((reading.received_bytes or 0 for reading in readings.values()), default=0)
-    return received - _BYTES_A_PROBE * observed.probes
+    return max((reading.received_bytes or 0 for reading in readings.values()), default=0)
 
 
 def _subject(name: str) -> str:

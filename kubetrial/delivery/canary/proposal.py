@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from kubetrial.delivery.promotion import Promotion
 from kubetrial.errors import InputError
-from kubetrial.experiments.checking.change import ProposedChange, Resizer
-from kubetrial.experiments.checking.doubts import capacity_doubts
+from kubetrial.experiments.checking.change import ProposedChange, Resizer, holders
+from kubetrial.experiments.checking.doubts import capacity_doubts, runtimes_of
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import workloads
@@ -144,3 +144,12 @@ def changed_config_maps(change: ProposedChange) -> Sequence[Object]:
     """Those that the candidate reads, and that the cluster does not have in this form."""
     changed = [now for was, now in change.pairs if was["kind"] == "ConfigMap"]
     return [*changed, *change.created]
+
+
+def may_need_less_memory(change: ProposedChange) -> frozenset[str]:
+    """The containers that the change may make thriftier, and with them the pod's empty name."""
+    if not change.is_resources_alone:
+        return frozenset(name for name, _ in holders(change.after.template["spec"]))
+    runtimes = runtimes_of(change).items()
+    capped = {name for name, (before, after) in runtimes if after.cap_mib != before.cap_mib}
+    return frozenset({"", *capped} if capped else ())

@@ -4,7 +4,6 @@ It has the form of a `check`, so `list`, `report`, `promote` and `verify` read i
 """
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from datetime import timedelta
 
 from kubetrial.delivery.canary.guard import HarmKind
@@ -209,17 +208,9 @@ def _recommendation(
 
 def _resources_alone(change: ProposedChange) -> Object | None:
     """The candidate's resources as a pod spec, unless its passing may rest on something else."""
-    before, after = (_without_resources(each.template) for each in (change.found, change.after))
-    if before != after or len(change.pairs) > 1:
+    if not change.is_resources_alone:
         return None
     containers = []
     for container in lasting_containers(change.after.template["spec"]):
         containers.append({"name": container["name"], "resources": container.get("resources", {})})
     return {"containers": containers}
-
-
-def _without_resources(template: Object) -> Object:
-    template = deepcopy(template)
-    for _, holder in holders(template["spec"]):
-        holder.pop("resources", None)
-    return template

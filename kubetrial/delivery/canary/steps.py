@@ -213,6 +213,7 @@ class Canary:
             proposed=admitted_spec(self.change.after),
             replicas=desired_pods(self.workload.workload),
             production=self.production,
+            may_need_less_memory=proposal.may_need_less_memory(self.change),
         )
         journal = Journal(lock)
         for entry in journal.entries():  # a dead run's, whose objects have expired

@@ -9,7 +9,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from kubetrial.delivery.canary.guard import Guard, Harm, harm_in_status, usage_between
+from kubetrial.delivery.canary.guard import (
+    Guard,
+    Harm,
+    bytes_a_second,
+    harm_in_status,
+    usage_between,
+)
 from kubetrial.delivery.canary.judgement import Observed
 from kubetrial.delivery.canary.pods import SIDES, CanaryPods, Side
 from kubetrial.delivery.canary.sources import PROBES, TrafficReader, TrafficSource
@@ -29,6 +35,8 @@ _LOOK_EVERY = 0.5
 _WORKLOAD_EVERY, _REPORT_EVERY = 5, 60
 _SECONDS_TO_SCHEDULE = 180
 """It includes the time for a node to be added."""
+_SECONDS_UNSERVED = 5
+"""For how long the ready pods stay out of the Services, to show what they receive without them."""
 _LONGEST_BLINDNESS = 60
 _DRAIN_SECONDS = 10
 """A pod must go on answering until the proxies have heard that it left the Service.
@@ -65,6 +73,7 @@ class Watch:
         self._reader: TrafficReader | None = None
         self._joined_at: float | None = None
         self._left_at = 0.0
+        self._bytes_a_second_unserved: float | None = None
         self._needs_draining = False
         self._replicas = desired_pods(workload.workload)
         self._workload_read_at = time.monotonic()
@@ -125,11 +134,25 @@ class Watch:
             if time.monotonic() > deadline:
                 raise _Ended(self._why_not_started(waiting, timeout))
             self._stop.sleep(_LOOK_EVERY)
+        self._listen_unserved()
         for side in SIDES:
             self._added.admit(side, self._pods[side])
         self._joined_at = time.time()
         names = [self._pods[side]["metadata"]["name"] for side in SIDES]
         self._say(f"Pods {names[0]} and {names[1]} are in service.")
+
+    def _listen_unserved(self) -> None:
+        """With no readiness probe, a pod may be silent only because it is still starting."""
+        containers = lasting_containers(self._workload.template["spec"])
+        probed = [each["name"] for each in containers if each.get("readinessProbe")]
+        if not (probed and self._workload.services):
+            return
+        since = time.time()
+        while time.time() < since + _SECONDS_UNSERVED:
+            self._stop.sleep(_LOOK_EVERY)
+            self._look()
+        samples = self._guard.samples(self._pods["candidate"], probed[0])
+        self._bytes_a_second_unserved = bytes_a_second(samples, since)
 
     def _look_at_start(self) -> list[Side]:
         """The pods that are not yet fit to serve."""
@@ -229,6 +252,7 @@ class Watch:
             control=usage["control"],
             candidate=usage["candidate"],
             probes=(end - start) * _probes_a_second(self._workload.template["spec"]),
+            bytes_a_second_unserved=self._bytes_a_second_unserved,
         )
         best = self._reader.best if self._reader else None
         if best is None or not any(side.requests for side in best.traffic.total):

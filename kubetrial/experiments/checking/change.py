@@ -52,6 +52,12 @@ class ProposedChange:
         pairs = ((self.found.workload, self.workload), *self.others)
         return [pair for pair in pairs if differences(*pair)]
 
+    @property
+    def is_resources_alone(self) -> bool:
+        """Whether the pods differ in nothing but requests and limits, and no other object does."""
+        before, after = (_without_resources(each.template) for each in (self.found, self.after))
+        return before == after and len(self.pairs) <= 1
+
     def as_change(self) -> Change:
         return Change(self.pairs, self.found.digest)
 
@@ -102,6 +108,13 @@ def holders(pod_spec: Object) -> Iterator[tuple[str, Object]]:
     yield "", pod_spec
     for group in ("containers", "initContainers"):
         yield from ((each["name"], each) for each in pod_spec.get(group) or ())
+
+
+def _without_resources(template: Object) -> Object:
+    template = deepcopy(template)
+    for _, holder in holders(template["spec"]):
+        holder.pop("resources", None)
+    return template
 
 
 def with_settings(

@@ -156,7 +156,7 @@ def test_a_celery_canary_loses_and_doubles_no_job(kube):
     eventually(lambda: count("select count(*) from done"), seconds=120, every=2)
     change = ("--set=memory=512Mi", "--set=memory_limit=768Mi", "--for=60s", "-y", "--json")
     with background(*command(kube, *change, name="worker")) as running:
-        output = running.finish(0, 1)
+        output = running.finish(0, 1)  # its jobs are so light that the machine decides which
     kube("scale", "deploy/producer", "--replicas=0")
     eventually(lambda: not kube.list("pods", "-l", "app=producer"), every=1)
     unfinished = "select count(*) from enqueued where n not in (select n from done)"

@@ -2,7 +2,13 @@
 
 import pytest
 
-from kubetrial.delivery.canary.guard import Strain, harm_in_counters, harm_in_status, usage_between
+from kubetrial.delivery.canary.guard import (
+    Strain,
+    bytes_a_second,
+    harm_in_counters,
+    harm_in_status,
+    usage_between,
+)
 from kubetrial.kube.usage.cgroup import Sample
 
 MIB = 2**20
@@ -57,6 +63,12 @@ def test_throttling_before_the_pod_is_ready_does_not_count():
 def test_under_an_unchanged_limit_one_long_job_is_no_harm():
     assert kind(samples(20, throttled=10), control=samples(20), cpu="500m") is None
     assert kind(samples(60, throttled=10), control=samples(60), cpu="500m") == "throttling"
+
+
+def test_what_a_pod_received_to_start_is_no_part_of_its_chatter():
+    seen = [Sample(t, t, 0, 0, 0, MIB, 0, 0, received=min(t, 1) * MIB + 100 * t) for t in range(8)]
+
+    assert (bytes_a_second(seen, since=1.5), bytes_a_second(seen, since=9)) == (100, None)
 
 
 def test_what_a_pod_received_is_known_although_no_sample_follows_the_end():

@@ -68,6 +68,42 @@ def test_with_no_source_only_memory_and_cpu_are_covered():
     assert "covers memory and CPU only" in judgement.gaps[0]
 
 
+WORKER = replace(SOUND, traffic=None, bytes_a_second_unserved=USED.received_bytes / 600)
+"""It received as much before it joined the Services, as a worker does from its broker."""
+IDLE = replace(USED, cpu_millicores=4)
+SIDECAR = {"proxy": USED}
+
+
+@pytest.mark.parametrize(
+    ("seen", "holds"),
+    [
+        ({}, True),
+        ({"candidate": {"web": IDLE}, "control": {"web": IDLE}}, False),
+        (using(cpu_millicores=30), False),
+        ({"candidate": {"web": IDLE} | SIDECAR, "control": {"web": USED} | SIDECAR}, False),
+        ({"production": live(cpu=900)}, False),
+        ({"production": live(cpu=150)}, True),
+        ({"candidate": {"web": IDLE}, "bytes_a_second_unserved": 100}, True),
+        ({"candidate": {"web": IDLE}, "bytes_a_second_unserved": None}, False),
+    ],
+    ids=["busy", "idle", "few jobs", "sidecar", "no partition", "its share", "clients", "unknown"],
+)
+def test_chatter_with_a_broker_is_not_taken_for_work(seen, holds):
+    judgement = judge(replace(WORKER, **seen))
+
+    assert judgement.outcome == ("holds" if holds else "could not be proven")
+    assert ("Nothing shows that the candidate did its share" in judgement.summary) != holds
+
+
+def test_memory_that_only_the_control_needed_counts_unless_the_change_explains_it():
+    heavy = replace(SOUND, control={"web": replace(USED, peak_memory_mib=400)})
+
+    assert judge(heavy).outcome == "could not be proven"
+    assert "needed 400Mi in the control" in judge(heavy).summary
+    assert judge(replace(heavy, may_need_less_memory=frozenset({"web"}))).outcome == "holds"
+    assert judge(replace(heavy, proposed=pod("200m", "480Mi"))).outcome == "holds"
+
+
 @pytest.mark.parametrize(
     ("seen", "reason"),
     [

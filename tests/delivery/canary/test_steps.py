@@ -22,6 +22,12 @@ for i in $(seq 6000); do
   timeout 2 wget -qO /dev/null --header "$padding" "http://$WEB_SERVICE_HOST/"; sleep 0.05
 done
 """
+POLLING = """
+trap 'exit 0' TERM
+for i in $(seq 600); do
+  timeout 2 wget -qO /dev/null "http://$BROKER_SERVICE_HOST/backlog"; sleep 1
+done
+"""
 
 
 def canary_of(kube, *settings, source=None):
@@ -81,6 +87,23 @@ def test_a_pass_supports_its_limits_for_that_version_alone(kube):
     assert supported_limits() == [{"cpu": "100m", "memory": "64Mi"}]
     kube("set", "env", "deploy/web", "VERSION=2")
     assert supported_limits() == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("has_service", [False, True])
+def test_a_pod_that_only_polls_a_broker_proves_nothing(kube, has_service):
+    deployment, service = light.app(cpu="100m")
+    poller = {"name": "poller", "image": m.BUSYBOX, "command": ["sh", "-c", POLLING]}
+    deployment["spec"]["template"]["spec"]["containers"].append(poller)
+    kube.apply(*light.app("broker", cpu="100m"))
+    kube("exec", "deploy/broker", "--", "sh", "-c", "printf %02000d 0 > /tmp/www/backlog")
+    kube.apply(deployment, *([service] if has_service else []))
+
+    canary = canary_of(kube, "memory=64Mi")
+    canary.run(Stop(), print)
+
+    assert canary.verdict().outcome == "could not be proven"
+    assert "Nothing shows that the candidate did its share" in canary.verdict().summary
 
 
 @pytest.mark.long
