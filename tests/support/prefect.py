@@ -43,8 +43,17 @@ class Api:
         auth = auth or login(os.environ["KUBETRIAL_HOME"])
         self._client = httpx.Client(base_url=f"{url}/api", auth=auth, timeout=60, trust_env=False)
 
+    def _ask(self, method, path, body=None):
+        """The server answers 503 while its SQLite is locked, and expects clients to ask again."""
+
+        def reply():
+            answer = self._client.request(method, path, json=body)
+            return answer.status_code != 503 and answer
+
+        return eventually(reply, 60, every=1).raise_for_status().json()
+
     def post(self, path, **body):
-        return self._client.post(path, json=body).raise_for_status().json()
+        return self._ask("POST", path, body)
 
     def flow_run(self, name):
         return self.post(
@@ -61,7 +70,7 @@ class Api:
 
     def edges(self, run):
         """The arrows of the run's graph in the UI, as pairs of names."""
-        graph = self._client.get(f"/flow_runs/{run['id']}/graph-v2").raise_for_status().json()
+        graph = self._ask("GET", f"/flow_runs/{run['id']}/graph-v2")
         nodes = dict(graph["nodes"])
         return {(nodes[p["id"]]["label"], n["label"]) for n in nodes.values() for p in n["parents"]}
 
@@ -98,5 +107,5 @@ class Api:
         self.post(f"/flow_runs/{run['id']}/set_state", state={"type": state})
 
     def ending(self, run):
-        state = self._client.get(f"/flow_runs/{run['id']}").json()["state"]
+        state = self._ask("GET", f"/flow_runs/{run['id']}")["state"]
         return state if state["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
