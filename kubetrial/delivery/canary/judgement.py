@@ -52,6 +52,9 @@ class Observed:
     control: Mapping[str, UsageReading] = field(default_factory=dict)
     candidate: Mapping[str, UsageReading] = field(default_factory=dict)
     """By container."""
+    late_control: Mapping[str, UsageReading] = field(default_factory=dict)
+    late_candidate: Mapping[str, UsageReading] = field(default_factory=dict)
+    """The same for the second half of that time, as a pod may spend the first on starting."""
     probes: float = 0
     """How many probes each pod answered meanwhile."""
     bytes_a_second_unserved: float | None = None
@@ -180,8 +183,8 @@ def _had_clients(observed: Observed) -> bool:
 
 def _was_as_busy_as_the_others(observed: Observed) -> bool:
     """A worker may get no job at all, as does a Kafka consumer for which no partition is left."""
-    own = {name: used.cpu_millicores or 0 for name, used in observed.candidate.items()}
-    others = ((observed.control, 1), (observed.production.containers, _dilution(observed)))
+    own = {name: used.cpu_millicores or 0 for name, used in observed.late_candidate.items()}
+    others = ((observed.late_control, 1), (observed.production.containers, _dilution(observed)))
     for readings, factor in others:
         for name, used in readings.items():
             due = (used.cpu_millicores or 0) / factor

@@ -241,16 +241,14 @@ class Watch:
 
     def _observed(self, before: Observed) -> Observed:
         start, end = self._joined_at or self._left_at, self._left_at
-        usage: dict[Side, dict[str, UsageReading]] = {side: {} for side in SIDES}
-        for side, pod in self._pods.items():
-            for container in lasting_containers(pod["spec"]):
-                if samples := self._guard.samples(pod, container["name"]):
-                    usage[side][container["name"]] = usage_between(samples, start, end)
+        middle = (start + end) / 2
         observed = replace(
             before,
             seconds=end - start,
-            control=usage["control"],
-            candidate=usage["candidate"],
+            control=self._usage("control", start, end),
+            candidate=self._usage("candidate", start, end),
+            late_control=self._usage("control", middle, end),
+            late_candidate=self._usage("candidate", middle, end),
             probes=(end - start) * _probes_a_second(self._workload.template["spec"]),
             bytes_a_second_unserved=self._bytes_a_second_unserved,
         )
@@ -260,6 +258,14 @@ class Watch:
         return replace(
             observed, traffic=best.traffic, source=best.title, unread_seconds=end - best.last_read
         )
+
+    def _usage(self, side: Side, start: float, end: float) -> dict[str, UsageReading]:
+        usage = {}
+        if pod := self._pods.get(side):
+            for container in lasting_containers(pod["spec"]):
+                if samples := self._guard.samples(pod, container["name"]):
+                    usage[container["name"]] = usage_between(samples, start, end)
+        return usage
 
     def _leave(self, *sides: Side) -> None:
         for side in sides:

@@ -139,6 +139,20 @@ def test_after_kill_9_nothing_is_left_and_the_original_is_untouched(kube, phase)
 
 @pytest.mark.long
 @pytest.mark.usefixtures("prefect")
+def test_a_celery_worker_that_gets_no_job_proves_nothing(kube):
+    """It is busy while it starts, and then hears from the other workers through the broker."""
+    load_images(kube, "redis", "jobs")
+    broker = m.core("Secret", "credentials", stringData={"BROKER_URL": "redis://redis:6379/0"})
+    redis = yaml.safe_load_all((STACK / "deploy/redis.yaml").read_text())
+    kube.apply(broker, *redis, next(yaml.safe_load_all((STACK / "deploy/jobs.yaml").read_text())))
+
+    change = ("--set=memory=512Mi", "--set=memory_limit=768Mi", "--for=60s", "-y")
+    with background(*command(kube, *change, name="worker")) as running:
+        assert "Nothing shows that the candidate did its share" in running.finish(1)
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("prefect")
 def test_a_celery_canary_loses_and_doubles_no_job(kube):
     load_images(kube, "postgres", "redis", "jobs")
     objects = []

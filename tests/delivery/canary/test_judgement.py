@@ -44,6 +44,8 @@ SOUND = Observed(
     seconds=600,
     control={"web": USED},
     candidate={"web": USED},
+    late_control={"web": USED},
+    late_candidate={"web": USED},
     traffic=steady(tally(100), tally(100)),
     source="the log",
 )
@@ -71,20 +73,19 @@ def test_with_no_source_only_memory_and_cpu_are_covered():
 WORKER = replace(SOUND, traffic=None, bytes_a_second_unserved=USED.received_bytes / 600)
 """It received as much before it joined the Services, as a worker does from its broker."""
 IDLE = replace(USED, cpu_millicores=4)
-SIDECAR = {"proxy": USED}
 
 
 @pytest.mark.parametrize(
     ("seen", "holds"),
     [
         ({}, True),
-        ({"candidate": {"web": IDLE}, "control": {"web": IDLE}}, False),
-        (using(cpu_millicores=30), False),
-        ({"candidate": {"web": IDLE} | SIDECAR, "control": {"web": USED} | SIDECAR}, False),
+        ({"late_candidate": {"web": IDLE}, "late_control": {"web": IDLE}}, False),
+        ({"late_candidate": {"web": replace(USED, cpu_millicores=30)}}, False),
+        ({"late_candidate": {"web": IDLE, "proxy": USED}}, False),
         ({"production": live(cpu=900)}, False),
         ({"production": live(cpu=150)}, True),
-        ({"candidate": {"web": IDLE}, "bytes_a_second_unserved": 100}, True),
-        ({"candidate": {"web": IDLE}, "bytes_a_second_unserved": None}, False),
+        ({"late_candidate": {"web": IDLE}, "bytes_a_second_unserved": 100}, True),
+        ({"late_candidate": {"web": IDLE}, "bytes_a_second_unserved": None}, False),
     ],
     ids=["busy", "idle", "few jobs", "sidecar", "no partition", "its share", "clients", "unknown"],
 )
