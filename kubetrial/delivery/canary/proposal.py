@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from kubetrial.delivery.promotion import Promotion
 from kubetrial.errors import InputError
-from kubetrial.experiments.checking.change import ProposedChange, Resizer, holders
+from kubetrial.experiments.checking.change import ProposedChange, Resizer
 from kubetrial.experiments.checking.doubts import capacity_doubts, runtimes_of
 from kubetrial.experiments.operations.results import latest_findings
 from kubetrial.kube.client.api import Api
 from kubetrial.kube.status import workloads
-from kubetrial.spec.objects import Object, Ref, dig, parse_quantity
+from kubetrial.spec.objects import Object, Ref, dig, lasting_containers, parse_quantity
 from kubetrial.spec.objects.fields import differences
 from kubetrial.store import Database, Experiments, Identity
 from kubetrial.workloads.containers import admitted_spec
@@ -148,8 +148,28 @@ def changed_config_maps(change: ProposedChange) -> Sequence[Object]:
 
 def may_need_less_memory(change: ProposedChange) -> frozenset[str]:
     """The containers that the change may make thriftier, and with them the pod's empty name."""
-    if not change.is_resources_alone:
-        return frozenset(name for name, _ in holders(change.after.template["spec"]))
-    runtimes = runtimes_of(change).items()
-    capped = {name for name, (before, after) in runtimes if after.cap_mib != before.cap_mib}
-    return frozenset({"", *capped} if capped else ())
+    before, after = _settings_of(change.found), _settings_of(change.after)
+    edited = {config_map["metadata"]["name"] for config_map in changed_config_maps(change)}
+    thriftier = {
+        name
+        for name, settings in after.items()
+        if settings != before.get(name) or edited & set(workloads.used_by(settings, "ConfigMap"))
+    }
+    for name, (was, now) in runtimes_of(change).items():
+        if 0 < now.cap_mib < was.cap_mib:
+            thriftier.add(name)
+        elif 0 < was.cap_mib < now.cap_mib:
+            thriftier.discard(name)
+    return frozenset({"", *thriftier} if thriftier else ())
+
+
+def _settings_of(workload: Workload) -> dict[str, Object]:
+    """By container, a pod spec of it alone, with the volumes that it mounts and no resources."""
+    spec, settings = workload.template["spec"], {}
+    for container in lasting_containers(spec):
+        mounted = {mount["name"] for mount in container.get("volumeMounts") or ()}
+        settings[container["name"]] = {
+            "containers": [container | {"resources": {}}],
+            "volumes": [each for each in spec.get("volumes") or () if each["name"] in mounted],
+        }
+    return settings
