@@ -1,9 +1,13 @@
 """The cluster through kubectl, so that tests do not check the product with the product."""
 
 import json
+import re
 import secrets
 import subprocess
 import time
+from functools import partial
+
+from tests.support.node import is_test_cluster, on_node
 
 KINDS = (
     "deployments,statefulsets,daemonsets,replicasets,controllerrevisions,jobs,pods,services,"
@@ -52,7 +56,7 @@ class Kube:
         return done.stdout
 
     def apply(self, *objects):
-        """Create the objects, and wait for the workloads among them."""
+        """Create the objects, and wait for the workloads and the Services among them."""
         self(
             "create",
             "-f",
@@ -68,6 +72,26 @@ class Kube:
                     f"{obj['kind']}/{obj['metadata']['name']}",
                     "--timeout=120s",
                 )
+        for obj in objects:
+            if obj["kind"] == "Service" and is_test_cluster(self):
+                eventually(partial(self.is_routed, obj))
+
+    def is_routed(self, service):
+        """Whether kube-proxy leads a Service to its ready pods, which it does a moment later."""
+        spec = service["spec"]
+        if not spec.get("selector") or spec.get("clusterIP") == "None":
+            return True
+        selector = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
+        ready = {
+            pod["status"]["podIP"]
+            for pod in self.list("pods", "-l", selector)
+            for condition in pod["status"].get("conditions", ())
+            if (condition["type"], condition["status"]) == ("Ready", "True")
+        }
+        if not ready:
+            return True
+        rule = rf'"{self.namespace}/{service["metadata"]["name"]}(?::\S+)? -> ([\d.]+):'
+        return ready <= set(re.findall(rule, on_node(self, "iptables-save", "-t", "nat")))
 
     def apply_cluster_wide(self, *objects):
         self._cluster_wide += [f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects]
