@@ -6,6 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.node import is_test_cluster
+
 ROOT = Path(__file__).parents[2]
 SERVICES = ROOT / "examples/services"
 WORKLOADS = {
@@ -31,9 +33,8 @@ def manifests(service):
 
 def load_images(kube, *names):
     """Loads stand-ins into the test cluster. Any other cluster must be able to pull the images."""
-    state = Path(kube.kubeconfig).parent
-    if (state / ".test-cluster").exists():
-        environment = os.environ | {"CLUSTER_STATE": str(state)}
+    if is_test_cluster(kube):
+        environment = os.environ | {"CLUSTER_STATE": str(Path(kube.kubeconfig).parent)}
         subprocess.run([ROOT / "tools/example-images.sh", *names], env=environment, check=True)
 
 

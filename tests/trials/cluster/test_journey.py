@@ -1,9 +1,6 @@
 """From a running application to a changed one, and the examples, as their pages describe them."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -15,6 +12,7 @@ from tests.support import manifests as m
 from tests.support import results as r
 from tests.support.command import kubetrial
 from tests.support.runs import run
+from tests.support.services import load_images
 
 BRIEFLY = ("--duration=2", "--rate=5", "--max-latency=20000", "--env=WARM_UP_SECONDS=0")
 
@@ -70,10 +68,7 @@ def test_promoting_a_config_map_elsewhere_restarts_its_readers_and_masks_secrets
 
 @pytest.mark.long
 def test_the_postgres_example_measures_pgbench(kube):
-    state = Path(kube.kubeconfig).parent
-    if (state / ".test-cluster").exists():  # any other cluster pulls the public image
-        environment = os.environ | {"CLUSTER_STATE": str(state)}
-        subprocess.run([ROOT / "tools/example-images.sh"], env=environment, check=True)
+    load_images(kube)
 
     (baseline,) = run(ROOT / "examples/postgres/experiment.yaml", budget=1).trials
 
