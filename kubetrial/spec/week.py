@@ -165,13 +165,16 @@ class Week(Model):
         return round(100 * used / self.request_of(assignments), 1)
 
     def plan_for(self, assignments: Mapping[str, Value], today: Mapping[str, Value]) -> Plan | None:
-        """None if the pods' number and CPU are today's, for then the HPA stays as it is."""
-        peak_pods = assignments[self.pods_parameter]
-        same_request = self.request_of(assignments) == self.request_of(today)
-        if same_request and peak_pods == today[self.pods_parameter]:
+        """None for today's settings, which keep today's HPA.
+
+        Any change needs a plan, even one of memory alone. While today's HPA catches up with rising
+        traffic, a pod has more load than in a trial, and only today's pods are known to bear that.
+        """
+        if assignments == today:
             return None
         # A plan for more pods gives each of them less, so it is safe where there is no exact one.
-        safe = [plan for plan in self.plans if plan.peak_pods >= int(peak_pods)]
+        peak_pods = int(assignments[self.pods_parameter])
+        safe = [plan for plan in self.plans if plan.peak_pods >= peak_pods]
         return min(safe, key=lambda plan: plan.peak_pods, default=None)
 
     def autoscaler_for(

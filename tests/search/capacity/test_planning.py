@@ -99,11 +99,23 @@ def test_pods_that_start_slowly_need_a_lower_target():
     assert target(3000) < target(15)
 
 
-def test_todays_hpa_stays_unless_the_number_of_pods_or_their_cpu_changes():
+def test_todays_settings_keep_todays_hpa():
     week = planned(week_of(days()), (4,), 4, 1000)
     assert week.autoscaler_for(TODAY, TODAY) == week.autoscaler
     assert week.derived_values(TODAY, TODAY)["mean_pods"] == week.mean_pods_today
     assert week.autoscaler_for(TODAY | {"cpu": 500}, TODAY).max_replicas == 20
+
+
+@pytest.mark.parametrize("change", [{"memory": 128}, {"workers": 2}])
+@pytest.mark.parametrize("traffic", [days(1), [100] * 60 + [1900] * 5], ids=["ramp", "spike"])
+def test_a_change_that_leaves_the_cpu_alone_gets_no_more_load_than_in_its_trials(change, traffic):
+    today = TODAY | {"memory": 256, "workers": 4}
+    week = planned(week_of(traffic, autoscaler={"minReplicas": 2}), (4,), 4, 1000)
+
+    def worst_load(settings):
+        return max(simulate(week, week.autoscaler_for(settings, today), 1000).loads_per_pod())
+
+    assert worst_load(today | change) <= week.borne_by_one_of(4) < worst_load(today)
 
 
 def test_the_pods_at_the_peak_are_those_that_the_hpa_aims_at():
