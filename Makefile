@@ -28,8 +28,8 @@ unit: .venv/installed-for-tests  ## The quick tests that need no server
 long: .venv/installed-for-tests programs  ## The tests that are too slow for CI
 	tools/provision.sh applications
 	tools/provision.sh kernel
-	$(BIN)/pytest --long -m alone $(OPTIONS)
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal --long -m 'long and not alone' $(OPTIONS)
+	$(BIN)/pytest --long -m alone $(OPTIONS)
 
 faults: .venv/installed-for-tests programs  ## The whole fault suite
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal --long tests/faults $(OPTIONS)
