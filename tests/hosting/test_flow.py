@@ -174,9 +174,13 @@ def test_an_interrupted_apply_is_finished_by_resume(sagemaker, command, prefect,
 
 @pytest.mark.long
 def test_a_served_flow_takes_pasted_yaml_and_its_schedule_repairs_drift(sagemaker, tmp_path):
-    """It has a server of its own, where other tests' runners cannot take its scheduled runs."""
+    """It has a server of its own, where other tests' runners cannot take its scheduled runs.
+
+    It serves no sweep, which would tidy up after other tests.
+    """
     text = json.dumps(sagemaker.prepare(hosting()))
-    with background("serve", "--reconcile-every=30", KUBETRIAL_HOME=str(tmp_path)) as server:
+    options = ["--flow=model-reconcile", "--reconcile-every=30"]
+    with background("serve", *options, KUBETRIAL_HOME=str(tmp_path)) as server:
         url = eventually(lambda: re.search(r"Serving .* at (\S+)", server.output), 180)[1]
         api = Api(url, login(tmp_path))
         deployment = eventually(lambda: api.deployment("model-reconcile"), 120)

@@ -56,6 +56,8 @@ def _sweep_one(
 ) -> list[Action]:
     namespace, owner = held["metadata"]["namespace"], labels_of(held).get(OWNER)
     lease = Lease(api, namespace, uuid.uuid4().hex, 1, "a sweep", owner)
+    # If the sweep dies too, the Lease still expires with the sandboxes.
+    lease.owner_references = held["metadata"].get("ownerReferences", [])
     try:
         lease.take(warn)
     except NamespaceBusy:
@@ -63,7 +65,8 @@ def _sweep_one(
 
     def guard(_: str) -> None:
         lease.confirm(api)
-        if lease.lost:
+        expired = lease.lost and owner and api.get(lease.ref) is None
+        if lease.lost and not expired:
             raise Stopped(f"another run has taken namespace {namespace} from this sweep")
 
     over, left = Stop(), list(lease.inherited)

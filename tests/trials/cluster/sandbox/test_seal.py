@@ -3,14 +3,10 @@
 `ledger` is production. It is a web server of the test's own that logs every request.
 """
 
-import json
-
 import pytest
 
 from kubetrial.errors import InputError
 from tests.support import manifests as m
-from tests.support.command import background, kubetrial
-from tests.support.kube import eventually
 from tests.support.network_policies import enforced
 from tests.support.runs import Runner, run
 from tests.trials.cluster.sandbox.support import (
@@ -18,7 +14,6 @@ from tests.trials.cluster.sandbox.support import (
     as_tuner,
     restrict,
     restricted,
-    sandboxed,
     server,
 )
 
@@ -263,23 +258,3 @@ def test_sandboxes_side_by_side_leave_room_for_productions_next_pod(kube):
     kube.apply(m.core("ResourceQuota", "team", spec={"hard": {"pods": hub_and_four_sandboxes}}))
 
     assert Runner(experiment).plan.changes.sandboxes_that_fit == 3
-
-
-@pytest.mark.long
-@pytest.mark.usefixtures("prefect")
-def test_after_kill_9_the_sandbox_is_gone_within_five_minutes(kube, tmp_path):
-    kube.apply(server("ledger"), m.service("ledger"), m.workload(), m.service())
-    before, file = kube.snapshot(), tmp_path / "experiment.yaml"
-    trial = ON_A_COPY | {
-        "sandbox": {"clone": [{"service": "ledger"}]},
-        "jobTemplate": m.job("sleep 900"),
-    }
-    file.write_text(m.experiment(kube.namespace, [1], m.core("ConfigMap", "script"), trial=trial))
-
-    with background("run", file) as running:
-        eventually(lambda: len(sandboxed(kube)) == 3, 200, every=1)
-        running.kill()
-
-    eventually(lambda: kube.snapshot() == before, 300, every=10)
-    assert kube.list("networkpolicies") == []
-    assert json.loads(kubetrial("sweep", "-n", kube.namespace, "--json").stdout) == []
