@@ -51,7 +51,9 @@ def run_here(plan):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_trials_hold_the_hpa_at_the_peak_and_the_answer_sets_it_for_the_week(kube, tmp_path):
+    """The proof needs the CPU of a request to stay within 15%, which it does not on a busy node."""
     web, service = light.app(cpu="100m")
     del web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]
     options = WorkloadOptions(
