@@ -19,6 +19,7 @@ from kubetrial import store
 from kubetrial.store import Busy, Database, Experiments, RunLock, StoreError, heartbeat, locks
 from kubetrial.waiting import Stop
 from tests.support.kube import eventually
+from tests.support.ports import is_listening
 
 
 def execute(url, *statements):
@@ -137,7 +138,7 @@ def pooled_url(postgres, postgres_url):
     user = "nobody" if os.geteuid() == 0 else None
     with subprocess.Popen([program, "-q", settings], user=user) as pooler:
         try:
-            eventually(Path(postgres, ".s.PGSQL.6432").exists)
+            eventually(lambda: is_listening(Path(postgres, ".s.PGSQL.6432")))
             yield f"{postgres_url}&port=6432"
         finally:
             pooler.terminate()

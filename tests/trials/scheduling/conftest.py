@@ -7,6 +7,7 @@ import pytest
 
 from tests.store.conftest import postgres, postgres_url, url  # noqa: F401
 from tests.support.kube import eventually
+from tests.support.ports import is_listening
 
 
 class RedisServer:
@@ -17,7 +18,7 @@ class RedisServer:
     def start(self):
         options = ["--port", "0", "--save", "", "--unixsocket", self._socket]
         self._process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
-        eventually(self._socket.exists, every=0.01)
+        eventually(lambda: is_listening(self._socket), every=0.01)
 
     def stop(self):
         self._process.kill()
