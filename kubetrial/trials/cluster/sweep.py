@@ -65,8 +65,7 @@ def _sweep_one(
 
     def guard(_: str) -> None:
         lease.confirm(api)
-        expired = lease.lost and owner and api.get(lease.ref) is None
-        if lease.lost and not expired:
+        if lease.lost and not lease.has_expired(api):
             raise Stopped(f"another run has taken namespace {namespace} from this sweep")
 
     over, left = Stop(), list(lease.inherited)

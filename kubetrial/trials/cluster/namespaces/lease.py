@@ -131,6 +131,10 @@ class Lease:
         if abs(time.time() - self._renewed) > DURATION / 2:
             self.renew(api)
 
+    def has_expired(self, api: Api) -> bool:
+        """Whether it went with its experiment's sandboxes. A whole namespace's Lease never does."""
+        return self.owner is not None and api.get(self.ref) is None
+
     def release(self, api: Api, *, clean: bool) -> bool:
         """Delete the Lease or, if there is still something to undo, leave it for the next run.
 

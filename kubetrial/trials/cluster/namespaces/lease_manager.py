@@ -219,7 +219,7 @@ class LeaseManager:
                 Reason.NAMESPACE_DELETED, f"namespace {namespace} was deleted"
             )
         why = f"another run has taken namespace {namespace}, so this one has stopped writing"
-        if lease.owner and api.get(lease.ref) is None:
+        if lease.has_expired(api):
             why = "the sandboxes expired while this run was out of touch; run it again to go on"
         self._context.stop.set(why)
         return Stopped(why)
