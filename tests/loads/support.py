@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import threading
 import time
@@ -17,7 +16,8 @@ import yaml
 
 from kubetrial.loads import k6, k6_files, locust, locust_files
 from kubetrial.spec.load_report import LoadReport
-from tests.support.ports import free_port
+from tests.support.kube import eventually
+from tests.support.ports import free_port, port_is_open
 
 CASES = Path(__file__).parent / "cases"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -137,16 +137,7 @@ def run_case(name, folder, *, memory, script=None, **variables):
 def listening(command, port, **variables):
     with subprocess.Popen(command, env=os.environ | variables) as service:
         try:
-            _await_port(port)
+            eventually(lambda: port_is_open(port))
             yield f"http://127.0.0.1:{port}"
         finally:
             service.kill()
-
-
-def _await_port(port):
-    for _ in range(400):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.05)
-    pytest.fail(f"nothing listens on port {port}")

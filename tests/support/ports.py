@@ -8,7 +8,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def port_is_open(port):
+    return _connects(socket.AF_INET, ("127.0.0.1", port))
+
+
 def is_listening(path):
     """Whether a Unix socket takes connections. Its file appears a moment before it does."""
-    with socket.socket(socket.AF_UNIX) as client:
-        return client.connect_ex(str(path)) == 0
+    return _connects(socket.AF_UNIX, str(path))
+
+
+def _connects(family, address):
+    with socket.socket(family) as client:
+        return client.connect_ex(address) == 0

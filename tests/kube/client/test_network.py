@@ -6,7 +6,7 @@ import socket
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -15,7 +15,7 @@ import urllib3
 from kubetrial.errors import InfrastructureFault, InputError
 from kubetrial.kube.client import services
 from tests.support.kube import eventually
-from tests.support.ports import free_port
+from tests.support.ports import free_port, port_is_open
 from tests.support.proxy import write_kubeconfig
 
 
@@ -32,13 +32,9 @@ def proxy_with_password(scheme, folder):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed; run tools/provision.sh programs")
 
-    def listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            eventually(listening)
+            eventually(lambda: port_is_open(port))
             yield f"127.0.0.1:{port}"
         finally:
             server.kill()

@@ -5,7 +5,6 @@ A new cloner needs only a class like those below, listed in `SERVERS`.
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -18,15 +17,10 @@ from kubetrial.trials.cluster.sandbox.cloners import CLONERS, cloner_for
 from kubetrial.trials.cluster.sandbox.data import preamble
 from kubetrial.trials.cluster.sandbox.settings import Login
 from tests.support.kube import eventually
-from tests.support.ports import free_port
+from tests.support.ports import free_port, port_is_open
 
 PASSWORD = "it's a $ecret\\"
 AS_A_USER = {"user": "nobody", "group": "nogroup"} if os.geteuid() == 0 else {}
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class PostgreSQL:
@@ -226,7 +220,7 @@ def running(script, **variables):
         ) as server:
             try:
                 eventually(
-                    lambda: server.poll() is not None or listens(int(variables["PORT"])), 180
+                    lambda: server.poll() is not None or port_is_open(int(variables["PORT"])), 180
                 )
                 assert server.poll() is None
                 yield variables
