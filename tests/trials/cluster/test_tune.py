@@ -211,7 +211,11 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
 
     (counts,) = trial.pod_counts
     assert counts.max > 2
-    assert trial.measured["cost"] >= counts.mean * (17 * 0.04 + 3 * 192 / 1024) * 0.99
+    millicores = starved["cpu"] + starved["proxy_cpu"]
+    one_pod = 17 * millicores / 1000 + 3 * (128 + 64) / 1024
+    utilization = 100 * sum(container.cpu_millicores for container in trial.usage) / millicores
+    called_for = counts.mean * utilization / baseline["target_utilization"]
+    assert trial.measured["cost"] == pytest.approx(max(counts.mean, called_for) * one_pod)
     assert trial.measured["errors_percent"] < 5
 
 
