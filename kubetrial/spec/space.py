@@ -171,6 +171,6 @@ class Search(Model):
     side_by_side: bool = False
     """Run the baseline again [beside](proof.md#side-by-side) each batch of trials, or in turns."""
     soak: Seconds | None = None
-    """If memory still climbs, [one run](proof.md#memory-that-grows) goes on for up to this long."""
+    """How long [one longer run](proof.md#memory-that-grows) waits for memory to stop climbing."""
     candidate: dict[str, Value] | None = None
     """Settings to prove in place of the search's choice. Other parameters keep their baselines."""

@@ -27,13 +27,13 @@ from kubetrial.trials.cluster.setup import prometheus
 from kubetrial.trials.cluster.setup.runner import SetupRunner, installed_workloads
 from kubetrial.trials.cluster.trial.application import Application
 from kubetrial.trials.cluster.trial.environment import ClusterEnvironment
+from kubetrial.trials.cluster.trial.soak import soak
 from kubetrial.trials.cluster.trial.usage import UsageRecorder
 from kubetrial.trials.conventions import job_timeout, measured_window
 from kubetrial.trials.sidecars import awaited_containers
 from kubetrial.waiting import backoff
 
 _STATUS_LAG = 2.0  # how long the kubelet may take to report a container's death
-_SHORTEST_SOAK = 90.0  # seconds; in less, memory that grows in steps might seem level
 
 
 @contextmanager
@@ -147,14 +147,15 @@ class ClusterExecutor:
         Any Job can be repeated, and it keeps its shape. The last one's output gives the values.
         """
         window, began = self._load(), self._load_began
-        longest = self._attempt.soak_seconds
-        while (seconds := (window.end - window.start).total_seconds()) < longest:
-            if seconds >= _SHORTEST_SOAK and not self._recorder.memory_is_climbing(window):
-                break
-            self._attempt.report(f"memory to level off, after {seconds:.0f} s of load")
+
+        def repeat(so_far: Window) -> Window:
+            self._attempt.report(f"memory to level off, after {so_far.seconds:.0f} s of load")
             self._run, self._logs = None, self._new_logs()
-            window = Window(window.start, self._load().end)
+            longer = Window(so_far.start, self._load().end)
             self._application.raise_if_disturbed(began)
+            return longer
+
+        window = soak(window, self._attempt.soak_seconds, repeat, self._recorder.memory_is_climbing)
         self._load_began = began
         return window
 
