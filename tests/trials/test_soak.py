@@ -13,9 +13,9 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 LOAD = timedelta(seconds=30)
 
 
-def soaked(mib, longest=600):
+def soaked(mib, allowed=600):
     """The soak's seconds, and whether `mib`, a function of the second, climbs at its end."""
-    samples = [(second, mib(second) * MIB) for second in range(2 * longest)]
+    samples = [(second, mib(second) * MIB) for second in range(2 * allowed)]
 
     def is_climbing(window):
         start, end = ((time - START).total_seconds() for time in (window.start, window.end))
@@ -24,7 +24,7 @@ def soaked(mib, longest=600):
     def repeat(window):
         return Window(window.start, window.end + LOAD)
 
-    window = soak(Window(START, START + LOAD), longest, repeat, is_climbing)
+    window = soak(Window(START, START + LOAD), allowed, repeat, is_climbing)
     return window.seconds, is_climbing(window)
 
 
@@ -59,4 +59,4 @@ def test_a_soak_lasts_until_it_can_tell_whether_memory_climbs(mib, seconds, clim
 
 
 def test_a_short_soak_is_not_prolonged():
-    assert soaked(lambda t: 50 + t, longest=60) == (60, True)
+    assert soaked(lambda t: 50 + t, allowed=60) == (60, True)

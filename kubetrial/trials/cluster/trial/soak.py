@@ -17,23 +17,23 @@ _OVERTIME = 1.5
 
 def soak(
     window: Window,
-    longest: float,
+    allowed: float,
     repeat: Callable[[Window], Window],
     is_climbing: Callable[[Window], bool],
 ) -> Window:
-    """Repeat a load that has run for `window`, until memory is level or `longest` seconds are up.
+    """Repeat a load that has run for `window`, until memory is level or `allowed` seconds are up.
 
     A garbage collector can let memory climb for most of that time and then hold it, too late for
     it to count as level. It also makes a leak pause. Only more time tells the two apart, so memory
     that has paused when the time is up is followed for half as long again.
     """
-    while window.seconds < longest:
+    while window.seconds < allowed:
         if window.seconds >= _SHORTEST and not is_climbing(window):
             return window
         window = repeat(window)
 
     recent = [Window(max(window.start, window.end - length), window.end) for length in _RECENT]
     if is_climbing(window) and not all(map(is_climbing, recent)):
-        while window.seconds < _OVERTIME * longest:
+        while window.seconds < _OVERTIME * allowed:
             window = repeat(window)
     return window
