@@ -90,8 +90,12 @@ class Kube:
         }
         if not ready:
             return True
+        return ready <= self.routed_addresses(service)
+
+    def routed_addresses(self, service):
+        """The pods' addresses to which kube-proxy leads a Service now."""
         rule = rf'"{self.namespace}/{service["metadata"]["name"]}(?::\S+)? -> ([\d.]+):'
-        return ready <= set(re.findall(rule, on_node(self, "iptables-save", "-t", "nat")))
+        return set(re.findall(rule, on_node(self, "iptables-save", "-t", "nat")))
 
     def apply_cluster_wide(self, *objects):
         self._cluster_wide += [f"{obj['kind']}/{obj['metadata']['name']}" for obj in objects]

@@ -10,6 +10,7 @@ from kubetrial.files.templates.jinja import compile_jinja
 from kubetrial.workloads.runtimes import Amount, find_tuning
 from tests.support.kube import eventually
 from tests.support.manifests import core
+from tests.support.node import is_test_cluster
 from tests.support.services import SERVICES, WORKLOADS, deploy, load_images
 
 pytestmark = pytest.mark.long
@@ -45,6 +46,16 @@ def run_script(kube, service, image, command):
     return output_of(kube, core("Job", "load", apiVersion="batch/v1", spec=spec))
 
 
+def replace_pods(kube, workload, patch):
+    """Returns once the Service leads to the new pods alone: a request to an old one is lost."""
+    old = {pod["status"]["podIP"] for pod in kube.list("pods")}
+    kube("patch", workload, "-p", patch)
+    kube("rollout", "status", workload, "--timeout=180s")
+    if is_test_cluster(kube):
+        (service,) = kube.list("services")
+        eventually(lambda: (routed := kube.routed_addresses(service)) and routed.isdisjoint(old))
+
+
 def shrink(kube, workload):
     """Gives the first container a quarter of its memory, with its runtime's settings to match."""
     pod = kube.get(workload)["spec"]["template"]["spec"]
@@ -67,8 +78,7 @@ def shrink(kube, workload):
     resources = {side: {"memory": f"{today // 4}Mi"} for side in ("requests", "limits")}
     changed = {"name": container["name"], "resources": resources, **changes.container}
     template = {"spec": {"containers": [changed]}}
-    kube("patch", workload, "-p", rendered({"spec": {"template": template}}))
-    kube("rollout", "status", workload, "--timeout=180s")
+    replace_pods(kube, workload, rendered({"spec": {"template": template}}))
 
 
 @pytest.mark.parametrize(
