@@ -200,9 +200,13 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
     services.load_images(kube, "locust")
     locustfile = services.SERVICES / "gunicorn/locustfile.py"
     starved = {"cpu": 10, "proxy_cpu": 10, "workers": 2, "memory": 128}
+    # On a fast CPU, the load leaves even the smallest pods below the example's target of 60%.
+    target = "/spec/metrics/0/resource/target/averageUtilization"
+    lower_target = json.dumps([{"op": "replace", "path": target, "value": 25}])
 
     with metrics_api(kube.kubeconfig):
         services.deploy(kube, "gunicorn")
+        kube("patch", "hpa/invoices", "--type=json", "-p", lower_target)
         kube("wait", "hpa/invoices", "--for=condition=ScalingActive", "--timeout=180s")
         load = ("--locust", locustfile, "--duration=75", "--max-latency=20000", "--lower-limits")
         drafted = kubetrial("init", "deploy/invoices", "-n", kube.namespace, "--copy", *load).stdout
@@ -210,7 +214,7 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
         (trial,) = run(drafted, assignments=[baseline | starved]).trials
 
     (counts,) = trial.pod_counts
-    assert counts.max > 2
+    assert counts.min == 2 < counts.max
     millicores = starved["cpu"] + starved["proxy_cpu"]
     one_pod = 17 * millicores / 1000 + 3 * (128 + 64) / 1024
     utilization = 100 * sum(container.cpu_millicores for container in trial.usage) / millicores
