@@ -5,6 +5,7 @@ import subprocess
 import threading
 
 import pytest
+import yaml
 
 from kubetrial.experiments.tuning.steps import Tuning, TuningRequest
 from tests.support import manifests as m
@@ -209,7 +210,12 @@ def test_the_real_hpa_scales_a_copy_under_locust_and_cost_follows_its_pods(kube)
         kube("patch", "hpa/invoices", "--type=json", "-p", lower_target)
         kube("wait", "hpa/invoices", "--for=condition=ScalingActive", "--timeout=180s")
         load = ("--locust", locustfile, "--duration=75", "--max-latency=20000", "--lower-limits")
-        drafted = kubetrial("init", "deploy/invoices", "-n", kube.namespace, "--copy", *load).stdout
+        done = kubetrial("init", "deploy/invoices", "-n", kube.namespace, "--copy", *load)
+        experiment, *others = yaml.safe_load_all(done.stdout)
+        for parameter in experiment["spec"]["parameters"]:
+            if parameter["name"] in starved:  # its range begins at what the live pods just used
+                parameter["min"] = min(parameter["min"], starved[parameter["name"]])
+        drafted = yaml.safe_dump_all([experiment, *others])
         baseline = Runner(drafted).plan.experiment.baseline
         (trial,) = run(drafted, assignments=[baseline | starved]).trials
 
