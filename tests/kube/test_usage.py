@@ -1,5 +1,6 @@
 """What counters mean. The script runs here on files laid out as the kernel's are."""
 
+import math
 import random
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 from kubetrial.kube.usage import UsageReading, cgroup, ephemeral, metrics_server
 from kubetrial.kube.usage.counters import sample_interval
 from kubetrial.kube.usage.readings import memory_growth
-from kubetrial.kube.usage.workloads import pod_count
+from kubetrial.kube.usage.workloads import Stay, pod_count, weighted_by_stay
 from kubetrial.spec.objects import Ref
 from kubetrial.spec.usage import MIB
 
@@ -173,6 +174,41 @@ def test_pods_are_counted_over_the_window():
     count = pod_count(web, [(0, 0), (5, 2), (20, 5), (30, 3), (99, 1)], 10, 50)
 
     assert (count.mean, count.min, count.max, count.pod_seconds) == (3.25, 2, 5, 130)
+
+
+@pytest.mark.parametrize(
+    ("second_pod", "millicores", "of_both"),
+    [
+        (Stay(), 40, 140),
+        (Stay(came_at=150, ready_at=175), 40, 110),
+        (Stay(left_at=150), 40, 120),
+        (Stay(came_at=150, ready_at=math.inf), None, 100),
+    ],
+    ids=["stays", "comes", "goes", "never ready"],
+)
+def test_the_mean_cpu_times_the_mean_pods_is_what_all_used(second_pod, millicores, of_both):
+    readings = [UsageReading(100), UsageReading(millicores)]
+    mean_pods = 1 + second_pod.seconds_there(100, 200) / 100
+
+    first, second = weighted_by_stay(readings, [Stay(), second_pod], 100, 200)
+
+    assert (first.cpu_millicores + second.cpu_millicores) / 2 * mean_pods == pytest.approx(of_both)
+
+
+def test_cpu_that_was_not_measured_stays_unknown():
+    unknown, starting = UsageReading(), Stay(came_at=150, ready_at=math.inf)
+
+    assert weighted_by_stay([unknown] * 2, [Stay(), starting], 100, 200) == [unknown] * 2
+    assert weighted_by_stay([unknown, UsageReading(9)], [Stay()] * 2, 100, 200) == [
+        unknown,
+        UsageReading(9),
+    ]
+
+
+def test_the_metrics_apis_points_from_before_a_pod_was_ready_are_left_out():
+    points = [metrics_server.Point(10, 20, 900, MIB), metrics_server.Point(20, 30, 50, MIB)]
+
+    assert metrics_server.summarize(points, 0, 30, ready_at=18).cpu_millicores == 50
 
 
 def test_a_small_container_is_sampled_less_often():

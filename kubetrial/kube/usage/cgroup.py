@@ -155,8 +155,10 @@ def owner(lines: Iterable[str]) -> tuple[int, int] | None:
     return (found["Uid:"], found["Gid:"]) if len(found) == 2 else None
 
 
-def summarize(samples: Sequence[Sample], start: float, end: float) -> UsageReading:
-    """CPU between the two times, and peak memory over the container's whole life."""
+def summarize(
+    samples: Sequence[Sample], start: float, end: float, ready_at: float = 0
+) -> UsageReading:
+    """CPU between the two times, once its pod was ready, and peak memory over its whole life."""
     if not samples:
         return UsageReading()
     kernel_peak = max(sample.kernel_peak for sample in samples)
@@ -169,7 +171,10 @@ def summarize(samples: Sequence[Sample], start: float, end: float) -> UsageReadi
         peak_with_cache_mib=kernel_peak / MIB or None,
         received_bytes=_received_during(samples, start, end),
     )
-    first, last = _bounding(samples, start, end)
+    serving = [sample for sample in samples if sample.time >= ready_at]
+    if not serving:
+        return memory
+    first, last = _bounding(serving, max(start, ready_at), end)
     if last.uptime <= first.uptime:
         return memory
     cpu = max(last.cpu_seconds - first.cpu_seconds, 0) / (last.uptime - first.uptime) * 1000

@@ -58,9 +58,12 @@ def points(api: Api, namespace: str) -> dict[ContainerKey, Point]:
     return found
 
 
-def summarize(seen: Collection[Point], start: float, end: float) -> UsageReading:
-    """CPU comes only from points that lie mostly between the two times."""
-    cpu = [p.cpu_millicores for p in seen if start <= (p.start + p.end) / 2 <= end]
+def summarize(
+    seen: Collection[Point], start: float, end: float, ready_at: float = 0
+) -> UsageReading:
+    """CPU comes only from points that lie mostly between the two times, once the pod was ready."""
+    serving = [p for p in seen if p.start >= ready_at]
+    cpu = [p.cpu_millicores for p in serving if start <= (p.start + p.end) / 2 <= end]
     memory = sorted((point.end, point.memory_bytes) for point in seen)
     # What it held before the load says nothing of its need.
     loaded = any(time >= start for time, _ in memory)

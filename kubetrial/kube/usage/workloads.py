@@ -1,6 +1,8 @@
 """Pure sums over a workload's pods: their usage, their number over time, and their start-up."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
@@ -12,6 +14,43 @@ from kubetrial.spec.usage import MIB, ContainerUsage, PodCount, UsageSource
 
 _BYTES_OF_A_PROBE = 112
 """The kubelet's request line and headers, without the path."""
+
+
+@dataclass
+class Stay:
+    """When a pod came, became ready and left. By default, it serves from first to last."""
+
+    came_at: float = 0
+    ready_at: float = 0
+    left_at: float = math.inf
+
+    def seconds_there(self, start: float, end: float) -> float:
+        return max(min(self.left_at, end) - max(self.came_at, start), 0)
+
+    def seconds_ready(self, start: float, end: float) -> float:
+        return self.seconds_there(max(self.ready_at, start), end)
+
+
+def weighted_by_stay(
+    readings: Sequence[UsageReading], stays: Sequence[Stay], start: float, end: float
+) -> list[UsageReading]:
+    """Weights each pod's CPU, so that their mean times the mean number of pods is what all used.
+
+    An HPA adds and removes pods under load. Like an HPA, this takes no start-up for load.
+    """
+    known = {
+        index: stay
+        for index, (reading, stay) in enumerate(zip(readings, stays, strict=True))
+        if reading.cpu_millicores is not None or not stay.seconds_ready(start, end)
+    }
+    pod_seconds = sum(stay.seconds_there(start, end) for stay in known.values())
+    weighted = list(readings)
+    if pod_seconds and any(reading.cpu_millicores is not None for reading in readings):
+        for index, stay in known.items():
+            weight = stay.seconds_ready(start, end) * len(known) / pod_seconds
+            cpu = (readings[index].cpu_millicores or 0) * weight
+            weighted[index] = replace(readings[index], cpu_millicores=cpu)
+    return weighted
 
 
 def container_usage(

@@ -1,6 +1,7 @@
 """Measuring real containers."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,6 +11,7 @@ from kubetrial.kube.usage import counters
 from kubetrial.report import as_json
 from tests.support import manifests as m
 from tests.support.command import kubetrial
+from tests.support.kube import eventually
 from tests.support.metrics_api import metrics_api
 from tests.support.proxy import write_kubeconfig
 from tests.support.runs import run
@@ -191,6 +193,25 @@ def test_prometheus_serves_where_pods_are_not_to_be_entered(kube):
     assert 10 < used.cpu_millicores < 70
     assert 16 < used.peak_memory_mib < 24
     assert used.throttled_share > 0.2
+
+
+def test_the_start_up_of_a_pod_that_is_added_under_load_is_no_use_under_load(kube):
+    start_up = f"timeout 6 sh -c '{SPIN}'; nc -ll -p 8080 -e true"
+    probe = {"tcpSocket": {"port": 8080}, "periodSeconds": 1}
+    kube.apply(deployment(container("web", start_up, "300m", readinessProbe=probe)))
+
+    def add_a_pod():
+        eventually(lambda: kube.list("pods", "-l", "job-name"), 120, every=0.5)
+        kube("scale", "deployment/web", "--replicas=2")
+
+    with ThreadPoolExecutor() as pool:
+        adding = pool.submit(add_a_pod)
+        (trial,) = run(experiment(kube, 20, jobTemplate=m.job("sleep 20"))).trials
+        adding.result()
+
+    (used,) = trial.usage
+    assert trial.pod_counts[0].max == 2
+    assert used.cpu_millicores < 15
 
 
 def test_a_job_whose_resources_are_tuned_is_measured_itself(kube):

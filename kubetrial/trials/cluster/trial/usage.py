@@ -5,6 +5,7 @@ allowed. Nothing here fails a trial: what cannot be measured is left unknown.
 """
 
 import logging
+import math
 import threading
 import time
 from collections import defaultdict
@@ -22,10 +23,12 @@ from kubetrial.kube.usage import ContainerKey, UsageReading, cgroup, metrics_ser
 from kubetrial.kube.usage.counters import Access, CounterSampler, status_of
 from kubetrial.kube.usage.ephemeral import ImageUsers
 from kubetrial.kube.usage.workloads import (
+    Stay,
     container_usage,
     pod_count,
     received_bytes,
     startup_seconds,
+    weighted_by_stay,
 )
 from kubetrial.spec.objects import Object, Ref, dig, lasting_containers
 from kubetrial.spec.usage import ContainerUsage, TrialUsage, UsageSource
@@ -55,6 +58,20 @@ class _Workload:
     counts: list[tuple[float, int]] = field(default_factory=list)
     startups: dict[str, float] = field(default_factory=dict)
     oom_killed: set[str] = field(default_factory=set)
+    stays: dict[str, Stay] = field(default_factory=dict)
+    """By the pod's name. A Job's pods have none."""
+
+    def note_stays(self, current: list[Object], *, loading: bool) -> None:
+        """A pod that was there before the load counts as serving from the start."""
+        now = time.time()
+        placed = {pod["metadata"]["name"]: pod for pod in current if pod["spec"].get("nodeName")}
+        for name, pod in placed.items():
+            if name not in self.stays or self.stays[name].left_at < now:  # a StatefulSet's returns
+                self.stays[name] = Stay(came_at=now, ready_at=math.inf) if loading else Stay()
+            if pods.is_ready(pod):
+                self.stays[name].ready_at = min(self.stays[name].ready_at, now)
+        for name in self.stays.keys() - placed.keys():
+            self.stays[name].left_at = min(self.stays[name].left_at, now)
 
 
 def sized_job(trial: RenderedTrial) -> Ref | None:
@@ -164,6 +181,8 @@ class UsageRecorder:
         count = sum(bool(pod["spec"].get("nodeName")) for pod in current)
         if not seen.is_job and (not seen.counts or seen.counts[-1][1] != count):
             seen.counts.append((time.time(), count))
+        if not seen.is_job:
+            seen.note_stays(current, loading=self._loading)
         for index, pod in enumerate(sorted(current, key=pods.created)):
             name = pod["metadata"]["name"]
             seen.pods[name] = pod
@@ -199,12 +218,14 @@ class UsageRecorder:
         by_source: dict[UsageSource, dict[ContainerKey, UsageReading]] = defaultdict(dict)
         for sampler in self._samplers.values():
             if sampler.source and sampler.samples:
-                reading = cgroup.summarize(list(sampler.samples), start, end)
+                ready_at = self._stay_of(sampler.key).ready_at
+                reading = cgroup.summarize(list(sampler.samples), start, end, ready_at)
                 by_source[sampler.source][sampler.key] = reading
         if any(not sampler.samples for sampler in self._samplers.values()):
             by_source["prometheus"] = self._from_prometheus(start, end)
-            shifted = (start + self._clock_offset, end + self._clock_offset)
             for key, points in self._points.items():
+                times = (start, end, self._stay_of(key).ready_at)
+                shifted = (moment + self._clock_offset for moment in times)
                 by_source["metrics-server"][key] = metrics_server.summarize(points, *shifted)
         found = []
         for ref, seen in self._workloads.items():
@@ -214,6 +235,9 @@ class UsageRecorder:
                     source = next((s for s, r in by_source.items() if r.keys() & keys), None)
                     known = by_source[source] if source else {}
                     readings = [known[key] for key in keys if key in known]
+                    if source != "prometheus":  # whose rates are over the whole window
+                        stays = [self._stay_of(key) for key in keys if key in known]
+                        readings = weighted_by_stay(readings, stays, start, end)
                     if seen.is_job:  # its memory may well climb until its work is done
                         readings = [_without_growth(reading) for reading in readings]
                     killed = container["name"] in seen.oom_killed
@@ -223,6 +247,12 @@ class UsageRecorder:
                     log.debug("trial %d used %r", self._attempt.number, usage)
                     found.append(usage)
         return found
+
+    def _stay_of(self, key: ContainerKey) -> Stay:
+        for seen in self._workloads.values():
+            if seen.ref.namespace == key.namespace and key.pod in seen.stays:
+                return seen.stays[key.pod]
+        return Stay()
 
     def _from_prometheus(self, start: float, end: float) -> dict[ContainerKey, UsageReading]:
         experiment, trial = self._attempt.experiment, self._attempt.trial
