@@ -65,6 +65,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+    items.sort(key=lambda item: not item.get_closest_marker("early"))
 
 
 @pytest.hookimpl(wrapper=True)

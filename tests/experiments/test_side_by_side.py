@@ -72,6 +72,7 @@ def test_a_baseline_that_fails_is_named(kube, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.early
 @pytest.mark.parametrize(
     ("service", "outcome", "said"),
     [("slow-leak.js", "does not hold", "leaks"), ("sessions.js", "holds", "had levelled off")],
