@@ -66,7 +66,8 @@ class _Workload:
         now = time.time()
         placed = {pod["metadata"]["name"]: pod for pod in current if pod["spec"].get("nodeName")}
         for name, pod in placed.items():
-            if name not in self.stays or self.stays[name].left_at < now:  # a StatefulSet's returns
+            # A StatefulSet gives a new pod the name of one that has left.
+            if name not in self.stays or self.stays[name].left_at < now:
                 self.stays[name] = Stay(came_at=now, ready_at=math.inf) if loading else Stay()
             if pods.is_ready(pod):
                 self.stays[name].ready_at = min(self.stays[name].ready_at, now)
