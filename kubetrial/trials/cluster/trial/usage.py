@@ -61,10 +61,12 @@ class _Workload:
     stays: dict[str, Stay] = field(default_factory=dict)
     """By the pod's name. A Job's pods have none."""
 
-    def note_stays(self, current: list[Object], *, loading: bool) -> None:
-        """A pod that was there before the load counts as serving from the start."""
+    def note_placed_pods(self, current: list[Object], *, loading: bool) -> None:
+        """Notes their number and their stays. One from before the load serves from the start."""
         now = time.time()
         placed = {pod["metadata"]["name"]: pod for pod in current if pod["spec"].get("nodeName")}
+        if not self.counts or self.counts[-1][1] != len(placed):
+            self.counts.append((now, len(placed)))
         for name, pod in placed.items():
             # A StatefulSet gives a new pod the name of one that has left.
             if name not in self.stays or self.stays[name].left_at < now:
@@ -179,11 +181,8 @@ class UsageRecorder:
             if attempt_of(pod) == seen.token
             and not (pods.is_leaving(pod) or (pods.is_over(pod) and not seen.is_job))
         ]
-        count = sum(bool(pod["spec"].get("nodeName")) for pod in current)
-        if not seen.is_job and (not seen.counts or seen.counts[-1][1] != count):
-            seen.counts.append((time.time(), count))
         if not seen.is_job:
-            seen.note_stays(current, loading=self._loading)
+            seen.note_placed_pods(current, loading=self._loading)
         for index, pod in enumerate(sorted(current, key=pods.created)):
             name = pod["metadata"]["name"]
             seen.pods[name] = pod
