@@ -78,7 +78,7 @@ def test_a_baseline_that_fails_is_named(kube, tmp_path):
     [("slow-leak.js", "does not hold", "leaks"), ("sessions.js", "holds", "had levelled off")],
 )
 def test_memory_that_climbs_gets_one_longer_run_and_an_answer(kube, service, outcome, said):
-    deploy(kube, SERVICES / service)
+    deploy(kube, SERVICES / service, cpu="20m")  # its pods keep their room for many minutes
     steps = (SERVICES / service).read_text().partition("kubetrial ")[2].partition("\n")[0]
 
     briefly = ("--max-latency=20000", "--confirm=2", "--parallel=3")

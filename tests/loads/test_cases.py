@@ -24,11 +24,13 @@ def verdict_on(kube, file):
     return json.loads(follow_steps(kube, file, "--json").stdout)["verdict"]
 
 
-def deploy(kube, source, *sidecars):
+def deploy(kube, source, *sidecars, cpu="100m"):
     """Runs a script for Node as `deployment/web`."""
     load_images(kube, "node")
     workload, service = yaml.safe_load_all((CASES / "services/web.yaml").read_text())
-    workload["spec"]["template"]["spec"]["containers"] += sidecars
+    containers = workload["spec"]["template"]["spec"]["containers"]
+    containers[0]["resources"]["requests"]["cpu"] = cpu
+    containers += sidecars
     files = m.core("ConfigMap", "web-source", data={"server.js": source.read_text()})
     kube.apply(files, workload, service)
 

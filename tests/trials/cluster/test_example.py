@@ -7,6 +7,7 @@ from tests.support.command import kubetrial, trials
 
 
 @pytest.mark.long
+@pytest.mark.alone  # its two trials request a whole core
 def test_the_nginx_example_measures_in_two_namespaces_and_leaves_nothing(kube, prefect):
     done = kubetrial("run", ROOT / "examples/nginx/experiment.yaml", "--budget=2", "--confirm=0")
 

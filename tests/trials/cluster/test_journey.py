@@ -22,6 +22,7 @@ def resources(kube):
 
 
 @pytest.mark.long
+@pytest.mark.alone  # the application and its copy request a whole core
 def test_init_run_and_promote_leave_the_application_cheaper(kube):
     kube("apply", "-f", ROOT / "examples/web/app.yaml")
     kube("rollout", "status", "deployment/web", "--timeout=180s")
